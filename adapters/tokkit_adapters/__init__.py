@@ -1,0 +1,1 @@
+"""Adapters that make a tokkit tokenizer the tokenizer of another library."""

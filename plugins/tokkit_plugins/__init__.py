@@ -1,0 +1,1 @@
+"""The built-in plugins. tokkit finds them through entry points, as it finds anyone's."""

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded and quick by default. HYPOTHESIS_PROFILE=thorough looks for new faults.
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
+settings.register_profile("thorough", derandomize=False, max_examples=5000, **_COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(scope="session", params=["native", "python"])
+def engine(request):
+    """Runs a test once on each engine."""
+    return request.param

@@ -1,0 +1,1 @@
+"""What the tests share: real tokenizer files, their reference tools and texts."""

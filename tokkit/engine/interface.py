@@ -1,0 +1,48 @@
+"""What a Tokenizer asks of an engine."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+from tokkit.framing import Frame
+from tokkit.spec import AddedToken
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+FlatBatch: TypeAlias = "tuple[NDArray[np.uint32], NDArray[np.int64]]"
+"""All texts' ids end to end, and the bounds between them: one more bound than texts."""
+
+Accept: TypeAlias = Callable[[AddedToken, int, int], bool]
+"""Says whether an added token may match at these characters of the input."""
+
+EncodeWord: TypeAlias = Callable[[str], Sequence[int]]
+"""A model: gives the ids of a word that has been through every splitter."""
+
+
+class Trace(NamedTuple):
+    """A text's ids, and for each the characters of the input and the word that it came from."""
+
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+    word_ids: list[int]
+
+
+class RawText(str):
+    """Text decoded from bytes, in which U+DC80 to U+DCFF stand for stray bytes.
+
+    In any other `str`, a surrogate is read as U+FFFD.
+    """
+
+
+class Engine(Protocol):
+    """Turns text into ids. An engine may be shared between threads."""
+
+    def encode(self, text: str, parse_special: bool, /) -> list[int]: ...
+
+    def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]:
+        """How many ids there are, and the first."""
+
+    def encode_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> FlatBatch: ...

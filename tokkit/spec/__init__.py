@@ -1,0 +1,68 @@
+"""The vocabulary in which a tokenizer is described: a `Spec` and its stages.
+
+Everything here is frozen, picklable data with keyword-only fields.
+"""
+
+from tokkit.spec.alphabet import bytes_to_piece, piece_to_bytes
+from tokkit.spec.decoders import (
+    ByteFallback,
+    CTCDecoder,
+    Decoder,
+    DropPrefixSpace,
+    Join,
+    SuffixDecoder,
+    Trim,
+    WordPieceDecoder,
+)
+from tokkit.spec.models import BPE, Model, ScoredBPE, Unigram, WordLevel, WordPiece
+from tokkit.spec.normalizers import (
+    BaseCharacters,
+    BertNormalizer,
+    Lowercase,
+    Normalizer,
+    Precompiled,
+    Prepend,
+    PythonNormalizer,
+    Replace,
+    Strip,
+    UnicodeForm,
+)
+from tokkit.spec.spec import AddedToken, Slot, Spec
+from tokkit.spec.splitters import ByteLevel, Metaspace, PythonSplitter, Split, Splitter
+
+__all__ = [
+    "BPE",
+    "AddedToken",
+    "BaseCharacters",
+    "BertNormalizer",
+    "ByteFallback",
+    "ByteLevel",
+    "CTCDecoder",
+    "Decoder",
+    "DropPrefixSpace",
+    "Join",
+    "Lowercase",
+    "Metaspace",
+    "Model",
+    "Normalizer",
+    "Precompiled",
+    "Prepend",
+    "PythonNormalizer",
+    "PythonSplitter",
+    "Replace",
+    "ScoredBPE",
+    "Slot",
+    "Spec",
+    "Split",
+    "Splitter",
+    "Strip",
+    "SuffixDecoder",
+    "Trim",
+    "UnicodeForm",
+    "Unigram",
+    "WordLevel",
+    "WordPiece",
+    "WordPieceDecoder",
+    "bytes_to_piece",
+    "piece_to_bytes",
+]

@@ -1,0 +1,103 @@
+"""The complete description of a tokenizer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tokkit.spec.decoders import Decoder
+from tokkit.spec.models import Model
+from tokkit.spec.normalizers import Normalizer
+from tokkit.spec.splitters import ByteLevel, Splitter
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddedToken:
+    """A token that is found in the text before the splitters and the model see it."""
+
+    id: int
+    text: str
+    special: bool = False
+    """A control token: found only with `parse_special`, and left out by `skip_special`."""
+    lstrip: bool = False
+    """Swallow the white space before it."""
+    rstrip: bool = False
+    """Swallow the white space after it."""
+    single_word: bool = False
+    """Match only where no word character stands on either side."""
+    normalized: bool = False
+    """Look for it after the normalizers have run, in the form that they give its own text."""
+    normalized_text: str | None = None
+    """With `normalized`, the form to look for instead of that one."""
+    verbatim: bool = True
+    """Decode to its own text: `ByteLevel`, `Metaspace`, `Replace` and `ByteFallback` pass it by."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slot:
+    """One place in a template: an id, the first text (`"A"`) or the second (`"B"`)."""
+
+    content: int | Literal["A", "B"]
+    type_id: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """A tokenizer as plain data. To change one, pass it through `dataclasses.replace`.
+
+    Text goes through the added tokens, the normalizers, the splitters and the model, and is then
+    framed by BOS and EOS. Ids come back through the decoders.
+    """
+
+    model: Model
+    normalizers: Sequence[Normalizer | ByteLevel] = ()
+    splitters: Sequence[Splitter | Normalizer] = ()
+    """A normalizer among them rewrites each word."""
+    decoders: Sequence[Decoder] = ()
+
+    added_tokens: Sequence[AddedToken] = field(default=(), repr=False)
+    added_token_order: Literal["leftmost", "longest"] = "leftmost"
+    """With `ab` and `bcd`, `leftmost` finds `ab` in `abcd`, as `tokenizers` does: it takes the
+    longest token at the first position that has one, and steps over a control token that is not
+    being parsed. `longest` finds `bcd`, as llama.cpp does: each token in turn, by falling length
+    in bytes and then by id, takes all its places in the text that is left."""
+    added_token_spaces: Literal["unicode", "ascii"] = "unicode"
+    """The white space that `lstrip` and `rstrip` swallow."""
+    invalid_utf8: Literal["replace", "bytes"] = "replace"
+    """What each stray byte of `bytes` input becomes: U+FFFD, or its `<0xNN>` piece."""
+
+    bos_id: int | None = None
+    eos_id: int | None = None
+    pad_id: int | None = None
+    unk_id: int | None = None
+    """The id that hosts call unknown. The model has its own, for what it emits."""
+    named_ids: Mapping[str, int] = field(default_factory=dict)
+    """Other ids with a role: `sep`, `cls`, `mask`, `eot`, `eom`, `fim_prefix`, `fim_suffix`,
+    `fim_middle`, `fim_pad`, `fim_repo`, `fim_separator`."""
+    stop_ids: frozenset[int] = frozenset()
+    """The ids that end generation."""
+    silent_ids: frozenset[int] = field(default=frozenset(), repr=False)
+    """Ids that decode to nothing, such as the rows that pad a vocabulary."""
+
+    add_bos: bool = False
+    add_eos: bool = False
+    template: Sequence[Slot] = ()
+    """What frames one text, where that is more than BOS and EOS. The ids before `"A"` then stand
+    for BOS, and those after it for EOS."""
+    pair_template: Sequence[Slot] = ()
+    """What frames two texts. Without it each is framed as if alone."""
+    trim_offsets: Literal["never", "always", "except_prefix"] = "never"
+    """Whether a token's offsets leave out the spaces at its ends. `except_prefix` keeps one space
+    at the start of the text."""
+
+    chat_templates: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Jinja sources by name. The usual one is `default`."""
+    fallback_chat_template: str | None = field(default=None, repr=False)
+    """Used, with a warning, when there is no other."""
+
+    family: str | None = None
+    format: str | None = None
+    """The name of the format that it was read from."""
+    origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Where decisions came from, in words, by the name of the field: `add_bos`, `family`..."""
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """JSON-like facts that change no id, kept for hosts and writers: `tokenizer_config`..."""
