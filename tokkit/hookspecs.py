@@ -1,0 +1,58 @@
+"""The plugin API: two hooks, and the data that they return."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import pluggy
+
+from tokkit.source import Source
+from tokkit.spec import Spec
+
+hookspec = pluggy.HookspecMarker("tokkit")
+hookimpl = pluggy.HookimplMarker("tokkit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """A kind of file. `load` puts the file's name in front of any `TokkitError` from here."""
+
+    name: str
+    matches: Callable[[BinaryIO], bool]
+    """Says, from as little of the content as will do, whether a file is of this format."""
+    read: Callable[[BinaryIO], Source]
+    """Like `matches`, it gets a seekable file that stands at its start."""
+    write: Callable[[Spec], bytes] | None = None
+    suffixes: Sequence[str] = ()
+    """The endings that choose this format when writing. Reading never looks at them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """A family's bid for a Source. The most specific one wins."""
+
+    reason: str
+    """For the user: `tokenizer.ggml.pre is 'llama-bpe'`."""
+    specificity: int = 100
+    """The built-in families bid 10 for a whole kind of tokenizer and 50 for one they recognise."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """What a group of models means by its files."""
+
+    name: str
+    claim: Callable[[Source], Claim | None]
+    build: Callable[[Source], Spec]
+    gguf_pre: str | None = None
+    """The `tokenizer.ggml.pre` name under which llama.cpp splits as this family does."""
+
+
+@hookspec
+def tokkit_formats() -> Iterable[Format]:  # type: ignore[empty-body]
+    """The file formats that this plugin brings."""
+
+
+@hookspec
+def tokkit_families() -> Iterable[Family]:  # type: ignore[empty-body]
+    """The tokenizer families that this plugin brings."""

@@ -1,0 +1,47 @@
+"""What a tokenizer file says, before any family has interpreted it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal
+
+from tokkit.spec import Spec
+
+
+class PieceKind(IntEnum):
+    """The kinds of piece, numbered as in SentencePiece and GGUF."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A file's plain facts. A format's reader states them, and a family builds a Spec from them."""
+
+    model: str = ""
+    """The algorithm that the file declares, in the format's own words: `gpt2`, `Unigram`..."""
+    pieces: Sequence[str] = field(default=(), repr=False)
+    """By id. Where a file stores raw bytes, they are spelt with `tokkit.spec.bytes_to_piece`."""
+    scores: Sequence[float] = field(default=(), repr=False)
+    kinds: Sequence[int] = field(default=(), repr=False)
+    """The `PieceKind` of each piece, where the file has them."""
+    merges: Sequence[tuple[str, str]] | None = field(default=None, repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Everything else, under the format's own keys."""
+    spec: Spec | None = field(default=None, repr=False)
+    """For a file that states its whole pipeline. It loads even if no family claims it."""
+
+    # `load` fills in the rest.
+    format: str = ""
+    config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The tokenizer_config.json of the file's folder."""
+    dialect: Literal["file", "original"] = "file"
+    pattern: str | None = None
+    """The caller's split pattern, to use instead of any other."""
+    special_tokens: Mapping[str, int] | None = field(default=None, repr=False)
+    """The caller's control tokens, for a file that has none."""
