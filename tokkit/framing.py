@@ -44,7 +44,11 @@ def slots(spec: Spec, frame: Frame, first_id: int | None, *, pair: bool) -> list
     template = spec.pair_template if pair else spec.template
     if not template:
         first = [*_slots(opening, 0), Slot(content="A"), *_slots(frame.closing, 0)]
-        second = [*_slots(frame.opening, 1), Slot(content="B", type_id=1), *_slots(frame.closing, 1)]
+        second = [
+            *_slots(frame.opening, 1),
+            Slot(content="B", type_id=1),
+            *_slots(frame.closing, 1),
+        ]
         return first + second if pair else first
     head, tail = _leading(template), _trailing(template)
     middle = list(template[len(head) : len(template) - len(tail)])

@@ -1,0 +1,5 @@
+"""Ids back to text."""
+
+from tokkit.decoding.decoder import Detokenizer, Incremental
+
+__all__ = ["Detokenizer", "Incremental"]

@@ -1,0 +1,147 @@
+"""What each decoder does to pieces.
+
+Pieces stay `str` all the way, with a raw byte above 0x7F as its surrogate escape, so that a
+character which spans several pieces is whole again once they are joined.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from tokkit.engine.steps import pattern_of
+from tokkit.spec import (
+    ByteFallback,
+    ByteLevel,
+    CTCDecoder,
+    Decoder,
+    DropPrefixSpace,
+    Join,
+    Metaspace,
+    Replace,
+    SuffixDecoder,
+    Trim,
+    WordPieceDecoder,
+    piece_to_bytes,
+)
+
+RESPELLING = (ByteLevel, Metaspace, Replace, ByteFallback)
+"""The decoders that pass a verbatim token by."""
+
+_BYTE_PIECES = {
+    f"<0x{byte:02{case}}>": bytes([byte]).decode("ascii", "surrogateescape")
+    for byte in range(256)
+    for case in "Xx"
+}
+_CLEANUP = (
+    *((f" {mark}", mark) for mark in ".?!,"),
+    (" ' ", "'"),
+    (" n't", "n't"),
+    (" 'm", "'m"),
+    (" do not", " don't"),
+    *((f" {ending}", ending) for ending in ("'s", "'ve", "'re")),
+)
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def rewrite(decoder: Decoder, pieces: Sequence[str], *, first: bool) -> list[str]:
+    """Each piece as the decoder leaves it, if it is the first of a text or if it is not."""
+    match decoder:
+        case ByteLevel():
+            return [_from_alphabet(piece) for piece in pieces]
+        case ByteFallback():
+            return [_BYTE_PIECES.get(piece, piece) for piece in pieces]
+        case Metaspace():
+            space = "" if first and decoder.prepend != "never" else " "
+            return [piece.replace(decoder.replacement, space) for piece in pieces]
+        case Replace():
+            return _replace(decoder, pieces)
+        case Join():
+            return [piece if first else decoder.separator + piece for piece in pieces]
+        case Trim():
+            return [_trim(decoder, piece) for piece in pieces]
+        case DropPrefixSpace():
+            return [piece.removeprefix(" ") if first else piece for piece in pieces]
+        case WordPieceDecoder():
+            spaced = [piece if first else _continue(piece, decoder.prefix) for piece in pieces]
+            return [_clean_up(piece) for piece in spaced] if decoder.cleanup else spaced
+        case SuffixDecoder():
+            return [piece.replace(decoder.suffix, " ") for piece in pieces]
+        case CTCDecoder():
+            bare = [piece.replace(decoder.pad_token, "") for piece in pieces]
+            if not decoder.cleanup:
+                return bare
+            return [_clean_up(piece).replace(decoder.word_delimiter, " ") for piece in bare]
+
+
+def run(decoders: Sequence[Decoder], pieces: list[str], verbatim: list[bool]) -> bytes:
+    """Decode one text's pieces with any chain of decoders."""
+    items = list(zip(pieces, verbatim, strict=True))
+    for decoder in decoders:
+        items = _run_one(decoder, items) if items else items
+    return to_bytes("".join(piece for piece, _ in items))
+
+
+def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
+    if isinstance(decoder, CTCDecoder):
+        items = [item for item, _ in groupby(items)]
+    pieces = [piece for piece, _ in items]
+    if isinstance(decoder, SuffixDecoder):
+        pieces[-1] = pieces[-1].replace(decoder.suffix, "")
+    pieces = rewrite(decoder, pieces[:1], first=True) + rewrite(decoder, pieces[1:], first=False)
+    done = [
+        (old if verbatim and isinstance(decoder, RESPELLING) else new, verbatim)
+        for (old, verbatim), new in zip(items, pieces, strict=True)
+    ]
+    match decoder:
+        case ByteLevel() | Join():
+            return [_joined(done)]
+        case ByteFallback():
+            runs = groupby(zip(items, done, strict=True), key=lambda pair: pair[0] != pair[1])
+            grouped = [(is_bytes, [new for _, new in pairs]) for is_bytes, pairs in runs]
+            return [i for is_bytes, run in grouped for i in ([_joined(run)] if is_bytes else run)]
+        case CTCDecoder():
+            return [item for item in done if item[0]]
+        case _:
+            return done
+
+
+def _joined(items: list[tuple[str, bool]]) -> tuple[str, bool]:
+    data = to_bytes("".join(piece for piece, _ in items))
+    return data.decode("utf-8", "surrogateescape"), False
+
+
+def _from_alphabet(piece: str) -> str:
+    data = piece_to_bytes(piece)
+    return piece if data is None else data.decode("ascii", "surrogateescape")
+
+
+def _replace(decoder: Replace, pieces: Sequence[str]) -> list[str]:
+    pattern = pattern_of(decoder)
+    match pattern.single_class:
+        case ((first, last),) if first == last:
+            old = chr(first)
+            return [piece.replace(old, decoder.content) for piece in pieces]
+    replaced = []
+    for piece in pieces:
+        bounds = [0, *(bound for span in pattern.find(piece) for bound in span), len(piece)]
+        kept = (piece[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))
+        replaced.append(decoder.content.join(kept))
+    return replaced
+
+
+def _trim(decoder: Trim, piece: str) -> str:
+    start = min(decoder.start, len(piece) - len(piece.lstrip(decoder.character)))
+    stop = min(decoder.stop, len(piece) - len(piece.rstrip(decoder.character)))
+    return piece[start : len(piece) - stop]
+
+
+def _continue(piece: str, prefix: str) -> str:
+    return piece[len(prefix) :] if piece.startswith(prefix) else " " + piece
+
+
+def _clean_up(piece: str) -> str:
+    for old, new in _CLEANUP:
+        piece = piece.replace(old, new)
+    return piece

@@ -1,0 +1,286 @@
+"""The Tokenizer: a Spec, an engine that runs it, and the BOS/EOS policy."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from tokkit import framing
+from tokkit.decoding import Detokenizer
+from tokkit.decoding.decoder import checked_id
+from tokkit.engine import has_kernel
+from tokkit.engine.interface import Engine, RawText
+from tokkit.engine.vocabulary import pieces_by_id, vocabulary_size
+from tokkit.results import Batch, Tokens, assemble
+from tokkit.spec import AddedToken, Spec
+from tokkit.truncation import fitting_length
+from tokkit.validation import validate
+
+if TYPE_CHECKING:
+    from tokkit.engine.python import PythonEngine
+
+_DEFAULT_CACHE_SIZE = 64 << 20
+_STRAY_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
+
+
+class Tokenizer:
+    """Turns text into ids and back. It never changes, so share, fork and pickle it freely.
+
+    Args:
+        spec: What to run. `tokkit.load` reads one from a file.
+        engine: `native` is the C++ kernel, and `auto` takes it if it is installed.
+        cache_size: The most bytes to spend on remembering words: 64 MiB unless given, 0 for none.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        engine: Literal["auto", "native", "python"] = "auto",
+        cache_size: int | None = None,
+    ) -> None:
+        if engine not in ("auto", "native", "python"):
+            raise ValueError(f"engine must be 'auto', 'native' or 'python', not {engine!r}")
+        if cache_size is not None and cache_size < 0:
+            raise ValueError(f"cache_size must not be negative, but is {cache_size}")
+        validate(spec)
+        self._spec = spec
+        self._options: dict[str, Any] = {"engine": engine, "cache_size": cache_size}
+        self._native = engine == "native" or (engine == "auto" and has_kernel())
+        self._cache_size = _DEFAULT_CACHE_SIZE if cache_size is None else cache_size
+        self._vocab_size = vocabulary_size(spec)
+        self._default_frame = framing.frame(spec, None, None)
+        self._frames: dict[tuple[bool | None, bool | None], framing.Frame] = {}
+        self._engine: Engine
+        if self._native:
+            from tokkit.engine.native import NativeEngine
+
+            self._kernel = NativeEngine(spec, cache_size=self._cache_size)
+            self._engine = self._kernel.pipeline or self._python_engine
+        else:
+            self._engine = self._python_engine
+
+    def __reduce__(self) -> tuple[Callable[[Spec], Self], tuple[Spec]]:
+        return partial(type(self), **self._options), (self._spec,)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer family={self.family!r} vocab_size={self.vocab_size} {self.engine}>"
+
+    @property
+    def spec(self) -> Spec:
+        """The description that this tokenizer runs."""
+        return self._spec
+
+    @property
+    def engine(self) -> Literal["native", "python"]:
+        """The engine in use."""
+        return "native" if self._native else "python"
+
+    @property
+    def family(self) -> str | None:
+        """The name of the family that claimed the file, if one did."""
+        return self._spec.family
+
+    @property
+    def vocab_size(self) -> int:
+        """The highest id plus one."""
+        return self._vocab_size
+
+    @property
+    def bos_id(self) -> int | None:
+        """The id that begins a text: `[CLS]` for BERT. A model may have one and not use it."""
+        return self._spec.bos_id
+
+    @property
+    def eos_id(self) -> int | None:
+        """The id that ends a text: `[SEP]` for BERT."""
+        return self._spec.eos_id
+
+    @property
+    def pad_id(self) -> int | None:
+        """The id for padding."""
+        return self._spec.pad_id
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id of the unknown token."""
+        return self._spec.unk_id
+
+    @property
+    def stop_ids(self) -> frozenset[int]:
+        """The ids that end generation."""
+        return frozenset(self._spec.stop_ids)
+
+    def is_stop(self, id: int, /) -> bool:
+        """Whether this id ends generation."""
+        return int(id) in self._spec.stop_ids
+
+    def token_to_id(self, piece: str, /) -> int | None:
+        """The id of a piece as the vocabulary spells it (`Ġworld`), or None."""
+        return self._ids.get(piece)
+
+    def id_to_token(self, id: int, /) -> str | None:
+        """The piece as the vocabulary spells it, or None for an id that it leaves unused."""
+        return self._pieces[checked_id(id, self._vocab_size)] or None
+
+    def token_bytes(self, id: int, /) -> bytes:
+        """The bytes that an id stands for inside a text, with any leading space."""
+        return self._decoder.token_bytes(id)
+
+    def encode(
+        self,
+        text: str | bytes,
+        *,
+        add_bos: bool | None = None,
+        add_eos: bool | None = None,
+        parse_special: bool = False,
+    ) -> list[int]:
+        """The ids of a text.
+
+        Args:
+            text: A lone surrogate in a `str` is read as U+FFFD. `bytes` are read as UTF-8.
+            add_bos: None follows the model, but gives no second BOS to a text that starts with
+                one. True always adds it, and raises if the model has none.
+            add_eos: None follows the model.
+            parse_special: Read control tokens such as `<|im_end|>` as tokens, not as text.
+        """
+        ids = self._engine.encode(text if type(text) is str else self._str(text), parse_special)
+        if add_bos is None and add_eos is None:
+            return self._default_frame.apply(ids)
+        return self._frame(add_bos, add_eos).apply(ids)
+
+    def encode_batch(
+        self,
+        texts: Iterable[str | bytes],
+        *,
+        add_bos: bool | None = None,
+        add_eos: bool | None = None,
+        parse_special: bool = False,
+        threads: int | None = None,
+    ) -> Batch:
+        """The ids of many texts, each as `encode` gives them.
+
+        The native engine shares the work, even of one long text, between up to `threads` threads:
+        by default, one for each core that the process may use.
+        """
+        if isinstance(texts, str | bytes):
+            raise TypeError("encode_batch takes a list of texts; for one text, use encode")
+        if threads is not None and threads < 1:
+            raise ValueError(f"threads must be at least 1, not {threads}")
+        strings = [text if type(text) is str else self._str(text) for text in texts]
+        ids, offsets = self._engine.encode_batch(
+            strings, parse_special, self._frame(add_bos, add_eos), threads or _usable_cores()
+        )
+        return Batch(ids=ids, offsets=offsets)
+
+    def count(
+        self,
+        text: str | bytes,
+        *,
+        add_bos: bool | None = None,
+        add_eos: bool | None = None,
+        parse_special: bool = False,
+    ) -> int:
+        """`len(encode(text))`, without building the list."""
+        frame = self._frame(add_bos, add_eos)
+        count, first_id = self._engine.count(self._str(text), parse_special)
+        return len(frame.opening_before(first_id)) + count + len(frame.closing)
+
+    def truncate(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        add_bos: bool | None = None,
+        add_eos: bool | None = None,
+        parse_special: bool = False,
+    ) -> str:
+        """A prefix of the text that has at most `max_tokens` ids, and no room for more text.
+
+        The time that it takes depends on the prefix's length, not on the text's.
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"truncate takes a str, not {type(text).__name__}")
+        count = partial(self.count, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special)
+        if max_tokens < count(""):
+            raise ValueError(f"max_tokens is {max_tokens}, but even no text takes {count('')} ids")
+        return text[: fitting_length(len(text), max_tokens, lambda length: count(text[:length]))]
+
+    def tokenize(
+        self,
+        text: str | bytes,
+        pair: str | bytes | None = None,
+        *,
+        add_bos: bool | None = None,
+        add_eos: bool | None = None,
+        parse_special: bool = False,
+        accept: Callable[[AddedToken, int, int], bool] | None = None,
+    ) -> Tokens:
+        """The ids of a text or a pair, with each token's piece, offsets and word.
+
+        Args:
+            accept: Called with each added token that would match and its start and end in the
+                text. Where it returns False, those characters are ordinary text.
+        """
+        frame = self._frame(add_bos, add_eos)
+        traces = [
+            self._python_engine.trace(self._str(part), parse_special, accept)
+            for part in ([text] if pair is None else [text, pair])
+        ]
+        first_id = next(iter(traces[0].ids), None)
+        template = framing.slots(self._spec, frame, first_id, pair=pair is not None)
+        return assemble(template, traces, self._pieces, self._decoder.token_bytes)
+
+    def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:
+        """The text of some ids, with U+FFFD for bytes that form no character."""
+        return self._decoder.text(ids, skip_special)
+
+    def decode_bytes(self, ids: Iterable[int], *, skip_special: bool = False) -> bytes:
+        """The bytes of some ids, which need not be valid UTF-8."""
+        return self._decoder.data(ids, skip_special)
+
+    def _frame(self, add_bos: bool | None, add_eos: bool | None) -> framing.Frame:
+        if (add_bos, add_eos) not in self._frames:
+            self._frames[add_bos, add_eos] = framing.frame(self._spec, add_bos, add_eos)
+        return self._frames[add_bos, add_eos]
+
+    def _str(self, text: object) -> str:
+        if isinstance(text, str):
+            return text
+        if not isinstance(text, bytes | bytearray | memoryview):
+            raise TypeError(f"expected a str or bytes, not {type(text).__name__}")
+        try:
+            return str(text, "utf-8")
+        except UnicodeDecodeError:
+            escaped = str(text, "utf-8", "surrogateescape")
+        if self._spec.invalid_utf8 == "bytes":
+            return RawText(escaped)
+        return escaped.translate(_STRAY_BYTES)
+
+    @cached_property
+    def _python_engine(self) -> "PythonEngine":
+        """On the native engine, it finds offsets and runs the stages that the kernel cannot."""
+        from tokkit.engine.python import PythonEngine
+
+        encode_word = self._kernel.encode_word if self._native else None
+        return PythonEngine(self._spec, cache_size=self._cache_size, encode_word=encode_word)
+
+    @cached_property
+    def _decoder(self) -> Detokenizer:
+        return Detokenizer(self._spec, native=self._native)
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        return pieces_by_id(self._spec)
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        ids = {piece: id_ for id_, piece in enumerate(self._spec.model.pieces) if piece}
+        return ids | {token.text: token.id for token in self._spec.added_tokens}
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
