@@ -1,0 +1,149 @@
+"""Find added tokens in text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from typing import TypeAlias
+
+from tokkit.engine.interface import Accept
+from tokkit.engine.python.characters import ASCII_SPACE, WHITE_SPACE, is_word_character
+from tokkit.engine.python.pieces import utf8
+from tokkit.engine.python.trie import Trie
+from tokkit.spec import AddedToken, Spec
+
+Part: TypeAlias = tuple[int, int, AddedToken | None]
+"""A start, an end, and the token that lies between them, or None for ordinary text."""
+
+
+class AddedTokens:
+    """Cuts text at a set of added tokens, each of which is looked for in a given form."""
+
+    def __init__(self, spec: Spec, forms: Iterable[tuple[str, AddedToken]]) -> None:
+        by_form: dict[str, AddedToken] = {}
+        for form, token in forms:
+            if form:
+                by_form.setdefault(form, token)
+        self._tokens = sorted(by_form.items(), key=lambda item: (-len(utf8(item[0])), item[1].id))
+        self._trie = Trie((form, turn) for turn, (form, _) in enumerate(self._tokens))
+        self._beginnings = _beginnings(by_form)
+        self._any_plain = any(not token.special for token in by_form.values())
+        self._spaces = WHITE_SPACE if spec.added_token_spaces == "unicode" else ASCII_SPACE
+        self._space_run = re.compile(f"[{self._spaces}]*")
+        self._longest_first = spec.added_token_order == "longest"
+
+    def split(self, text: str, parse_special: bool, accept: Accept | None = None) -> Iterator[Part]:
+        """The text's tokens and the stretches between them, in order. None is empty."""
+        position = 0
+        if self._any_plain or (parse_special and self._tokens):
+            find = self._find_longest if self._longest_first else self._find_leftmost
+            for start, end, token in find(text, parse_special, accept):
+                if position < start:
+                    yield position, start, None
+                if start < end:
+                    yield start, end, token
+                position = end
+        if position < len(text):
+            yield position, len(text), None
+
+    def _find_leftmost(
+        self, text: str, parse_special: bool, accept: Accept | None
+    ) -> Iterable[Part]:
+        """As in `tokenizers`, the search goes on from a token's own end, even after `rstrip`."""
+        position = taken = spaces_end = 0
+        while beginning := self._beginnings.search(text, position):
+            start = beginning.start()
+            position = start + 1
+            for end, turn in reversed(self._trie.matches(text, start)):
+                token = self._tokens[turn][1]
+                if not _may_match(token, text, start, end, parse_special):
+                    position = end
+                    break
+                if accept and not accept(token, start, end):
+                    continue
+                position = end
+                if token.lstrip:
+                    start = taken + len(text[taken:start].rstrip(self._spaces))
+                if token.rstrip:
+                    end = spaces_end = self._skip_spaces(text, max(end, spaces_end))
+                taken = max(start, end)
+                yield start, taken, token
+                break
+
+    def _find_longest(
+        self, text: str, parse_special: bool, accept: Accept | None
+    ) -> Iterable[Part]:
+        """Each token has its turn, in which it takes all its places that are still free.
+
+        A position waits for the turn of the longest token that begins there, and if that fails,
+        for the turn of the next longest. So the text is searched once, however many tokens exist.
+        """
+        waiting: defaultdict[int, list[int]] = defaultdict(list)
+        for beginning in self._beginnings.finditer(text):
+            if matches := self._trie.matches(text, beginning.start()):
+                waiting[matches[-1][1]].append(beginning.start())
+        turns = list(waiting)
+        heapify(turns)
+        taken = bytearray(len(text))
+        found: list[Part] = []
+        while turns:
+            turn = heappop(turns)
+            form, token = self._tokens[turn]
+            failed = []
+            for start in sorted(waiting.pop(turn)):
+                end = start + len(form)
+                if taken[start]:
+                    continue
+                if (
+                    taken.find(1, start, end) < 0
+                    and _may_match(token, text, start, end, parse_special)
+                    and (accept is None or accept(token, start, end))
+                ):
+                    start, end = self._widen(token, start, end, text, taken)
+                    taken[start:end] = b"\1" * (end - start)
+                    found.append((start, end, token))
+                else:
+                    failed.append(start)
+            if failed and (shorter := self._trie.matches(form[:-1], 0)):
+                next_turn = shorter[-1][1]
+                if next_turn not in waiting:
+                    heappush(turns, next_turn)
+                waiting[next_turn] += failed
+        return sorted(found, key=lambda part: part[0])
+
+    def _widen(
+        self, token: AddedToken, start: int, end: int, text: str, taken: bytearray
+    ) -> tuple[int, int]:
+        """A match with the free spaces that it swallows."""
+        while token.lstrip and start and not taken[start - 1] and text[start - 1] in self._spaces:
+            start -= 1
+        while token.rstrip and end < len(text) and not taken[end] and text[end] in self._spaces:
+            end += 1
+        return start, end
+
+    def _skip_spaces(self, text: str, position: int) -> int:
+        run = self._space_run.match(text, position)
+        return run.end() if run else position
+
+
+def _may_match(token: AddedToken, text: str, start: int, end: int, parse_special: bool) -> bool:
+    if token.special and not parse_special:
+        return False
+    neighbours = text[max(start - 1, 0) : start] + text[end : end + 1] if token.single_word else ""
+    return not any(map(is_word_character, neighbours))
+
+
+def _beginnings(forms: Iterable[str]) -> re.Pattern[str]:
+    """Matches a character where a token may begin, judging by that one and the next."""
+    heads = {form[:2] for form in forms}
+    if not heads:
+        return re.compile("(?!)")
+    first = _one_of(head[0] for head in heads)
+    second = _one_of(head[1] for head in heads if len(head) == 2)
+    alone = _one_of(head for head in heads if len(head) == 1)
+    return re.compile(f"{first}(?:(?={second})|(?<={alone}))")
+
+
+def _one_of(characters: Iterable[str]) -> str:
+    members = re.escape("".join(sorted(set(characters))))
+    return f"[{members}]" if members else r"[^\s\S]"

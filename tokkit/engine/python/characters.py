@@ -1,0 +1,28 @@
+"""The few character classes that the engine itself needs."""
+
+import re
+from functools import lru_cache
+
+from tokkit import unicode
+
+WHITE_SPACE = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+"""Unicode's. `str.isspace` takes four more."""
+
+ASCII_SPACE = "\t\n\v\f\r "
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_SURROGATE_BUT_NO_BYTE = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
+
+
+def replace_surrogates(text: str, *, keep_bytes: bool) -> str:
+    if text.isascii():
+        return text
+    return (_SURROGATE_BUT_NO_BYTE if keep_bytes else _SURROGATE).sub("\ufffd", text)
+
+
+@lru_cache(maxsize=4096)
+def is_word_character(character: str) -> bool:
+    return unicode.contains(unicode.word_characters("16.0"), ord(character))

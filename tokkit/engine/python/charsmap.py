@@ -1,0 +1,134 @@
+"""SentencePiece's precompiled character map.
+
+It is the size of a trie in bytes, that trie as a darts-clone double array over UTF-8 keys, and
+the values, each ended by NUL.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TypeAlias
+
+from tokkit import unicode
+from tokkit.engine.python.pieces import utf8
+from tokkit.engine.python.trie import Trie
+from tokkit.errors import TokkitError
+from tokkit.spec import Precompiled
+
+Edit: TypeAlias = tuple[int, int, str]
+"""The start and end of some characters, and what replaces them."""
+
+_LONGEST_KEY = 256
+"""Characters. Real keys have four at most, so a longer walk has met a cycle."""
+_SHORT_CLUSTER = 6
+_PRINTABLE = [chr(code) for code in range(0x20, 0x7F)]
+
+
+class Charsmap:
+    def __init__(self, step: Precompiled) -> None:
+        data = step.charsmap
+        size = int.from_bytes(data[:4], "little")
+        if size < 4 or size % 4 or size > len(data) - 4:
+            raise _corrupt("its trie does not fit in it")
+        self._units: tuple[int, ...] = struct.unpack_from(f"<{size // 4}I", data, 4)
+        self._values = data[4 + size :]
+        self._root = _offset(self._units[0])
+        self._follow = lru_cache(maxsize=1 << 15)(self._follow_character)
+        self._by_grapheme = step.match == "grapheme"
+        self._keep = Trie((text, None) for text in step.keep)
+        self._regions = self._region_pattern({text[:1] for text in step.keep})
+
+    def edits(self, text: str) -> Iterator[Edit]:
+        """The replacements that the map makes, in order."""
+        return self._edits_by_grapheme(text) if self._by_grapheme else self._edits_by_length(text)
+
+    def _edits_by_length(self, text: str) -> Iterator[Edit]:
+        position = 0
+        for region in self._regions.finditer(text):
+            position = max(position, region.start())
+            while position < region.end():
+                if kept := self._keep.matches(text, position):
+                    position = kept[-1][0]
+                elif keys := self._keys(text, position):
+                    end, value = keys[-1]
+                    yield position, end, value
+                    position = end
+                else:
+                    position += 1
+
+    def _edits_by_grapheme(self, text: str) -> Iterator[Edit]:
+        kept_until = 0
+        for region in self._regions.finditer(text):
+            end = region.start()
+            for cluster in unicode.graphemes(region[0], unicode.GRAPHEME_VERSION):
+                start, end = end, end + len(cluster)
+                if start >= kept_until and (kept := self._keep.matches(text, start)):
+                    kept_until = kept[-1][0]
+                if start < kept_until:
+                    continue
+                if len(utf8(cluster)) < _SHORT_CLUSTER and (keys := self._keys(cluster, 0)):
+                    yield start, end, keys[0][1]
+                elif len(cluster) > 1:
+                    for position, character in enumerate(cluster, start):
+                        if keys := self._keys(character, 0):
+                            yield position, position + 1, keys[0][1]
+
+    def _region_pattern(self, kept: set[str]) -> re.Pattern[str]:
+        """Matches all text but the inside of runs of ASCII in which no key or cluster lies."""
+        plain = ""
+        for character in _PRINTABLE:
+            node, value = self._follow(self._root, character)
+            ends_here = node is None or all(
+                self._follow_character(node, following)[0] is None for following in _PRINTABLE
+            )
+            if value is None and ends_here and character not in kept:
+                plain += re.escape(character)
+        return re.compile(f"[{plain}]?+(?:[^{plain}]++[{plain}]?+)++" if plain else "(?s).+")
+
+    def _keys(self, text: str, start: int) -> list[tuple[int, str]]:
+        """The end and the value of each key that the text has at `start`, the shortest first."""
+        found = []
+        node: int | None = self._root
+        end = start
+        while node is not None and end < len(text):
+            node, value = self._follow(node, text[end])
+            end += 1
+            if value is not None:
+                found.append((end, value))
+            if end - start > _LONGEST_KEY:
+                raise _corrupt("a key has no end")
+        return found
+
+    def _follow_character(self, node: int, character: str) -> tuple[int | None, str | None]:
+        """The node after a character, if there is one, and the value of a key that ends there."""
+        if character == "\0" or "\ud800" <= character <= "\udfff":
+            return None, None
+        for byte in character.encode():
+            unit = self._unit(node ^ byte)
+            if unit & 0x800000FF != byte:
+                return None, None
+            node ^= byte ^ _offset(unit)
+        has_value = unit & 0x100
+        return node, self._value(self._unit(node) & 0x7FFFFFFF) if has_value else None
+
+    def _unit(self, index: int) -> int:
+        if index >= len(self._units):
+            raise _corrupt("its trie points outside itself")
+        return self._units[index]
+
+    def _value(self, start: int) -> str:
+        try:
+            return self._values[start : self._values.index(0, start)].decode()
+        except ValueError:
+            raise _corrupt("a replacement is missing or is not UTF-8") from None
+
+
+def _offset(unit: int) -> int:
+    return (unit >> 10) << ((unit & 0x200) >> 6)
+
+
+def _corrupt(fault: str) -> TokkitError:
+    return TokkitError(
+        f"The precompiled character map is corrupt: {fault}. Get a new copy of the tokenizer file."
+    )

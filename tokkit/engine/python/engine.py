@@ -1,0 +1,124 @@
+"""The Python engine: added tokens, normalizers, splitters and the model, in that order."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from tokkit.engine.interface import Accept, EncodeWord, RawText, Trace
+from tokkit.engine.python.added import AddedTokens
+from tokkit.engine.python.bpe import Merger
+from tokkit.engine.python.cache import WordCache
+from tokkit.engine.python.characters import replace_surrogates
+from tokkit.engine.python.models import WordModel, build_model
+from tokkit.engine.python.pipeline import Normalization, prepare, run, run_first
+from tokkit.engine.python.splitters import Cutter
+from tokkit.framing import Frame
+from tokkit.spec import Spec
+
+if TYPE_CHECKING:
+    from tokkit.engine.interface import FlatBatch
+
+_LONG_WORD = 48
+"""Characters from which a word is unlikely to come again, though its parts may."""
+
+
+class PythonEngine:
+    """Runs a Spec in Python. It may be shared between threads.
+
+    `cache_size` bounds the word caches, in bytes. `encode_word` stands in for the Spec's model.
+    """
+
+    def __init__(
+        self, spec: Spec, *, cache_size: int, encode_word: EncodeWord | None = None
+    ) -> None:
+        self._spec = spec
+        self._normalization = normalization = Normalization(spec.normalizers)
+        self._raw_tokens = AddedTokens(
+            spec, ((token.text, token) for token in spec.added_tokens if not token.normalized)
+        )
+        self._normalized_tokens = AddedTokens(
+            spec,
+            (
+                (normalization(t.text) if t.normalized_text is None else t.normalized_text, t)
+                for t in spec.added_tokens
+                if t.normalized
+            ),
+        )
+        self._splitters = splitters = prepare(spec.splitters)
+        self._tracks_first = any(first for _, first in normalization.operations + splitters)
+        # The last steps only rewrite each word, so they need to run only if the cache misses.
+        cached = len(splitters)
+        while cached and not (
+            isinstance(splitters[cached - 1].action, Cutter) or splitters[cached - 1].first_only
+        ):
+            cached -= 1
+        self._before_cache, self._after_cache = splitters[:cached], splitters[cached:]
+        self._merger = None
+        if encode_word is None:
+            encode_word = self._model_ids
+            self._merger = self._model if isinstance(self._model, Merger) else None
+        self._encode_word = encode_word
+        self._words = WordCache(self._word_ids, cache_size // 2)
+        self._parts = WordCache(encode_word, cache_size // 2)
+
+    def encode(self, text: str, parse_special: bool, /) -> list[int]:
+        ids: list[int] = []
+        for part in self._parts_of(_scalars(text), parse_special):
+            if isinstance(part, int):
+                ids.append(part)
+            else:
+                ids += chain.from_iterable(map(self._words.__getitem__, part))
+        return ids
+
+    def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]:
+        ids = self.encode(text, parse_special)
+        return len(ids), ids[0] if ids else None
+
+    def encode_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> "FlatBatch":
+        """Works on one thread, since more would only queue for the interpreter."""
+        from array import array
+
+        import numpy as np
+
+        ids, bounds = array("I"), [0]
+        for text in texts:
+            ids.fromlist(frame.apply(self.encode(text, parse_special)))
+            bounds.append(len(ids))
+        return np.array(ids, dtype=np.uint32), np.array(bounds, dtype=np.int64)
+
+    def _parts_of(self, text: str, parse_special: bool) -> Iterator[int | list[str]]:
+        """The id of each added token, and the words of each stretch between them."""
+        for start, end, token in self._raw_tokens.split(text, parse_special):
+            if token:
+                yield token.id
+                continue
+            lead = int(self._tracks_first and start == 0)
+            stretches, lead = run_first(self._normalization.operations, text[start:end], lead)
+            stretch = "".join(stretches)
+            for first, last, token in self._normalized_tokens.split(stretch, parse_special):
+                if token:
+                    yield token.id
+                elif first < lead:
+                    yield run_first(self._before_cache, stretch[first:last], lead - first)[0]
+                else:
+                    yield run(self._before_cache, [stretch[first:last]])
+
+    def _word_ids(self, word: str) -> Sequence[int]:
+        word = "".join(run(self._after_cache, [word]))
+        if self._merger and len(word) > _LONG_WORD:
+            return list(chain.from_iterable(map(self._parts.__getitem__, self._merger.cut(word))))
+        return self._encode_word(word) if word else ()
+
+    def _model_ids(self, word: str) -> list[int]:
+        return [token[0] for token in self._model.tokens(word)]
+
+    @cached_property
+    def _model(self) -> WordModel:
+        return build_model(self._spec)
+
+
+def _scalars(text: str) -> str:
+    return replace_surrogates(text, keep_bytes=isinstance(text, RawText))

@@ -1,0 +1,32 @@
+"""What every model starts from: the pieces that text can reach, and the bytes' pieces."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from tokkit.engine.vocabulary import hidden_ids
+from tokkit.spec import Spec
+
+Token: TypeAlias = tuple[int, int, int]
+"""An id, and where its characters start and end in the word."""
+
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+
+
+def utf8(text: str) -> bytes:
+    """The bytes of a text, stray ones included."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+class Pieces:
+    def __init__(self, spec: Spec) -> None:
+        pieces = spec.model.pieces
+        hidden = {id_ for id_ in hidden_ids(spec) if id_ < len(pieces)}
+        self.ids = {piece: id_ for id_, piece in enumerate(pieces) if piece and id_ not in hidden}
+        """The id of each piece that text can reach."""
+        self.hidden = {pieces[id_]: id_ for id_ in sorted(hidden) if pieces[id_] not in self.ids}
+        self._byte_ids = [self.ids.get(piece, self.hidden.get(piece, -1)) for piece in BYTE_PIECES]
+
+    def byte_ids(self, text: str) -> Sequence[int]:
+        """The ids of the text's `<0xNN>` pieces, or none unless all of them exist."""
+        ids = [self._byte_ids[byte] for byte in utf8(text)]
+        return () if -1 in ids else ids

@@ -1,0 +1,215 @@
+"""The steps that rewrite text.
+
+Each has two methods. `apply` gives the new text, and is all that encoding needs. `sources` gives,
+for each character of the new text, the characters of the old one that it stems from.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
+from typing import Protocol, TypeAlias
+
+from tokkit import unicode
+from tokkit.engine import steps
+from tokkit.engine.python.characters import WHITE_SPACE, replace_surrogates
+from tokkit.engine.python.charsmap import Charsmap, Edit
+from tokkit.engine.python.diff import diff
+from tokkit.engine.python.pieces import utf8
+from tokkit.errors import TokkitError
+from tokkit.spec import (
+    Precompiled,
+    Prepend,
+    PythonNormalizer,
+    Replace,
+    Strip,
+    UnicodeForm,
+    bytes_to_piece,
+)
+
+Span: TypeAlias = tuple[int, int]
+
+_REMEMBERED_CHARACTERS = 1 << 15
+
+
+class Rewriter(Protocol):
+    def apply(self, text: str) -> str: ...
+
+    def sources(self, text: str) -> Iterable[Span]: ...
+
+
+def rewriter(step: steps.TextStep) -> Rewriter:
+    match step:
+        case steps.CharMap():
+            return _CharMap(step)
+        case steps.ByteMap():
+            return _ByteMap()
+        case UnicodeForm():
+            return _UnicodeForm(step)
+        case Precompiled():
+            return _Precompiled(step)
+        case Replace():
+            return _Replace(step)
+        case Strip():
+            return _Strip(step)
+        case Prepend():
+            return _Prepend(step)
+        case PythonNormalizer():
+            return _Function(step)
+
+
+class _CharMap(dict[int, str]):
+    """A table for `str.translate` that fills itself from the rules."""
+
+    def __init__(self, step: steps.CharMap) -> None:
+        self._rules = step.rules
+        self._firsts = [rule.first for rule in step.rules]
+        is_single = len(step.rules) == 1 and step.rules[0].first == step.rules[0].last
+        self._only = chr(step.rules[0].first) if is_single else None
+
+    def __missing__(self, code: int) -> str:
+        result = chr(code)
+        index = bisect_right(self._firsts, code) - 1
+        if index >= 0 and code <= (rule := self._rules[index]).last:
+            result = rule.before + (result if rule.keep else "") + rule.after
+        if len(self) < _REMEMBERED_CHARACTERS:
+            self[code] = result
+        return result
+
+    def apply(self, text: str) -> str:
+        if self._only:
+            return text.replace(self._only, self[ord(self._only)])
+        return text.translate(self)
+
+    def sources(self, text: str) -> Iterable[Span]:
+        return _expanded(len(self[ord(character)]) for character in text)
+
+
+class _ByteMap:
+    def apply(self, text: str) -> str:
+        return bytes_to_piece(utf8(text))
+
+    def sources(self, text: str) -> Iterable[Span]:
+        if text.isascii():
+            return _unchanged(0, len(text))
+        return _expanded(len(utf8(character)) for character in text)
+
+
+class _UnicodeForm:
+    def __init__(self, step: UnicodeForm) -> None:
+        self._step = step
+
+    def apply(self, text: str) -> str:
+        return unicode.normalize(self._step.form, text, self._step.unicode)
+
+    def sources(self, text: str) -> Iterator[Span]:
+        """A change of 1 inserts a character, 0 replaces one, and -n replaces n + 1."""
+        position = 0
+        source = (0, 1)
+        for _, change in unicode.normalize_changes(self._step.form, text, self._step.unicode):
+            if change <= 0:
+                source = (position, position + 1 - change)
+                position = source[1]
+            yield source
+
+
+class _Precompiled:
+    def __init__(self, step: Precompiled) -> None:
+        self._edits = Charsmap(step).edits
+
+    def apply(self, text: str) -> str:
+        return _edited(text, self._edits(text))
+
+    def sources(self, text: str) -> Iterator[Span]:
+        """Old and new characters pair off in order, and the last of each takes up the rest."""
+        position = 0
+        for start, end, value in self._edits(text):
+            yield from _unchanged(position, start)
+            for index in range(len(value)):
+                first = min(start + index, end - 1)
+                yield first, end if index == len(value) - 1 else first + 1
+            position = end
+        yield from _unchanged(position, len(text))
+
+
+class _Replace:
+    def __init__(self, step: Replace) -> None:
+        self._find = steps.pattern_of(step).find
+        self._content = step.content
+
+    def apply(self, text: str) -> str:
+        return _edited(text, ((start, end, self._content) for start, end in self._find(text)))
+
+    def sources(self, text: str) -> Iterator[Span]:
+        """As in `tokenizers`, the content stems from the last character before the match's end."""
+        position = 0
+        for start, end in self._find(text):
+            yield from _unchanged(position, start)
+            yield from repeat((max(end - 1, 0), end), len(self._content))
+            position = end
+        yield from _unchanged(position, len(text))
+
+
+class _Strip:
+    def __init__(self, step: Strip) -> None:
+        characters = WHITE_SPACE if step.characters is None else step.characters
+        self._left = characters if step.left else ""
+        self._right = characters if step.right else ""
+
+    def apply(self, text: str) -> str:
+        return text.lstrip(self._left).rstrip(self._right)
+
+    def sources(self, text: str) -> Iterable[Span]:
+        return _unchanged(len(text) - len(text.lstrip(self._left)), len(text.rstrip(self._right)))
+
+
+class _Prepend:
+    """Whoever runs it sees to `first_only`."""
+
+    def __init__(self, step: Prepend) -> None:
+        self._step = step
+
+    def apply(self, text: str) -> str:
+        return self._prefix(text) + text
+
+    def sources(self, text: str) -> Iterable[Span]:
+        return chain(repeat((0, 1), len(self._prefix(text))), _unchanged(0, len(text)))
+
+    def _prefix(self, text: str) -> str:
+        present = self._step.unless_present and text.startswith(self._step.text)
+        return "" if present else self._step.text
+
+
+class _Function:
+    def __init__(self, step: PythonNormalizer) -> None:
+        self._function = step.function
+
+    def apply(self, text: str) -> str:
+        result: object = self._function(text)
+        if not isinstance(result, str):
+            raise TokkitError(
+                f"The normalizer {self._function!r} returned {type(result).__name__}. "
+                "It must return a str."
+            )
+        return replace_surrogates(result, keep_bytes=True)
+
+    def sources(self, text: str) -> Iterable[Span]:
+        return diff(text, self.apply(text))
+
+
+def _edited(text: str, edits: Iterable[Edit]) -> str:
+    parts: list[str] = []
+    position = 0
+    for start, end, value in edits:
+        parts += text[position:start], value
+        position = end
+    return "".join(parts) + text[position:]
+
+
+def _unchanged(start: int, end: int) -> Iterator[Span]:
+    return zip(range(start, end), range(start + 1, end + 1), strict=True)
+
+
+def _expanded(lengths: Iterable[int]) -> Iterator[Span]:
+    """The sources of a text in which each old character has become this many new ones."""
+    for position, length in enumerate(lengths):
+        yield from repeat((position, position + 1), length)

@@ -1,0 +1,92 @@
+"""The steps that cut text into words."""
+
+from collections.abc import Iterator
+from operator import index
+from typing import TypeAlias
+
+from tokkit.engine import steps
+from tokkit.engine.python.rewriters import Span
+from tokkit.errors import TokkitError
+from tokkit.spec import PythonSplitter, Split
+
+
+class PatternCutter:
+    def __init__(self, step: Split) -> None:
+        self._step = step
+        self._pattern = steps.pattern_of(step)
+
+    def words(self, text: str) -> list[str]:
+        if self._step.behavior == "isolated":
+            return self._pattern.isolate(text)
+        return [text[start:end] for start, end in self.spans(text)]
+
+    def spans(self, text: str) -> list[Span]:
+        behavior = self._step.behavior
+        spans: list[Span] = []
+        previous = False
+        for start, end, is_match in self._stretches(text):
+            if behavior == "removed" and is_match:
+                continue
+            if spans and (behavior, previous, is_match) in _JOINED:
+                spans[-1] = (spans[-1][0], end)
+            else:
+                spans.append((start, end))
+            previous = is_match
+        return [(start, end) for start, end in spans if start < end]
+
+    def _stretches(self, text: str) -> Iterator[tuple[int, int, bool]]:
+        """The matches, which may be empty, and the text between them."""
+        invert = self._step.invert
+        position = 0
+        for start, end in self._pattern.find(text):
+            if position < start:
+                yield position, start, invert
+            yield start, end, not invert
+            position = end
+        if position < len(text):
+            yield position, len(text), invert
+
+
+_JOINED = {
+    ("merged_with_previous", False, True),
+    ("merged_with_next", True, False),
+    ("contiguous", True, True),
+    ("contiguous", False, False),
+}
+"""When two stretches are one word: the behavior, and whether each of them is a match."""
+
+
+class FunctionCutter:
+    def __init__(self, step: PythonSplitter) -> None:
+        self._function = step.function
+
+    def words(self, text: str) -> list[str]:
+        return [text[start:end] for start, end in self.spans(text)]
+
+    def spans(self, text: str) -> list[Span]:
+        given = self._function(text)
+        if not hasattr(given, "__iter__"):
+            raise self._fault(given, text)
+        spans = []
+        position = 0
+        for span in given:
+            try:
+                start, end = map(index, span)
+            except (TypeError, ValueError):
+                raise self._fault(span, text) from None
+            if not position <= start <= end <= len(text):
+                raise self._fault(span, text)
+            if start < end:
+                spans.append((start, end))
+            position = end
+        return spans
+
+    def _fault(self, given: object, text: str) -> TokkitError:
+        return TokkitError(
+            f"The splitter {self._function!r} gave {given!r:.80} for a text of {len(text)} "
+            "characters. It must give (start, end) pairs inside the text, in order and without "
+            "overlap."
+        )
+
+
+Cutter: TypeAlias = PatternCutter | FunctionCutter
