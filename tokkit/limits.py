@@ -10,3 +10,27 @@ MAX_TOKEN_LENGTH = 4096
 
 MAX_STAGES = 64
 """Normalizers, splitters or decoders in one tokenizer."""
+
+MAX_PATTERN_LENGTH = 20_000
+"""Characters in a split pattern."""
+
+MAX_PATTERN_NESTING = 32
+"""Groups and classes inside one another."""
+
+MAX_PATTERN_SIZE = 100_000
+"""Steps in a pattern once its counted repeats are written out."""
+
+MAX_PATTERN_RANGES = 300_000
+"""Ranges of code points in all the classes of a pattern. The letters make about 700."""
+
+MAX_PATTERN_SECONDS = 2.0
+"""Backtracking for a pattern without an automaton: this, and as much per 100,000 characters."""
+
+MAX_AUTOMATON_STATES = 4096
+"""States of a pattern's automaton. A pattern that needs more is run by backtracking."""
+
+MAX_AUTOMATON_WORK = 3_000_000
+"""Steps spent on building an automaton, with the same consequence."""
+
+MAX_CUT_WORK = 1_000_000
+"""Steps spent on proving where a pattern lets a text be cut. After that it is left whole."""

@@ -1,0 +1,105 @@
+"""A parsed pattern. Flags, anchors and Unicode names are gone: every class lists its members."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tokkit.unicode import Ranges
+
+
+@dataclass(frozen=True)
+class Chars:
+    """One character of a class."""
+
+    ranges: Ranges
+
+
+@dataclass(frozen=True)
+class Sequence:
+    parts: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The first option that lets the whole pattern match."""
+
+    parts: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    body: "Node"
+    least: int
+    most: int | None
+    lazy: bool = False
+
+
+@dataclass(frozen=True)
+class Atomic:
+    """The body's first match, never another. A possessive repeat is an atomic repeat."""
+
+    body: "Node"
+
+
+@dataclass(frozen=True)
+class Look:
+    body: "Node"
+    behind: bool = False
+    negated: bool = False
+
+
+Node: TypeAlias = Chars | Sequence | Choice | Repeat | Atomic | Look
+
+EMPTY = Sequence(())
+NEVER = Chars(())
+ANY = Chars(((0, 0x10FFFF),))
+
+
+def sequence(*parts: Node) -> Node:
+    return parts[0] if len(parts) == 1 else Sequence(parts)
+
+
+def choice(*parts: Node) -> Node:
+    return parts[0] if len(parts) == 1 else Choice(parts)
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    if isinstance(node, Chars):
+        return ()
+    return node.parts if isinstance(node, Sequence | Choice) else (node.body,)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += children(node)
+
+
+def depth(node: Node) -> int:
+    levels, level = 0, [node]
+    while level := [child for parent in level for child in children(parent)]:
+        levels += 1
+    return levels
+
+
+def size(node: Node) -> int:
+    """The number of nodes once every counted repeat is written out."""
+    if isinstance(node, Repeat):
+        return 1 + size(node.body) * max(node.least, node.most or 1)
+    return 1 + sum(map(size, children(node)))
+
+
+def can_be_empty(node: Node) -> bool:
+    """Whether the node might match no characters, were all its lookarounds to hold."""
+    match node:
+        case Chars():
+            return False
+        case Look() | Repeat(least=0):
+            return True
+        case Choice(parts):
+            return any(map(can_be_empty, parts))
+        case _:
+            return all(map(can_be_empty, children(node)))
