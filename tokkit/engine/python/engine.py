@@ -1,5 +1,6 @@
 """The Python engine: added tokens, normalizers, splitters and the model, in that order."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -7,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from tokkit.engine.interface import Accept, EncodeWord, RawText, Trace
 from tokkit.engine.python.added import AddedTokens
+from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_aligned
 from tokkit.engine.python.bpe import Merger
 from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import WordModel, build_model
+from tokkit.engine.python.offsets import Recorder, locate
 from tokkit.engine.python.pipeline import Normalization, prepare, run, run_first
 from tokkit.engine.python.splitters import Cutter
 from tokkit.framing import Frame
@@ -60,11 +63,12 @@ class PythonEngine:
             self._merger = self._model if isinstance(self._model, Merger) else None
         self._encode_word = encode_word
         self._words = WordCache(self._word_ids, cache_size // 2)
+        # Its keys have been through every step: parts of long words, and the words of a trace.
         self._parts = WordCache(encode_word, cache_size // 2)
 
     def encode(self, text: str, parse_special: bool, /) -> list[int]:
         ids: list[int] = []
-        for part in self._parts_of(_scalars(text), parse_special):
+        for part in self._tokens_and_words(_scalars(text), parse_special):
             if isinstance(part, int):
                 ids.append(part)
             else:
@@ -79,8 +83,6 @@ class PythonEngine:
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> "FlatBatch":
         """Works on one thread, since more would only queue for the interpreter."""
-        from array import array
-
         import numpy as np
 
         ids, bounds = array("I"), [0]
@@ -89,7 +91,33 @@ class PythonEngine:
             bounds.append(len(ids))
         return np.array(ids, dtype=np.uint32), np.array(bounds, dtype=np.int64)
 
-    def _parts_of(self, text: str, parse_special: bool) -> Iterator[int | list[str]]:
+    def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
+        """The ids of `encode`, each with its characters in the text and the number of its word.
+
+        An added token matches only where `accept` agrees.
+        """
+        recorder = Recorder(self._spec)
+        for part in self._aligned_parts(_scalars(text), parse_special, accept):
+            if part.token:
+                recorder.add_token(part.text, part.token.id)
+                continue
+            for word in follow(self._splitters, part.text):
+                tokens = locate(self._spec.model, word.text, self._parts[word.text])
+                recorder.add_word(word, self._model.tokens(word.text) if tokens is None else tokens)
+        return recorder.trace
+
+    def _aligned_parts(
+        self, text: str, parse_special: bool, accept: Accept | None
+    ) -> Iterator[AlignedPart]:
+        whole = Aligned.of(text, lead=int(self._tracks_first))
+        for raw in split_aligned(self._raw_tokens, whole, parse_special, accept):
+            if raw.token:
+                yield raw
+                continue
+            for stretch in follow(self._normalization.operations, raw.text):
+                yield from split_aligned(self._normalized_tokens, stretch, parse_special, accept)
+
+    def _tokens_and_words(self, text: str, parse_special: bool) -> Iterator[int | list[str]]:
         """The id of each added token, and the words of each stretch between them."""
         for start, end, token in self._raw_tokens.split(text, parse_special):
             if token:

@@ -1,7 +1,6 @@
 """Run text through a list of steps."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from tokkit.engine import steps
@@ -60,7 +59,7 @@ def _follow(action: Rewriter | Cutter, word: str, lead: int) -> Iterator[tuple[s
         for start, end in action.spans(word):
             yield word[start:end], min(lead, end) - start
     elif rewritten := action.apply(word):
-        yield rewritten, len([*takewhile(lambda source: source[0] < lead, action.sources(word))])
+        yield rewritten, action.lead(word, lead)
 
 
 class Normalization:

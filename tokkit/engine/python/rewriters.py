@@ -1,13 +1,10 @@
-"""The steps that rewrite text.
+"""The steps that rewrite text."""
 
-Each has two methods. `apply` gives the new text, and is all that encoding needs. `sources` gives,
-for each character of the new text, the characters of the old one that it stems from.
-"""
-
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
-from typing import Protocol, TypeAlias
+from itertools import chain, repeat, takewhile
+from typing import TypeAlias
 
 from tokkit import unicode
 from tokkit.engine import steps
@@ -31,10 +28,22 @@ Span: TypeAlias = tuple[int, int]
 _REMEMBERED_CHARACTERS = 1 << 15
 
 
-class Rewriter(Protocol):
-    def apply(self, text: str) -> str: ...
+class Rewriter(ABC):
+    @abstractmethod
+    def apply(self, text: str) -> str:
+        """The new text, given one that is not empty."""
 
-    def sources(self, text: str) -> Iterable[Span]: ...
+    @abstractmethod
+    def sources(self, text: str) -> Iterable[Span]:
+        """For each character of the new text, the characters of the old that it stems from."""
+
+    def keeps_places(self, old: str, new: str) -> bool:
+        """A shortcut: True only if each new character stems from the old one in its place."""
+        return old == new
+
+    def lead(self, text: str, lead: int) -> int:
+        """How many new characters `tokenizers` traces to the first `lead` old ones."""
+        return _count_before(lead, (start for start, _ in self.sources(text)))
 
 
 def rewriter(step: steps.TextStep) -> Rewriter:
@@ -57,7 +66,7 @@ def rewriter(step: steps.TextStep) -> Rewriter:
             return _Function(step)
 
 
-class _CharMap(dict[int, str]):
+class _CharMap(dict[int, str], Rewriter):
     """A table for `str.translate` that fills itself from the rules."""
 
     def __init__(self, step: steps.CharMap) -> None:
@@ -84,17 +93,18 @@ class _CharMap(dict[int, str]):
         return _expanded(len(self[ord(character)]) for character in text)
 
 
-class _ByteMap:
+class _ByteMap(Rewriter):
     def apply(self, text: str) -> str:
         return bytes_to_piece(utf8(text))
 
     def sources(self, text: str) -> Iterable[Span]:
-        if text.isascii():
-            return _unchanged(0, len(text))
         return _expanded(len(utf8(character)) for character in text)
 
+    def keeps_places(self, old: str, new: str) -> bool:
+        return len(old) == len(new)
 
-class _UnicodeForm:
+
+class _UnicodeForm(Rewriter):
     def __init__(self, step: UnicodeForm) -> None:
         self._step = step
 
@@ -112,7 +122,7 @@ class _UnicodeForm:
             yield source
 
 
-class _Precompiled:
+class _Precompiled(Rewriter):
     def __init__(self, step: Precompiled) -> None:
         self._edits = Charsmap(step).edits
 
@@ -120,18 +130,36 @@ class _Precompiled:
         return _edited(text, self._edits(text))
 
     def sources(self, text: str) -> Iterator[Span]:
-        """Old and new characters pair off in order, and the last of each takes up the rest."""
+        """Old and new characters pair off in order, and the last of each takes up the rest.
+
+        As in `tokenizers`, a character that is added just before a deleted one takes its place.
+        """
         position = 0
+        added: list[Span] = []
         for start, end, value in self._edits(text):
+            yield from [(start, end)] if added and start == position and not value else added
             yield from _unchanged(position, start)
-            for index in range(len(value)):
-                first = min(start + index, end - 1)
-                yield first, end if index == len(value) - 1 else first + 1
+            firsts = [min(start + index, end - 1) for index in range(len(value))]
+            yield from ((first, first + 1) for first in firsts[:-1])
+            added = [(firsts[-1], end)] if value else []
+            if len(value) <= end - start:
+                yield from added
+                added = []
             position = end
+        yield from added
         yield from _unchanged(position, len(text))
 
+    def lead(self, text: str, lead: int) -> int:
+        """`tokenizers` overlooks what is deleted at the very start."""
+        deleted = 0
+        for start, end, value in self._edits(text):
+            if value or start > deleted:
+                break
+            deleted = end
+        return super().lead(text, lead + deleted)
 
-class _Replace:
+
+class _Replace(Rewriter):
     def __init__(self, step: Replace) -> None:
         self._find = steps.pattern_of(step).find
         self._content = step.content
@@ -140,16 +168,26 @@ class _Replace:
         return _edited(text, ((start, end, self._content) for start, end in self._find(text)))
 
     def sources(self, text: str) -> Iterator[Span]:
-        """As in `tokenizers`, the content stems from the last character before the match's end."""
+        """`tokenizers` gives the content only the match's last character.
+
+        That is followed where it leaves out nothing but white space.
+        """
         position = 0
         for start, end in self._find(text):
             yield from _unchanged(position, start)
-            yield from repeat((max(end - 1, 0), end), len(self._content))
+            first = min(end - len(text[start:end].lstrip(WHITE_SPACE)), max(end - 1, 0))
+            yield from repeat((first, end), len(self._content))
             position = end
         yield from _unchanged(position, len(text))
 
+    def keeps_places(self, old: str, new: str) -> bool:
+        return False
 
-class _Strip:
+    def lead(self, text: str, lead: int) -> int:
+        return _count_before(lead, (end - 1 for _, end in self.sources(text)))
+
+
+class _Strip(Rewriter):
     def __init__(self, step: Strip) -> None:
         characters = WHITE_SPACE if step.characters is None else step.characters
         self._left = characters if step.left else ""
@@ -162,7 +200,7 @@ class _Strip:
         return _unchanged(len(text) - len(text.lstrip(self._left)), len(text.rstrip(self._right)))
 
 
-class _Prepend:
+class _Prepend(Rewriter):
     """Whoever runs it sees to `first_only`."""
 
     def __init__(self, step: Prepend) -> None:
@@ -179,7 +217,7 @@ class _Prepend:
         return "" if present else self._step.text
 
 
-class _Function:
+class _Function(Rewriter):
     def __init__(self, step: PythonNormalizer) -> None:
         self._function = step.function
 
@@ -213,3 +251,7 @@ def _expanded(lengths: Iterable[int]) -> Iterator[Span]:
     """The sources of a text in which each old character has become this many new ones."""
     for position, length in enumerate(lengths):
         yield from repeat((position, position + 1), length)
+
+
+def _count_before(limit: int, positions: Iterable[int]) -> int:
+    return sum(1 for _ in takewhile(lambda position: position < limit, positions))
