@@ -18,7 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import unicodedata2
+import unicodedata2  # type: ignore[import-not-found]
 
 from tokkit.unicode import GraphemeClass, Ranges, complement, intersection, union
 from tokkit.unicode.tables import DATA, NEIGHBOURS, VERSIONS, loose

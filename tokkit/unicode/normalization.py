@@ -71,8 +71,8 @@ def _changes(form: Form, text: str, version: str) -> Iterator[Change]:
     hangul = hangul_decompositions()
     parts = {}
     for character in set(text):
-        first, *rest = table.get(ord(character)) or hangul.get(ord(character), character)
-        parts[character] = [(first, 0), *((part, 1) for part in rest)]
+        decomposed = table.get(ord(character)) or hangul.get(ord(character), character)
+        parts[character] = [(decomposed[0], 0), *((part, 1) for part in decomposed[1:])]
     ordered = _reorder(chain.from_iterable(map(parts.__getitem__, text)), version)
     return _compose(ordered, version) if form.endswith("C") else ordered
 
@@ -155,4 +155,5 @@ def _long_run() -> re.Pattern[str]:
 
 
 def _class(characters: Ranges) -> str:
-    return "[" + "".join(f"{chr(first)}-{chr(last)}" for first, last in characters) + "]"
+    spans = "".join(f"{chr(first)}-{chr(last)}" for first, last in characters)
+    return f"[{spans}]" if spans else "(?!)"

@@ -1,0 +1,62 @@
+import random
+from itertools import pairwise
+
+import pytest
+import regex
+import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers import normalizers
+
+from tokkit import unicode
+
+VERSION = unicode.GRAPHEME_VERSION
+
+
+def test_what_joins_a_letter_is_as_in_tokenizers(characters, tmp_path):
+    # With a rule for `a`, tokenizers replaces the whole of a short cluster that begins with it.
+    rules = tmp_path / "rules.tsv"
+    rules.write_text("61\t62\n")
+    model = sentencepiece.SentencePieceNormalizer(rule_tsv=str(rules)).serialized_model_proto()
+    charsmap = ModelProto.FromString(model).normalizer_spec.precompiled_charsmap
+    text = "".join(f"a{character}\n" for character in characters) + "a\u094dक"
+    clusters = unicode.graphemes(text, VERSION)
+    replaced = "".join("b" if cluster[0] == "a" else cluster for cluster in clusters)
+    assert replaced == normalizers.Precompiled(charsmap).normalize_str(text)
+
+
+def test_sequences_break_as_in_regex():
+    # One of each class but the linker, whose rule `regex` takes from a later version.
+    alphabet = "a\r\n\0\u200c\u200d🇫\u0600\u0903\u1100\u1161\u11a8가각👩क\u0301"
+    chance = random.Random(0)
+    for _ in range(5000):
+        text = "".join(chance.choices(chance.sample(alphabet, 4), k=8))
+        assert list(unicode.graphemes(text, VERSION)) == regex.findall(r"\X", text)
+
+
+@pytest.mark.parametrize(
+    "clusters",
+    [[], ["🇫🇷", "🇩🇪", "🇮"], ["👩🏽\u200d🚀", "\r\n", "क्षि"], ["\ud800", "क" + "\u094d" * 100_000]],
+)
+def test_clusters_stay_whole(clusters):
+    assert list(unicode.graphemes("".join(clusters), VERSION)) == clusters
+
+
+@pytest.mark.parametrize(
+    ("between", "count"),
+    [
+        ("\u094d", 1),
+        ("\u093c\u094d\u200d", 1),
+        ("\u093c", 2),
+        ("\u094d\u200c", 2),
+        ("\u093f\u094d", 2),
+    ],
+)
+def test_only_a_linker_among_conjunct_marks_joins_two_consonants(between, count):
+    assert len(list(unicode.graphemes(f"क{between}ष", VERSION))) == count
+
+
+@pytest.mark.parametrize("version", unicode.VERSIONS)
+def test_classes_are_sorted_and_disjoint(version):
+    classes = unicode.grapheme_classes(version)
+    assert all(left[1] < right[0] for left, right in pairwise(classes))
+    assert (13, 13, unicode.GraphemeClass.CR) in classes
