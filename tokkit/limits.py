@@ -23,6 +23,9 @@ MAX_PATTERN_SIZE = 100_000
 MAX_PATTERN_RANGES = 300_000
 """Ranges of code points in all the classes of a pattern. The letters make about 700."""
 
+MAX_BACKTRACKING_STEPS = 4000
+"""Steps for each character, at worst, up to which a pattern backtracks without a time limit."""
+
 MAX_PATTERN_SECONDS = 2.0
 """Backtracking for a pattern without an automaton: this, and as much per 100,000 characters."""
 
@@ -34,3 +37,6 @@ MAX_AUTOMATON_WORK = 3_000_000
 
 MAX_CUT_WORK = 1_000_000
 """Steps spent on proving where a pattern lets a text be cut. After that it is left whole."""
+
+MAX_FILE_SIZE = 1 << 28
+"""Bytes in a file that is read whole. The largest real tokenizer.json has about 40 million."""

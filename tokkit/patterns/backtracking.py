@@ -1,57 +1,93 @@
-"""Run a pattern on `regex`, over symbols, so that its own Unicode tables play no part."""
+"""Run a pattern on a backtracking engine. It sees symbols, so its Unicode tables play no part."""
 
-from collections import defaultdict
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
 from time import process_time
+from typing import Protocol
 
 from tokkit.patterns.alphabet import Alphabet
 from tokkit.patterns.tree import Atomic, Chars, Choice, Look, Node, Repeat, Sequence, can_be_empty
 from tokkit.unicode import union
 
 
-class Backtracker:
-    """Its methods take symbols, and raise `TimeoutError` after `seconds` of processor time."""
+class _Match(Protocol):
+    def span(self) -> tuple[int, int]: ...
+
+
+class Unwatched:
+    """A pattern on `re`, which is the fastest but cannot be stopped: ask `is_safe` first."""
+
+    def __init__(self, root: Node, alphabet: Alphabet, risky_runs: Iterable[Repeat]) -> None:
+        self._can_be_empty = can_be_empty(root)
+        self._compiled = re.compile(render(root, alphabet))
+        # With a bare class in front, `re` skips quickly to where a run could begin.
+        runs = [Sequence((run.body, Repeat(run.body, run.least - 1, None))) for run in risky_runs]
+        self._risks = [re.compile(render(run, alphabet)) for run in runs]
+        self._gaps: re.Pattern[str] | None = None
+
+    def is_safe(self, symbols: str) -> bool:
+        return not any(risk.search(symbols) for risk in self._risks)
+
+    def find(self, symbols: str) -> list[tuple[int, int]]:
+        if self._can_be_empty:
+            return _spans(lambda at: self._compiled.search(symbols, at), len(symbols))
+        return list(map(re.Match.span, self._compiled.finditer(symbols)))
+
+    def isolate(self, symbols: str) -> list[str]:
+        """The matches and gaps of a pattern that cannot match nothing."""
+        if not self._gaps:
+            # Most patterns leave no gaps, and `findall` is the faster way.
+            matches = self._compiled.findall(symbols)
+            if len("".join(matches)) == len(symbols):
+                return matches
+            self._gaps = re.compile(f"({self._compiled.pattern})")
+        return list(filter(None, self._gaps.split(symbols)))
+
+
+class Watched:
+    """A pattern on `regex`, which takes any, but is slowed by reading the clock at each match."""
 
     def __init__(self, root: Node, alphabet: Alphabet) -> None:
         import regex
 
-        self._can_be_empty = can_be_empty(root)
-        self._compiled = regex.compile(f"({render(root, alphabet)})", regex.VERSION0)
+        self._compiled = regex.compile(render(root, alphabet), regex.VERSION0)
 
     def find(self, symbols: str, seconds: float) -> list[tuple[int, int]]:
-        if not self._can_be_empty:
-            return [found.span() for found in self._compiled.finditer(symbols, timeout=seconds)]
-        # Where `regex` would look for a longer match, Oniguruma moves on by a character.
+        """Raises `TimeoutError` after so many seconds of processor time."""
         deadline = process_time() + seconds
-        spans: list[tuple[int, int]] = []
-        at = 0
-        while at <= len(symbols):
-            found = self._compiled.search(symbols, at, timeout=max(deadline - process_time(), 0))
-            if not found:
-                break
-            start, end = found.span()
-            if not spans or end > spans[-1][1]:
-                spans.append((start, end))
-            at = end if end > start else end + 1
-        return spans
 
-    def isolate(self, symbols: str, seconds: float) -> list[str]:
-        """For a pattern that cannot match nothing."""
-        return list(filter(None, self._compiled.split(symbols, timeout=seconds)))
+        def search(at: int) -> _Match | None:
+            if (left := deadline - process_time()) <= 0:
+                raise TimeoutError
+            return self._compiled.search(symbols, at, timeout=left)
+
+        return _spans(search, len(symbols))
+
+
+def _spans(search: Callable[[int], _Match | None], length: int) -> list[tuple[int, int]]:
+    """After an empty match `finditer` looks for a longer one, where the references move on."""
+    spans: list[tuple[int, int]] = []
+    at = 0
+    while at <= length and (found := search(at)):
+        start, end = found.span()
+        if not spans or end > spans[-1][1]:
+            spans.append((start, end))
+        at = end if end > start else end + 1
+    return spans
 
 
 def render(root: Node, alphabet: Alphabet) -> str:
     """The pattern over the alphabet's symbols, without flags or capturing groups."""
-    members: defaultdict[int, list[int]] = defaultdict(list)
-    for symbol, kind in enumerate(alphabet.kinds):
-        while kind:
-            members[kind & -kind].append(symbol)
-            kind &= kind - 1
-    classes = {ranges: _class(members[bit]) for ranges, bit in alphabet.bits.items()}
+
+    @cache
+    def members(bit: int) -> str:
+        return _class([symbol for symbol, kind in enumerate(alphabet.kinds) if kind & bit])
 
     def text(node: Node) -> str:
         match node:
             case Chars(ranges):
-                return classes[ranges]
+                return members(alphabet.bits[ranges])
             case Sequence(parts):
                 return "".join(map(text, parts))
             case Choice(parts):
@@ -68,7 +104,9 @@ def render(root: Node, alphabet: Alphabet) -> str:
 
 def _class(symbols: list[int]) -> str:
     if not symbols:
-        # Not `(?!)`, which has no width: a lookbehind may need to know it.
+        # No symbol is as high. `(?!)` would not do: a lookbehind needs to know its width.
         return r"\U0010ffff"
-    ranges = union(*(((symbol, symbol),) for symbol in symbols))
+    if len(symbols) == 1:
+        return rf"\U{symbols[0]:08x}"
+    ranges = union((symbol, symbol) for symbol in symbols)
     return "[" + "".join(rf"\U{first:08x}-\U{last:08x}" for first, last in ranges) + "]"

@@ -61,7 +61,6 @@ _ALIASES = {
     "punct": "P",
     "upper": "Uppercase",
 }
-_KEYS = ("gc", "generalcategory", "sc", "script")
 
 
 @dataclass(frozen=True)
@@ -74,14 +73,9 @@ class Classes:
     def named(self, name: str, *, bracketed: bool = True) -> Ranges:
         """The members of `\\p{name}`, written inside brackets or not."""
         perl = self.syntax == "perl"
-        key, equals, value = _loose(name).partition("=")
-        if equals and perl and key in _KEYS:
-            return unicode.ranges(name.partition("=")[2], self.version)
-        match key + equals + value:
+        match key := _loose(name):
             case "any":
                 return ANY.ranges
-            case "assigned":
-                return complement(self.named("Cn"))
             case "ascii" | "xdigit":
                 return spans(POSIX[key])
             case "space":
@@ -100,8 +94,8 @@ class Classes:
                 return union(self.named("graph"), self.named("Zs"))
             case "word":
                 return self._word(bracketed)
-            case other:
-                return unicode.ranges(_ALIASES.get(other, name), self.version)
+            case _:
+                return unicode.ranges(_ALIASES.get(key, name), self.version)
 
     def posix(self, name: str) -> Ranges:
         """The members of `[[:name:]]`."""
@@ -134,7 +128,7 @@ class Classes:
         else:
             cased = [code for code in orbits if unicode.contains(ranges, code)]
         others = {other for code in cased for other in orbits.get(code, ())}
-        return union(ranges, *(((code, code),) for code in others))
+        return union(ranges, ((code, code) for code in others))
 
     def _word(self, bracketed: bool) -> Ranges:
         word = unicode.word_characters(self.version)

@@ -1,17 +1,23 @@
-"""A compiled pattern, and the choice of what runs it."""
+"""A compiled pattern, and the choice of what runs it.
 
+A text goes to the first of these that can take it: `re`, where it is sure to need linear time; the
+automaton; `regex`, against the clock. So no pattern hangs.
+"""
+
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, pairwise
 
 from tokkit import limits
 from tokkit.patterns.alphabet import Alphabet, alphabet_of
 from tokkit.patterns.automaton import Automaton
-from tokkit.patterns.backtracking import Backtracker
+from tokkit.patterns.backtracking import Unwatched, Watched
 from tokkit.patterns.bimachine import automaton_of
 from tokkit.patterns.classes import Classes, Syntax
+from tokkit.patterns.effort import risky_runs
 from tokkit.patterns.parser import parse
 from tokkit.patterns.scanner import refusal
-from tokkit.patterns.tree import Chars, can_be_empty
+from tokkit.patterns.tree import ANY, Chars, Look, can_be_empty, sequence
 from tokkit.unicode import Ranges
 
 
@@ -41,33 +47,31 @@ class Pattern:
         """The spans of all matches. An empty one is skipped where the match before it ends."""
         if not text:
             return []
+        symbols = self._symbols(text)
+        if self._unwatched and self._unwatched.is_safe(symbols):
+            return self._unwatched.find(symbols)
+        if self.automaton:
+            return self.automaton.find(text)
+        if self._cutter:
+            return [(start, start) for start, _ in self._cutter.find(text)]
         try:
-            return self._backtracker.find(self._symbols(text), _patience(text))
+            return self._watched.find(symbols, limits.MAX_PATTERN_SECONDS * (1 + len(text) / 1e5))
         except (TimeoutError, MemoryError):
-            return self._find_slowly(text)
+            problem = f"it backtracks too much on a text of {len(text):,} characters"
+            raise refusal(self.pattern, problem) from None
 
     def isolate(self, text: str) -> list[str]:
         """The text, cut at both ends of each match. No piece is empty."""
-        if self._can_be_empty:
-            return _pieces(text, self.find(text))
-        symbols = self._symbols(text)
-        try:
-            pieces = self._backtracker.isolate(symbols, _patience(text))
-        except (TimeoutError, MemoryError):
-            return _pieces(text, self._find_slowly(text))
-        if symbols is text:
-            return pieces
-        return [text[start:end] for start, end in pairwise(accumulate(map(len, pieces), initial=0))]
-
-    def _find_slowly(self, text: str) -> list[tuple[int, int]]:
-        if self.automaton:
-            return self.automaton.find(text)
-        seconds = limits.MAX_PATTERN_SECONDS * (1 + len(text) / 100_000)
-        try:
-            return self._backtracker.find(self._symbols(text), seconds)
-        except (TimeoutError, MemoryError):
-            problem = f"it backtracks too much on this text of {len(text):,} characters"
-            raise refusal(self.pattern, problem) from None
+        edges: Iterable[int]
+        fast = None if self._can_be_empty else self._unwatched
+        if fast and fast.is_safe(symbols := self._symbols(text)):
+            pieces = fast.isolate(symbols)
+            if symbols is text:
+                return pieces
+            edges = accumulate(map(len, pieces), initial=0)
+        else:
+            edges = chain((0,), chain.from_iterable(self.find(text)), (len(text),))
+        return [text[start:end] for start, end in pairwise(edges) if start < end]
 
     def _symbols(self, text: str) -> str:
         return text if text.isascii() else text.translate(self._alphabet.symbols)
@@ -77,8 +81,21 @@ class Pattern:
         return alphabet_of(self._root)
 
     @cached_property
-    def _backtracker(self) -> Backtracker:
-        return Backtracker(self._root, self._alphabet)
+    def _unwatched(self) -> Unwatched | None:
+        runs = risky_runs(self._root)
+        return None if runs is None else Unwatched(self._root, self._alphabet, runs)
+
+    @cached_property
+    def _cutter(self) -> Automaton | None:
+        """For a bare lookahead: an automaton that matches the character after each match."""
+        if not isinstance(look := self._root, Look) or look.negated or can_be_empty(look.body):
+            return None
+        root = sequence(look, ANY)
+        return automaton_of(root, alphabet_of(root))
+
+    @cached_property
+    def _watched(self) -> Watched:
+        return Watched(self._root, self._alphabet)
 
 
 @lru_cache(maxsize=64)
@@ -97,13 +114,3 @@ def escape(text: str) -> str:
 _ESCAPES = {ord(char): "\\" + char for char in "\\.^$*+?()[]{}|-&~#"} | {
     code: rf"\x{code:02x}" for code in range(ord(" ") + 1)
 }
-
-
-def _patience(text: str) -> float:
-    """Seconds after which backtracking has clearly lost to the automaton."""
-    return 0.02 + len(text) * 1e-6
-
-
-def _pieces(text: str, spans: list[tuple[int, int]]) -> list[str]:
-    edges = pairwise(chain((0,), *spans, (len(text),)))
-    return [text[start:end] for start, end in edges if start < end]

@@ -92,10 +92,10 @@ class Scanner:
             return int("0" + digits[0], 8)
         if char in "xu" or (char == "U" and self.perl):
             return self._hexadecimal(char)
-        if char == "p" or char == "P":
-            # Oniguruma needs braces: to it `\pL` is two letters.
-            return ord(char)
-        self.fail(f"\\{char} ({_UNSUPPORTED.get(char, 'an unknown escape')}) is not supported")
+        # Oniguruma needs braces: to it `\pL` is two letters.
+        if char not in "pP":
+            self.fail(f"\\{char} ({_UNSUPPORTED.get(char, 'an unknown escape')}) is not supported")
+        return ord(char)
 
     def _hexadecimal(self, letter: str) -> int:
         width = {"x": "2" if self.perl else "1,2", "u": "4", "U": "8"}[letter]
