@@ -1,18 +1,24 @@
 """Open any LLM tokenizer file and get exactly its reference's ids."""
 
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.hookspecs import Claim, Family, Format, hookimpl
+from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
+from tokkit.loading import load
+from tokkit.registry import Plugin, list_plugins
 from tokkit.source import PieceKind, Source
 from tokkit.spec import Spec
 
 __all__ = [
+    "API_VERSION",
     "Claim",
     "Family",
     "Format",
     "PieceKind",
+    "Plugin",
     "Source",
     "Spec",
     "TokkitError",
     "TokkitWarning",
     "hookimpl",
+    "list_plugins",
+    "load",
 ]

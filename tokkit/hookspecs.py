@@ -1,13 +1,16 @@
 """The plugin API: two hooks, and the data that they return."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import pluggy
 
 from tokkit.source import Source
 from tokkit.spec import Spec
+
+API_VERSION = 1
+"""The version of this API. A plugin states the one it was written for as `TOKKIT_API_VERSION`."""
 
 hookspec = pluggy.HookspecMarker("tokkit")
 hookimpl = pluggy.HookimplMarker("tokkit")
@@ -25,6 +28,12 @@ class Format:
     write: Callable[[Spec], bytes] | None = None
     suffixes: Sequence[str] = ()
     """The endings that choose this format when writing. Reading never looks at them."""
+    filenames: Sequence[str] = ()
+    """The names, with `*` for any text, under which to look for it in a folder or on the Hub."""
+    companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(default_factory=dict)
+    """Files that must lie beside it, by name, each with a reader that completes the Source."""
+    needs_config: bool = False
+    """It says too little alone, so its folder's settings count even when it is loaded by name."""
 
 
 @dataclass(frozen=True, kw_only=True)

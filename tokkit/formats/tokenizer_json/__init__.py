@@ -1,0 +1,25 @@
+"""tokenizer.json, the format of `tokenizers`, which states a whole pipeline."""
+
+import re
+from typing import BinaryIO
+
+from tokkit.formats.text import head
+from tokkit.hookspecs import Format
+from tokkit.source import Source
+
+
+def _matches(file: BinaryIO) -> bool:
+    """An object with one of the format's own keys. In a vocab.json their values are numbers."""
+    text = head(file)
+    key = r'"(added_tokens|normalizer|pre_tokenizer)"\s*:\s*[\[{n]|"model"\s*:\s*\{'
+    return text.lstrip().startswith("{") and re.search(key, text) is not None
+
+
+def _read(file: BinaryIO) -> Source:
+    # Imported here, so that loading another format does not pay for the JSON library.
+    from tokkit.formats.tokenizer_json.reader import read
+
+    return read(file)
+
+
+FORMAT = Format(name="tokenizer.json", matches=_matches, read=_read, suffixes=(".json",))

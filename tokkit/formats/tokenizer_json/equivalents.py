@@ -1,0 +1,113 @@
+"""The components of `tokenizers` that are a fixed case of tokkit's stages.
+
+Reading looks them up by their JSON. Writing looks for their stages. The Unicode versions are
+those of the Rust libraries that each component happens to use.
+"""
+
+from functools import cache
+from typing import Any, Literal
+
+from tokkit import unicode
+from tokkit.spec import (
+    ByteFallback,
+    ByteLevel,
+    Decoder,
+    Join,
+    Lowercase,
+    Normalizer,
+    Replace,
+    Split,
+    UnicodeForm,
+)
+
+Behavior = Literal["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
+BEHAVIORS: dict[str, Behavior] = {
+    "Isolated": "isolated",
+    "Removed": "removed",
+    "MergedWithPrevious": "merged_with_previous",
+    "MergedWithNext": "merged_with_next",
+    "Contiguous": "contiguous",
+}
+
+BYTE_LEVEL_SPLIT = Split(
+    pattern=r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+)
+"""What the `ByteLevel` pre-tokenizer splits with when `use_regex` is set."""
+
+NO_DECODER = Join(separator=" ")
+
+_SPACE = ((0x20, 0x20),)
+_LONG_VOWEL_MARK = ((0x30FC, 0x30FC),)
+_PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
+
+
+def _words(pattern: str, version: str = "16.0") -> Split:
+    """Keep the matches and drop the rest."""
+    return Split(pattern=pattern, behavior="removed", invert=True, unicode=version)
+
+
+NORMALIZERS: list[tuple[dict[str, Any], tuple[Normalizer | ByteLevel, ...]]] = [
+    ({"type": "NFC"}, (UnicodeForm(form="NFC"),)),
+    ({"type": "NFD"}, (UnicodeForm(form="NFD"),)),
+    ({"type": "NFKC"}, (UnicodeForm(form="NFKC"),)),
+    ({"type": "NFKD"}, (UnicodeForm(form="NFKD"),)),
+    ({"type": "Lowercase"}, (Lowercase(),)),
+    ({"type": "ByteLevel"}, (ByteLevel(),)),
+    ({"type": "StripAccents"}, (Replace(pattern=r"\p{M}", content="", unicode="9.0"),)),
+    (
+        {"type": "Nmt"},
+        (
+            Replace(pattern=r"[\x01-\x08\x0B\x0E-\x1F\x7F\x8F\x9F]", content=""),
+            Replace(
+                pattern="[\t\n\f\r\u1680\u200b-\u200f\u2028\u2029\u2581\ufeff\ufffd]", content=" "
+            ),
+        ),
+    ),
+]
+
+PRE_TOKENIZERS: list[tuple[dict[str, Any], tuple[Split, ...]]] = [
+    ({"type": "BertPreTokenizer"}, (_words(rf"[{_PUNCTUATION}]|[^\s{_PUNCTUATION}]+", "8.0"),)),
+    ({"type": "Whitespace"}, (_words(r"\w+|[^\w\s]+"),)),
+    ({"type": "WhitespaceSplit"}, (_words(r"\S+"),)),
+    ({"type": "Digits", "individual_digits": True}, (Split(pattern=r"\p{N}", unicode="17.0"),)),
+    ({"type": "Digits", "individual_digits": False}, (Split(pattern=r"\p{N}+", unicode="17.0"),)),
+    *(
+        (
+            {"type": "Punctuation", "behavior": name},
+            (Split(pattern=f"[{_PUNCTUATION}]", behavior=behavior, unicode="8.0"),),
+        )
+        for name, behavior in BEHAVIORS.items()
+    ),
+]
+
+DECODERS: list[tuple[dict[str, Any], tuple[Decoder, ...]]] = [
+    ({"type": "ByteFallback"}, (ByteFallback(),)),
+    ({"type": "Fuse"}, (Join(),)),
+]
+
+
+def fixed_length(length: int) -> Split:
+    """The `FixedLength` pre-tokenizer."""
+    return Split(pattern=rf"[\s\S]{{1,{length}}}")
+
+
+@cache
+def unicode_scripts() -> Split:
+    """The `UnicodeScripts` pre-tokenizer: a word is a run of one script.
+
+    Kana count as Han. Spaces and unassigned characters go with the run before them, and are
+    dropped where there is none.
+    """
+    classes = dict(unicode.scripts("9.0"))
+    neutral = unicode.union(unicode.complement(unicode.union(*classes.values())), _SPACE)
+    classes["Han"] = unicode.union(
+        classes["Han"], classes.pop("Hiragana"), classes.pop("Katakana"), _LONG_VOWEL_MARK
+    )
+    others = unicode.complement(unicode.union(_SPACE, _LONG_VOWEL_MARK))
+    classes["Common"] = unicode.intersection(classes["Common"], others)
+    runs = (f"{_class(own)}{_class(unicode.union(own, neutral))}*" for own in classes.values())
+    return _words("|".join(runs))
+
+
+def _class(ranges: unicode.Ranges) -> str:
+    return "[" + "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in ranges) + "]"

@@ -1,0 +1,113 @@
+"""The four models. Parameters carry the file's field names."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec import Raw
+
+from tokkit.errors import TokkitError
+from tokkit.formats.text import pieces_by_id, split_merges
+from tokkit.formats.tokenizer_json.components import call, typed
+from tokkit.spec import BPE, Model, Unigram, WordLevel, WordPiece
+
+_Read = tuple[Model, Mapping[str, int], int]
+"""A model, the id of each of its pieces, and its size as `tokenizers` counts it."""
+
+_UNKNOWN_PENALTY = 10.0
+
+
+def _bpe(
+    *,
+    vocab: dict[str, int],
+    merges: Raw,
+    dropout: float | None = None,
+    unk_token: str | None = None,
+    continuing_subword_prefix: str | None = None,
+    end_of_word_suffix: str | None = None,
+    fuse_unk: bool | None = None,
+    byte_fallback: bool | None = None,
+    ignore_merges: bool | None = None,
+) -> _Read:
+    if dropout:
+        raise TokkitError(
+            f"BPE dropout ({dropout}) makes ids random and is not supported. Set it to null."
+        )
+    model = BPE(
+        pieces=pieces_by_id(vocab),
+        merges=_merges(merges),
+        unk_id=None if unk_token is None else vocab.get(unk_token),
+        continuing_prefix=continuing_subword_prefix or "",
+        end_suffix=end_of_word_suffix or "",
+        fuse_unk=bool(fuse_unk),
+        byte_fallback=bool(byte_fallback),
+        ignore_merges=bool(ignore_merges),
+    )
+    return model, vocab, len(vocab)
+
+
+def _merges(raw: Raw) -> list[tuple[str, str]]:
+    merges = typed(raw, list[tuple[str, str] | str], "model BPE: merges")
+    kinds = set(map(type, merges))
+    if len(kinds) > 1:
+        raise TokkitError("model BPE: merges mixes strings and pairs. Write them all as pairs.")
+    return split_merges(merges) if str in kinds else list(merges)
+
+
+def _wordpiece(
+    *,
+    vocab: dict[str, int],
+    unk_token: str,
+    continuing_subword_prefix: str,
+    max_input_chars_per_word: int,
+) -> _Read:
+    model = WordPiece(
+        pieces=pieces_by_id(vocab),
+        unk_id=vocab.get(unk_token),
+        continuing_prefix=continuing_subword_prefix,
+        max_word_length=max_input_chars_per_word,
+    )
+    return model, vocab, len(vocab)
+
+
+def _word_level(*, vocab: dict[str, int], unk_token: str) -> _Read:
+    return WordLevel(pieces=pieces_by_id(vocab), unk_id=vocab.get(unk_token)), vocab, len(vocab)
+
+
+def _unigram(
+    *, vocab: list[tuple[str, float]], unk_id: int | None = None, byte_fallback: bool = False
+) -> _Read:
+    pieces = [piece for piece, _ in vocab]
+    scores = [score for _, score in vocab]
+    model = Unigram(
+        pieces=pieces,
+        scores=scores,
+        unk_id=unk_id,
+        unk_score=min(scores, default=0.0) - _UNKNOWN_PENALTY,
+        byte_fallback=byte_fallback,
+    )
+    return model, dict(zip(pieces, range(len(pieces)), strict=True)), len(pieces)
+
+
+_READERS: dict[str, Callable[..., _Read]] = {
+    "BPE": _bpe,
+    "WordPiece": _wordpiece,
+    "WordLevel": _word_level,
+    "Unigram": _unigram,
+}
+# Early versions wrote no type. The first of these fields that a model has tells it.
+_TELLTALES = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_token": "WordLevel"}
+
+
+def read_model(fields: Mapping[str, Raw]) -> _Read:
+    fields = dict(fields)
+    if "type" in fields:
+        kind = typed(fields.pop("type"), str, "model: type")
+    elif "dropout" in fields:
+        kind = "BPE"
+    else:
+        kind = next((kind for name, kind in _TELLTALES.items() if name in fields), "Unigram")
+    if kind not in _READERS:
+        raise TokkitError(
+            f"unknown model type {kind!r:.80}. tokkit reads {', '.join(_READERS)}: "
+            "load another of the model's tokenizer files."
+        )
+    return call(_READERS[kind], fields, f"model {kind}")

@@ -1,0 +1,135 @@
+"""Post-processors: the ids around one text or two, and how offsets are trimmed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from msgspec import Struct
+
+from tokkit.errors import TokkitError
+from tokkit.formats.tokenizer_json.components import Section
+from tokkit.spec import Slot, Spec
+
+_Trimming = Literal["never", "always", "except_prefix"]
+_A = Slot(content="A")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Processor:
+    single: Sequence[Slot] = ()
+    pair: Sequence[Slot] = ()
+    trim_offsets: _Trimming = "never"
+
+
+class _Piece(Struct):
+    id: str
+    type_id: int
+
+
+class _SpecialToken(Struct):
+    ids: list[int]
+
+
+_Template = list[dict[Literal["Sequence", "SpecialToken"], _Piece]]
+
+
+def _trimming(trim_offsets: bool, add_prefix_space: bool) -> _Trimming:
+    return "never" if not trim_offsets else "except_prefix" if add_prefix_space else "always"
+
+
+def _byte_level(
+    *, add_prefix_space: bool, trim_offsets: bool, use_regex: bool = True
+) -> _Processor:
+    return _Processor(trim_offsets=_trimming(trim_offsets, add_prefix_space))
+
+
+def _bert(*, sep: tuple[str, int], cls: tuple[str, int]) -> _Processor:
+    single = (Slot(content=cls[1]), _A, Slot(content=sep[1]))
+    second = (Slot(content="B", type_id=1), Slot(content=sep[1], type_id=1))
+    return _Processor(single=single, pair=single + second)
+
+
+def _roberta(
+    *,
+    sep: tuple[str, int],
+    cls: tuple[str, int],
+    trim_offsets: bool | None = None,
+    add_prefix_space: bool | None = None,
+) -> _Processor:
+    if trim_offsets is None or add_prefix_space is None:
+        # `tokenizers` goes by a post-processor's fields, whatever its type says.
+        return _bert(sep=sep, cls=cls)
+    separator = Slot(content=sep[1])
+    single = (Slot(content=cls[1]), _A, separator)
+    return _Processor(
+        single=single,
+        pair=(*single, separator, Slot(content="B"), separator),
+        trim_offsets=_trimming(trim_offsets, add_prefix_space),
+    )
+
+
+def _template(
+    *, single: _Template, pair: _Template, special_tokens: dict[str, _SpecialToken]
+) -> _Processor:
+    def slots(template: _Template) -> tuple[Slot, ...]:
+        found = []
+        for kind, piece in (item for entry in template for item in entry.items()):
+            if kind == "Sequence" and piece.id in ("A", "B"):
+                found.append(Slot(content="A" if piece.id == "A" else "B", type_id=piece.type_id))
+            elif kind == "SpecialToken" and piece.id in special_tokens:
+                ids = special_tokens[piece.id].ids
+                found += [Slot(content=id_, type_id=piece.type_id) for id_ in ids]
+            else:
+                raise TokkitError(
+                    f"post_processor TemplateProcessing uses {piece.id!r:.80}, which it does not "
+                    "define. Add it to its special_tokens."
+                )
+        return tuple(found)
+
+    return _Processor(single=slots(single), pair=slots(pair))
+
+
+_POST_PROCESSOR = Section(
+    key="post_processor",
+    members="processors",
+    readers={
+        "BertProcessing": _bert,
+        "RobertaProcessing": _roberta,
+        "ByteLevel": _byte_level,
+        "TemplateProcessing": _template,
+    },
+)
+
+
+def with_post_processor(spec: Spec, component: object) -> Spec:
+    """The Spec, framed as the post-processor says."""
+    processors = _POST_PROCESSOR.stages(component)
+    framing = [each for each in processors if each.single]
+    trimming = [each.trim_offsets for each in processors if each.trim_offsets != "never"]
+    if len(framing) > 1:
+        raise TokkitError(
+            "a post_processor Sequence in which two members add tokens is not supported. "
+            "Write them as one TemplateProcessing."
+        )
+    spec = replace(spec, trim_offsets=trimming[0] if trimming else "never")
+    if not framing:
+        return spec
+
+    single, pair = framing[0].single, framing[0].pair
+    if [slot.content for slot in single if isinstance(slot.content, str)] != ["A"]:
+        raise TokkitError(
+            "post_processor TemplateProcessing must use $A exactly once in 'single'. Correct it."
+        )
+    at = [slot.content for slot in single].index("A")
+    before = [int(slot.content) for slot in single[:at]]
+    after = [int(slot.content) for slot in single[at + 1 :]]
+    plain = len(before) <= 1 and len(after) <= 1 and not any(slot.type_id for slot in single)
+    return replace(
+        spec,
+        bos_id=before[0] if before else None,
+        eos_id=after[0] if after else None,
+        add_bos=bool(before),
+        add_eos=bool(after),
+        template=() if plain else single,
+        pair_template=pair,
+    )

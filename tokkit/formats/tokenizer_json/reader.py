@@ -1,0 +1,145 @@
+"""Reads a tokenizer.json into a complete Spec."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, BinaryIO, Literal
+
+import msgspec
+
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats.text import decode, read_whole
+from tokkit.formats.tokenizer_json import equivalents, stages
+from tokkit.formats.tokenizer_json.models import read_model
+from tokkit.formats.tokenizer_json.processors import with_post_processor
+from tokkit.source import Source
+from tokkit.spec import BPE, AddedToken, ByteLevel, Spec, Unigram, piece_to_bytes
+
+
+class _AddedToken(msgspec.Struct, forbid_unknown_fields=True):
+    id: int
+    content: str
+    special: bool = False
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+
+
+class _File(msgspec.Struct):
+    """Other keys are passed over, as in `tokenizers`."""
+
+    model: dict[str, msgspec.Raw]
+    version: Literal["1.0"] = "1.0"
+    added_tokens: tuple[_AddedToken, ...] = ()
+    normalizer: Any = None
+    pre_tokenizer: Any = None
+    post_processor: Any = None
+    decoder: Any = None
+    truncation: Any = None
+    padding: Any = None
+
+
+def read(file: BinaryIO) -> Source:
+    content = _parse(read_whole(file))
+    model, ids, size = read_model(content.model)
+    spec = Spec(
+        model=model,
+        normalizers=tuple(stages.NORMALIZER.stages(content.normalizer)),
+        splitters=tuple(stages.PRE_TOKENIZER.stages(content.pre_tokenizer)),
+        decoders=(equivalents.NO_DECODER,)
+        if content.decoder is None
+        else tuple(stages.DECODER.stages(content.decoder)),
+        unk_id=model.unk_id,
+        pad_id=_pad_id(content.padding),
+    )
+    spec = replace(
+        with_post_processor(spec, content.post_processor),
+        added_tokens=_added_tokens(content.added_tokens, spec, ids, size),
+        origins=dict.fromkeys(
+            ("add_bos", "add_eos"),
+            "the post-processor of tokenizer.json"
+            if content.post_processor
+            else "tokenizer.json, which has no post-processor",
+        ),
+    )
+    return Source(
+        model=type(model).__name__,
+        pieces=model.pieces,
+        scores=model.scores if isinstance(model, Unigram) else (),
+        merges=model.merges if isinstance(model, BPE) else None,
+        metadata={"truncation": content.truncation, "padding": content.padding},
+        spec=spec,
+    )
+
+
+def _parse(data: bytes) -> _File:
+    try:
+        # Plain UTF-8 is parsed where it lies: as a `str` it would take up to four times the room.
+        plain = json.detect_encoding(data) == "utf-8"
+        return msgspec.json.decode(data if plain else decode(data), type=_File)
+    except msgspec.ValidationError as error:
+        raise TokkitError(
+            f"not a valid tokenizer.json ({error}). Correct it, or export it again."
+        ) from None
+    except msgspec.DecodeError as error:
+        raise TokkitError(
+            f"not valid JSON ({error}). If it is cut short, download it again."
+        ) from None
+    except RecursionError:
+        raise TokkitError("its JSON nests too deeply for a tokenizer. Export it again.") from None
+
+
+def _pad_id(padding: object) -> int | None:
+    id_ = padding.get("pad_id") if isinstance(padding, dict) else None
+    return id_ if isinstance(id_, int) else None
+
+
+def _added_tokens(
+    entries: tuple[_AddedToken, ...], spec: Spec, ids: Mapping[str, int], size: int
+) -> tuple[AddedToken, ...]:
+    """`tokenizers` ignores the written ids: a token that is no piece gets the next free one."""
+    tokens: dict[str, AddedToken] = {}
+    moved = []
+    for entry in entries:
+        if not (text := entry.content):
+            continue
+        earlier = tokens.get(text)
+        id_ = earlier.id if earlier else ids.get(text)
+        if id_ is None:
+            id_, size = size, size + 1
+        if id_ != entry.id:
+            moved.append(f"{text!r:.80} is written with id {entry.id} but gets {id_}")
+        token = AddedToken(
+            id=id_,
+            text=text,
+            special=entry.special or (earlier is not None and earlier.special),
+            lstrip=entry.lstrip,
+            rstrip=entry.rstrip,
+            single_word=entry.single_word,
+            normalized=not entry.special if entry.normalized is None else entry.normalized,
+        )
+        follows = not token.special and _is_spelt_as_piece(token, spec, text in ids)
+        tokens[text] = replace(token, verbatim=False) if follows else token
+    if moved:
+        warnings.warn(
+            f"tokenizer.json: the added token {moved[0]}, as in `tokenizers` ({len(moved)} such in "
+            "all). To keep the written ids, list those tokens in the model's vocab too.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+    return tuple(tokens.values())
+
+
+def _is_spelt_as_piece(token: AddedToken, spec: Spec, is_piece: bool) -> bool:
+    """Whether the token stands for other text, as `▁▁` does for two spaces, and not for itself."""
+    if token.text.isascii():
+        return is_piece and len(token.text) == 6 and token.text.startswith("<0x")
+    if not any(isinstance(stage, ByteLevel) for stage in spec.decoders):
+        return is_piece or token.normalized
+    data = piece_to_bytes(token.text)
+    if not is_piece or data is None:
+        return False
+    # A single byte is part of other characters. A longer piece has to spell whole ones.
+    return len(data) == 1 or "\ufffd" not in data.decode(errors="replace")

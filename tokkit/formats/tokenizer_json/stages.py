@@ -1,0 +1,168 @@
+"""Normalizers, pre-tokenizers and decoders, as stages. Parameters carry the file's field names."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tokkit import spec
+from tokkit.formats.tokenizer_json import equivalents
+from tokkit.formats.tokenizer_json.components import Section
+from tokkit.patterns import escape
+
+_Character = Annotated[str, Meta(min_length=1, max_length=1)]
+_Count = Annotated[int, Meta(ge=0)]
+_Pattern = Annotated[dict[Literal["String", "Regex"], str], Meta(min_length=1, max_length=1)]
+
+
+def _regex(pattern: _Pattern) -> str:
+    return pattern["Regex"] if "Regex" in pattern else escape(pattern["String"])
+
+
+def _syntax(pattern: _Pattern) -> Literal["perl", "oniguruma"]:
+    return "oniguruma" if "Regex" in pattern else "perl"
+
+
+def _bert_normalizer(
+    *,
+    clean_text: bool,
+    handle_chinese_chars: bool,
+    lowercase: bool,
+    strip_accents: bool | None = None,
+) -> spec.BertNormalizer:
+    return spec.BertNormalizer(
+        clean_text=clean_text,
+        pad_chinese=handle_chinese_chars,
+        strip_accents=lowercase if strip_accents is None else strip_accents,
+        lowercase=lowercase,
+    )
+
+
+def _strip(*, strip_left: bool, strip_right: bool) -> spec.Strip:
+    return spec.Strip(left=strip_left, right=strip_right)
+
+
+def _precompiled(*, precompiled_charsmap: bytes) -> spec.Precompiled:
+    return spec.Precompiled(charsmap=precompiled_charsmap, match="grapheme")
+
+
+def _replace(*, pattern: _Pattern, content: str) -> spec.Replace:
+    return spec.Replace(pattern=_regex(pattern), content=content, syntax=_syntax(pattern))
+
+
+def _prepend(*, prepend: str) -> spec.Prepend:
+    return spec.Prepend(text=prepend)
+
+
+NORMALIZER: Section[spec.Normalizer | spec.ByteLevel] = Section(
+    key="normalizer",
+    members="normalizers",
+    readers={
+        "BertNormalizer": _bert_normalizer,
+        "Bert": _bert_normalizer,
+        "Strip": _strip,
+        "Precompiled": _precompiled,
+        "Replace": _replace,
+        "Prepend": _prepend,
+    },
+    fixed=equivalents.NORMALIZERS,
+)
+
+
+def _byte_level(
+    *, add_prefix_space: bool, trim_offsets: bool = True, use_regex: bool = True
+) -> spec.ByteLevel:
+    split = equivalents.BYTE_LEVEL_SPLIT if use_regex else None
+    return spec.ByteLevel(add_prefix_space=add_prefix_space, split=split)
+
+
+def _metaspace(
+    *,
+    replacement: _Character,
+    prepend_scheme: Literal["always", "first", "never"] = "always",
+    split: bool | None = None,
+    add_prefix_space: bool | None = None,
+    str_rep: str | None = None,
+) -> spec.Metaspace:
+    return spec.Metaspace(
+        replacement=replacement,
+        prepend="never" if add_prefix_space is False else prepend_scheme,
+        split=split is not False,
+    )
+
+
+def _split(
+    *,
+    pattern: _Pattern,
+    behavior: Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"],
+    invert: bool,
+) -> spec.Split:
+    return spec.Split(
+        pattern=_regex(pattern),
+        behavior=equivalents.BEHAVIORS[behavior],
+        invert=invert,
+        syntax=_syntax(pattern),
+    )
+
+
+def _delimiter(*, delimiter: _Character) -> spec.Split:
+    return spec.Split(pattern=escape(delimiter), behavior="removed")
+
+
+def _fixed_length(*, length: Annotated[int, Meta(ge=1)] = 5) -> spec.Split:
+    return equivalents.fixed_length(length)
+
+
+PRE_TOKENIZER: Section[spec.Splitter] = Section(
+    key="pre_tokenizer",
+    members="pretokenizers",
+    readers={
+        "ByteLevel": _byte_level,
+        "Metaspace": _metaspace,
+        "Split": _split,
+        "CharDelimiterSplit": _delimiter,
+        "FixedLength": _fixed_length,
+        "UnicodeScripts": lambda: equivalents.unicode_scripts(),
+    },
+    fixed=equivalents.PRE_TOKENIZERS,
+    defaults={"Punctuation": {"behavior": "Isolated"}},
+)
+
+
+def _byte_level_decoder(
+    *, add_prefix_space: bool = True, trim_offsets: bool = True, use_regex: bool = True
+) -> spec.ByteLevel:
+    return spec.ByteLevel()
+
+
+def _suffix(*, suffix: str) -> spec.SuffixDecoder:
+    return spec.SuffixDecoder(suffix=suffix)
+
+
+def _wordpiece(*, prefix: str, cleanup: bool) -> spec.WordPieceDecoder:
+    return spec.WordPieceDecoder(prefix=prefix, cleanup=cleanup)
+
+
+def _ctc(*, pad_token: str, word_delimiter_token: str, cleanup: bool) -> spec.CTCDecoder:
+    return spec.CTCDecoder(
+        pad_token=pad_token, word_delimiter=word_delimiter_token, cleanup=cleanup
+    )
+
+
+def _trim(*, content: _Character, start: _Count, stop: _Count) -> spec.Trim:
+    return spec.Trim(character=content, start=start, stop=stop)
+
+
+DECODER: Section[spec.Decoder] = Section(
+    key="decoder",
+    members="decoders",
+    readers={
+        "BPEDecoder": _suffix,
+        "ByteLevel": _byte_level_decoder,
+        "WordPiece": _wordpiece,
+        "Metaspace": _metaspace,
+        "CTC": _ctc,
+        "Replace": _replace,
+        "Strip": _trim,
+    },
+    fixed=equivalents.DECODERS,
+)

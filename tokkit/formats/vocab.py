@@ -1,0 +1,74 @@
+"""Bare vocabularies: vocab.json with merges.txt for BPE, and vocab.txt for WordPiece."""
+
+import json
+import re
+from dataclasses import replace
+from typing import BinaryIO
+
+from tokkit.errors import TokkitError
+from tokkit.formats.text import head, pieces_by_id, read_text, split_merges
+from tokkit.hookspecs import Format
+from tokkit.source import Source
+
+# Unicode's white space. `str.rstrip` alone would also take U+001C to U+001F, which can be pieces.
+_SPACES = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+
+
+def _is_vocab_json(file: BinaryIO) -> bool:
+    """An object whose first values, up to twenty, are all whole numbers."""
+    entry = r'\s*"(?:[^"\\]|\\.)*+"\s*:\s*-?\d+\s*'
+    return bool(re.match(rf"\s*\{{(?:(?:{entry},){{20}}|(?:{entry},)*+{entry}\}})", head(file)))
+
+
+def _read_vocab_json(file: BinaryIO) -> Source:
+    try:
+        vocabulary = json.loads(read_text(file))
+    except ValueError as error:
+        raise TokkitError(
+            f"not valid JSON ({error}). If it is cut short, download it again."
+        ) from None
+    for piece, id_ in vocabulary.items():
+        if type(id_) is not int:
+            raise TokkitError(f"the id of {piece!r:.80} is {id_!r:.80}. Make it a whole number.")
+    return Source(model="BPE", pieces=pieces_by_id(vocabulary))
+
+
+def _add_merges(source: Source, file: BinaryIO) -> Source:
+    lines = _lines(file)
+    if not lines:
+        raise TokkitError("the file is empty. Download it again.")
+    return replace(source, merges=split_merges(filter(None, lines)))
+
+
+def _is_vocab_txt(file: BinaryIO) -> bool:
+    """Lines of single words, among them a usual control token or a word's continuation."""
+    text = head(file)
+    lines = [line.rstrip(_SPACES) for line in text.split("\n")]
+    return (
+        "\0" not in text
+        and any(re.fullmatch(r"\[(UNK|PAD|CLS)\]|<unk>|##\w+", line) for line in lines)
+        and sum(" " in line for line in lines) * 10 <= len(lines)
+    )
+
+
+def _read_vocab_txt(file: BinaryIO) -> Source:
+    return Source(model="WordPiece", pieces=[line.rstrip(_SPACES) for line in _lines(file)])
+
+
+def _lines(file: BinaryIO) -> list[str]:
+    # Not `splitlines`, which also cuts at characters that are pieces, such as U+2028.
+    text = read_text(file).rstrip("\n")
+    return text.split("\n") if text else []
+
+
+VOCAB_JSON = Format(
+    name="vocab.json",
+    matches=_is_vocab_json,
+    read=_read_vocab_json,
+    companions={"merges.txt": _add_merges},
+    needs_config=True,
+)
+VOCAB_TXT = Format(name="vocab.txt", matches=_is_vocab_txt, read=_read_vocab_txt, needs_config=True)

@@ -1,0 +1,70 @@
+"""Which of a folder's files is its tokenizer."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from tokkit.errors import TokkitError
+from tokkit.loading.places import Folder, about
+from tokkit.registry import Registry
+
+# Files that state more come first. A GGUF comes late, having lost things in conversion.
+_FIRST = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "vocab.json", "vocab.txt")
+_LAST = ("*.gguf", "*.tqm", "tokenizer.bin")
+
+# Later parts of a split GGUF, and a vision model's projector.
+_WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^\."
+
+
+def choose(folder: Folder, registry: Registry, format: str | None) -> str:
+    """The name of the file to load: the first in the documented order, of `format` if given."""
+    for names, by_content in _ranked(folder, registry):
+        if by_content or format:
+            names = [name for name in names if _holds(folder, name, registry, format)]
+        # A repository holds one model, in several sizes. A folder may hold many models.
+        if len(names) > 1 and not folder.remote:
+            raise TokkitError(
+                f"{folder.label()}: {_some(names)} could each be the tokenizer. Name one of them."
+            )
+        if names:
+            return names[0]
+    raise TokkitError(
+        f"{folder.label()}: no {format or 'tokenizer'} file here. Looked for "
+        f"{', '.join(_FIRST + _LAST)} and the plugins' formats, and found "
+        f"{_some(list(folder.names)) or 'no files'}. Name the model's own folder, or the file."
+    )
+
+
+def find(folder: Folder, name: str) -> str | None:
+    """The folder's own spelling of a name, which may differ in case."""
+    if name in folder.names:
+        return name
+    return next((each for each in folder.names if each.lower() == name.lower()), None)
+
+
+def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], bool]]:
+    """Groups of files, best first, each with whether its files need a look at their content."""
+    names = [
+        name
+        for name in folder.names
+        if "/" not in name and not re.search(_WITHOUT_TOKENIZER, name.lower())
+    ]
+    declared = [pattern for each in registry.formats for pattern in each.filenames]
+    for pattern in (*_FIRST, *sorted(declared), *_LAST):
+        yield [name for name in names if fnmatchcase(name.lower(), pattern.lower())], False
+    if not folder.remote:
+        yield names, True
+
+
+def _holds(folder: Folder, name: str, registry: Registry, wanted: str | None) -> bool:
+    with about(folder.label(name)), folder.open(name) as file:
+        if wanted:
+            format = registry.format(wanted)
+            with registry.blaming(format):
+                return format.matches(file)
+        found = registry.format_of(file)
+    return found is not None and all(find(folder, other) for other in found.companions)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -1,0 +1,170 @@
+"""Completes a Spec with what the other files of its folder say."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.loading.settings import Settings
+from tokkit.loading.tokens import Tokens
+from tokkit.spec import AddedToken, Slot, Spec
+
+_ROLES = ("bos", "eos", "pad", "unk")
+_NAMED_ROLES = ("sep", "cls", "mask")
+_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+
+
+def configure(spec: Spec, settings: Settings, *, complete: bool, label: str) -> Spec:
+    """`complete` says that the tokenizer file states its whole pipeline, which then stands."""
+    tokens = Tokens(spec)
+    _add_tokens(tokens, settings, complete, label)
+    spec = replace(spec, added_tokens=tokens.added)
+    spec = _with_roles(spec, tokens, settings, complete)
+    spec = _with_policy(spec, settings.tokenizer, complete)
+    spec = _with_stop_ids(spec, tokens, settings)
+    if settings.chat_templates:
+        spec = decided(spec, settings.chat_templates_origin, chat_templates=settings.chat_templates)
+    facts = {"tokenizer_config": settings.tokenizer, "model_type": settings.model.get("model_type")}
+    return replace(spec, metadata={**spec.metadata, **{k: v for k, v in facts.items() if v}})
+
+
+def decided(spec: Spec, origin: str, **fields: Any) -> Spec:
+    """The Spec with these fields changed, and a note of who changed them."""
+    return replace(spec, origins={**spec.origins, **dict.fromkeys(fields, origin)}, **fields)
+
+
+def _add_tokens(tokens: Tokens, settings: Settings, complete: bool, label: str) -> None:
+    controls = dict(_control_tokens(settings.tokenizer))
+    listed = list(_listed_tokens(settings, controls))
+    clashes = []
+    for token in listed:
+        if clash := tokens.clash(token):
+            clashes.append(clash)
+        elif not (complete and tokens.text(token.id)):
+            tokens.add(token)
+    if clashes:
+        warnings.warn(
+            f"{label}: the folder's settings list {len(clashes)} added tokens that do not fit this "
+            f"file, which was followed instead: {clashes[0]}. Check that they are of one model.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+    if not complete:
+        done = {token.text for token in listed}
+        for text, flags in controls.items():
+            if text not in done and (id_ := tokens.id(text)) is not None:
+                token = tokens.added_token(id_) or AddedToken(id=id_, text=text)
+                tokens.add(replace(token, **flags | {"special": True}))
+
+
+def _listed_tokens(settings: Settings, controls: Mapping[str, Any]) -> Iterator[AddedToken]:
+    """The tokens that come with an id."""
+    listed = settings.tokenizer.get("added_tokens_decoder") or {}
+    if not isinstance(listed, dict):
+        raise TokkitError("added_tokens_decoder in tokenizer_config.json must map ids to tokens.")
+    for key, entry in listed.items():
+        if not key.isdecimal() or len(key) > 18 or (text := _content(entry)) is None:
+            raise TokkitError(
+                f"added_tokens_decoder in tokenizer_config.json has a wrong entry, {key!r:.40}. "
+                "Each needs an id as its key and a 'content'."
+            )
+        if text:
+            flags = _flags(entry) | ({"special": True} if text in controls else {})
+            yield AddedToken(id=int(key), text=text, **flags)
+    for text, id_ in () if listed else settings.added_tokens.items():
+        if type(id_) is not int:
+            raise TokkitError(f"added_tokens.json gives {text!r:.80} no whole number as its id.")
+        flags = {"special": text in controls, "normalized": text not in controls}
+        if text:
+            yield AddedToken(id=id_, text=text, **controls.get(text, {}) | flags)
+
+
+def _control_tokens(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The text and flags of the tokens that the config calls special."""
+    entries = [config.get(f"{role}_token") for role in _ROLES + _NAMED_ROLES]
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        more = config.get(key)
+        entries += more.values() if isinstance(more, dict) else _as_list(more)
+    return ((text, _flags(entry)) for entry in entries if (text := _content(entry)))
+
+
+def _with_roles(spec: Spec, tokens: Tokens, settings: Settings, complete: bool) -> Spec:
+    named = {
+        role: id_
+        for role in _ROLES + _NAMED_ROLES
+        if (id_ := tokens.id(_content(settings.tokenizer.get(f"{role}_token")))) is not None
+    }
+    ids: dict[str, Any] = {}
+    for role in _ROLES:
+        numbered = [*_ids(settings.generation, role, tokens), *_ids(settings.model, role, tokens)]
+        if f"{role}_token" in settings.tokenizer and not settings.tokenizer[f"{role}_token"]:
+            numbered = []  # The config says that there is none.
+        choices = [named.get(role), getattr(spec, f"{role}_id"), *numbered]
+        ids[f"{role}_id"] = next((id_ for id_ in choices if id_ is not None), None)
+
+    opening = [spec.bos_id] if spec.add_bos and spec.bos_id is not None else []
+    closing = [spec.eos_id] if spec.add_eos and spec.eos_id is not None else []
+    renamed = opening not in ([], [ids["bos_id"]]) or closing not in ([], [ids["eos_id"]])
+    if complete and renamed and not spec.template:
+        # The file's own ids still frame the text, whatever the config calls BOS and EOS.
+        template = (*map(_slot, opening), Slot(content="A"), *map(_slot, closing))
+        spec = replace(spec, template=template)
+    others = {role: named[role] for role in _NAMED_ROLES if role in named}
+    return replace(spec, named_ids={**spec.named_ids, **others}, **ids)
+
+
+def _with_policy(spec: Spec, config: Mapping[str, Any], complete: bool) -> Spec:
+    for role in ("bos", "eos"):
+        key, field = f"add_{role}_token", f"add_{role}"
+        wanted = config.get(key)
+        if not isinstance(wanted, bool) or (wanted and getattr(spec, f"{role}_id") is None):
+            continue
+        if not complete:
+            spec = decided(spec, f"{key} in tokenizer_config.json", **{field: wanted})
+        elif wanted != getattr(spec, field):
+            origin = f"{spec.origins.get(field, 'the file')}, over {key} in tokenizer_config.json"
+            spec = replace(spec, origins={**spec.origins, field: origin})
+    return spec
+
+
+def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
+    generation = _ids(settings.generation, "eos", tokens)
+    sources = {
+        spec.origins.get("stop_ids", "the family"): spec.stop_ids,
+        "the EOS token": [] if spec.eos_id is None else [spec.eos_id],
+        "generation_config.json": generation,
+        "config.json": [] if generation else _ids(settings.model, "eos", tokens),
+    }
+    stop_ids: frozenset[int] = frozenset()
+    origins = []
+    for origin, ids in sources.items():
+        if not stop_ids.issuperset(ids):
+            stop_ids = stop_ids.union(ids)
+            origins.append(origin)
+    return decided(spec, ", and ".join(origins), stop_ids=stop_ids) if stop_ids else spec
+
+
+def _ids(settings: Mapping[str, Any], role: str, tokens: Tokens) -> list[int]:
+    """A model's ids for a role. Such files often keep a default that is no control token's id."""
+    stated = _as_list(settings.get(f"{role}_token_id"))
+    return [id_ for id_ in stated if type(id_) is int and tokens.text(id_)]
+
+
+def _content(entry: object) -> str | None:
+    """A token is written as its text, or as an object with flags."""
+    text = entry.get("content") if isinstance(entry, dict) else entry
+    return text if isinstance(text, str) else None
+
+
+def _flags(entry: object) -> dict[str, Any]:
+    stated = entry if isinstance(entry, dict) else {}
+    return {flag: bool(stated[flag]) for flag in _FLAGS if flag in stated}
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _slot(id_: int) -> Slot:
+    return Slot(content=id_)

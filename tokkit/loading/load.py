@@ -1,0 +1,193 @@
+"""`tokkit.load`: find the file, read it, let a family interpret it, and apply the settings."""
+
+import gc
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import BinaryIO, Literal
+
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.hookspecs import Format
+from tokkit.loading import candidates, diagnosis, overrides
+from tokkit.loading.configure import configure
+from tokkit.loading.places import Folder, about, locate, refuse_revision
+from tokkit.loading.settings import Settings, read_settings
+from tokkit.registry import Registry, expect, how_to_disable
+from tokkit.source import Source
+from tokkit.spec import Spec
+from tokkit.tokenizer import Tokenizer
+
+
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Source,
+    *,
+    family: str | None = None,
+    format: str | None = None,
+    dialect: Literal["file", "original"] = "file",
+    engine: Literal["auto", "native", "python"] = "auto",
+    add_bos: bool | None = None,
+    add_eos: bool | None = None,
+    chat_template: str | Mapping[str, str] | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+    revision: str | None = None,
+    cache_size: int | None = None,
+    plugins: Iterable[object] = (),
+    disable: Iterable[str] = (),
+) -> Tokenizer:
+    """Open a tokenizer. Its format and its family are chosen by content.
+
+    Args:
+        source: A file, a model's folder, a Hub id (`owner/model`, `owner/model/file.gguf`), a
+            file's bytes, or a `Source` with lists of pieces and merges.
+        family: The family to build it with, instead of the one with the best claim.
+        format: The format to read it as. In a folder, this chooses among the files.
+        dialect: `file` gives the ids of the format's own tool. `original` restores what the
+            format lost of the tokenizer that the model was trained with.
+        engine: `auto` is the native engine where it is installed, and else the Python one.
+        add_bos: Whether `encode` adds BOS by default. None leaves that to the model.
+        add_eos: The same for EOS.
+        chat_template: Jinja source, the name of one of the model's templates, or sources by name.
+        pattern: The split pattern of a byte-level tokenizer, to use instead of its own.
+        special_tokens: Control tokens to add, with their ids.
+        revision: The branch, tag or commit of a Hub repository.
+        cache_size: As for `Tokenizer`.
+        plugins: More plugins, for this call alone: objects with hooks, `Format`s or `Family`s.
+        disable: Installed plugins to leave out, by their own name or their distribution's.
+
+    Raises:
+        TokkitError: With the file's name, the cause and the remedy.
+    """
+    _check_options(dialect, chat_template, pattern, special_tokens)
+    registry = Registry(plugins=plugins, disable=disable)
+    for plugin in registry.plugins:
+        if plugin.error:
+            message = f"{plugin} cannot be used: {plugin.error}. {how_to_disable(plugin)}"
+            warnings.warn(message, TokkitWarning, stacklevel=2)
+
+    with _no_collection():
+        if isinstance(source, Source):
+            refuse_revision(revision)
+            label, facts, settings = "<Source>", _from_lists(source, format), None
+        else:
+            label, facts, settings = _read(*locate(source, revision), registry, format)
+        facts = replace(
+            facts,
+            config=settings.tokenizer if settings else facts.config,
+            dialect=dialect if dialect != "file" else facts.dialect,
+            pattern=pattern if pattern is not None else facts.pattern,
+            special_tokens=special_tokens if special_tokens is not None else facts.special_tokens,
+        )
+        with about(label):
+            spec = _interpret(facts, registry, family)
+            if facts.pattern is not None:
+                spec = overrides.with_pattern(spec, facts.pattern)
+            if facts.special_tokens:
+                spec = overrides.with_special_tokens(spec, facts.special_tokens)
+            complete = facts.spec is not None
+            settings = settings or Settings(tokenizer=facts.config)
+            spec = configure(spec, settings, complete=complete, label=label)
+            spec = overrides.with_policy(spec, add_bos, add_eos)
+            if chat_template is not None:
+                spec = overrides.with_chat_template(spec, chat_template)
+            return Tokenizer(spec, engine=engine, cache_size=cache_size)
+
+
+def _check_options(dialect: str, template: object, pattern: object, tokens: object) -> None:
+    if dialect not in ("file", "original"):
+        raise TokkitError(f"unknown dialect {dialect!r}. Choose 'file' or 'original'.")
+    if not isinstance(template, str | Mapping | None):
+        raise TokkitError("chat_template must be Jinja source. For a file, pass its text.")
+    if not isinstance(pattern, str | None) or pattern == "":
+        raise TokkitError("pattern must be a regular expression, as a string that is not empty.")
+    if tokens is not None and not (
+        isinstance(tokens, Mapping)
+        and all(text and isinstance(text, str) and type(id_) is int for text, id_ in tokens.items())
+    ):
+        raise TokkitError("special_tokens must map each token's text to its id: {'<|end|>': 7}.")
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A vocabulary is a million objects in no cycle, which the collector would walk repeatedly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _from_lists(source: Source, format: str | None) -> Source:
+    """Pieces with merges are what vocab.json holds, and pieces alone what vocab.txt does."""
+    if source.spec or source.format or format:
+        return replace(source, format=format or source.format)
+    model = source.model or ("WordPiece" if source.merges is None else "BPE")
+    formats = {"BPE": "vocab.json", "WordPiece": "vocab.txt"}
+    return replace(source, model=model, format=formats.get(model, ""))
+
+
+def _read(
+    folder: Folder, named: str | None, registry: Registry, format_name: str | None
+) -> tuple[str, Source, Settings | None]:
+    """The tokenizer file's label and facts, and the settings that go with it."""
+    format = registry.format(format_name) if format_name else None
+    name = named or candidates.choose(folder, registry, format_name)
+    label = folder.label(name)
+    with about(label), folder.open(name) as file:
+        format = format or _recognise(file, registry)
+        file.seek(0)
+        with registry.blaming(format):
+            source = expect(format.read(file), Source, "read")
+
+    for wanted, complete in format.companions.items():
+        if (companion := candidates.find(folder, wanted)) is None:
+            raise TokkitError(
+                f"{label}: a {format.name} needs its {wanted} in the same folder. Put it there "
+                "and load by path, or load the model's tokenizer.json."
+            )
+        with about(folder.label(companion)), folder.open(companion) as file:
+            if cause := diagnosis.failed_download(file):
+                raise TokkitError(cause)
+            file.seek(0)
+            with registry.blaming(format):
+                source = expect(complete(source, file), Source, f"the reader of {wanted}")
+
+    settings = read_settings(folder) if named is None or format.needs_config else None
+    return label, replace(source, format=format.name), settings
+
+
+def _recognise(file: BinaryIO, registry: Registry) -> Format:
+    if (format := registry.format_of(file)) is None:
+        raise TokkitError(diagnosis.unknown_file(file, [each.name for each in registry.formats]))
+    return format
+
+
+def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
+    """The Spec that the named family, or the one with the best claim, makes of the facts."""
+    if name is not None:
+        family, reason = registry.family(name), overrides.ARGUMENT
+    elif claimed := registry.family_of(source):
+        family, reason = claimed[0], claimed[1].reason
+    elif source.spec is not None:
+        origins = {**source.spec.origins, "family": "no family claims the file"}
+        return replace(source.spec, family=None, format=source.format or None, origins=origins)
+    else:
+        names = ", ".join(each.name for each in registry.families) or "none is enabled"
+        raise TokkitError(
+            f"no family claims this {source.format or 'Source'} with the model {source.model!r}. "
+            f"Install a plugin for it, pass family= ({names}), or load the model's tokenizer.json."
+        )
+    with registry.blaming(family):
+        spec = expect(family.build(source), Spec, "build")
+    origins = {
+        **dict.fromkeys(("add_bos", "add_eos"), f"the default of the {family.name} family"),
+        **({"stop_ids": f"the {family.name} family"} if spec.stop_ids else {}),
+        **({"chat_templates": f"the {source.format} file"} if spec.chat_templates else {}),
+        **spec.origins,
+        "family": reason,
+    }
+    return replace(spec, family=family.name, format=source.format or None, origins=origins)

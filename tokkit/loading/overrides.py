@@ -1,0 +1,65 @@
+"""Applies `load`'s arguments, which outrank the files and the family, whatever the format."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tokkit.errors import TokkitError
+from tokkit.framing import frame
+from tokkit.loading.configure import decided
+from tokkit.loading.tokens import Tokens
+from tokkit.spec import AddedToken, ByteLevel, Spec, Split
+
+ARGUMENT = "load's argument"
+
+
+def with_pattern(spec: Spec, pattern: str) -> Spec:
+    """Split by this pattern alone, unless the family has already made use of it."""
+    splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in spec.splitters]
+    if any(isinstance(split, Split) and split.pattern == pattern for split in splits):
+        return spec
+    if not any(isinstance(stage, ByteLevel) for stage in spec.splitters):
+        raise TokkitError(
+            "pattern= is for byte-level tokenizers, and this one is not. Leave it out, or change "
+            "the splitters of its Spec."
+        )
+    splitters = tuple(
+        replace(stage, split=Split(pattern=pattern)) if isinstance(stage, ByteLevel) else stage
+        for stage in spec.splitters
+        if not isinstance(stage, Split)
+    )
+    return replace(spec, splitters=splitters)
+
+
+def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
+    tokens = Tokens(spec)
+    for text, id_ in special_tokens.items():
+        token = AddedToken(id=id_, text=text)
+        if clash := tokens.clash(token):
+            raise TokkitError(
+                f"special_tokens does not fit this tokenizer: {clash}. Give each token the id "
+                "that it has already, or an unused one."
+            )
+        tokens.add(replace(tokens.added_token(id_) or token, special=True))
+    return replace(spec, added_tokens=tokens.added)
+
+
+def with_policy(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Spec:
+    frame(spec, add_bos or False, add_eos or False)  # Raises if there is no such token to add.
+    stated = {"add_bos": add_bos, "add_eos": add_eos}
+    return decided(spec, ARGUMENT, **{k: bool(v) for k, v in stated.items() if v is not None})
+
+
+def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:
+    """A template's source, the name of one of the model's, or several sources by name."""
+    if not isinstance(template, str):
+        return decided(spec, ARGUMENT, chat_templates=dict(template))
+    if template in spec.chat_templates:
+        template = spec.chat_templates[template]
+    elif "{" not in template:
+        raise TokkitError(
+            f"chat_template={template!r:.80} is neither Jinja source nor the name of one of the "
+            f"model's templates ({', '.join(spec.chat_templates) or 'it has none'}). "
+            "For a file, pass its text."
+        )
+    # Alone, so that the model's `tool_use` template is not preferred to it.
+    return decided(spec, ARGUMENT, chat_templates={"default": template})

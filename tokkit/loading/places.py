@@ -1,0 +1,152 @@
+"""Where a tokenizer's files lie, and what a caller's `source` refers to."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from tokkit.errors import TokkitError
+from tokkit.limits import MAX_FILE_SIZE
+
+TEMPLATE_FOLDER = "additional_chat_templates"
+
+_HUB_ID = r"\w[\w.-]*(/\w[\w.-]*(/.+)?)?"
+_FILE_ENDING = r"\.(bin|gguf|json|model|spm|tiktoken|tqm|txt)$"
+
+
+class Folder(Protocol):
+    """Some files side by side."""
+
+    remote: bool
+    """Looking into a file means fetching it."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The files, sorted, with those in the folder of chat templates."""
+
+    def open(self, name: str) -> BinaryIO:
+        """A seekable file."""
+
+    def label(self, name: str = "") -> str:
+        """What to call a file, or the folder, in a message."""
+
+
+class LocalFolder:
+    remote = False
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def names(self) -> list[str]:
+        try:
+            paths = [*self._path.iterdir(), *self._path.glob(f"{TEMPLATE_FOLDER}/*")]
+        except OSError as error:
+            raise TokkitError(f"cannot be listed ({error.strerror}). Check its rights.") from None
+        # A broken link stays in, so that it is reported and no lesser file is taken in its place.
+        files = [path for path in paths if path.is_file() or not path.exists()]
+        return sorted(path.relative_to(self._path).as_posix() for path in files)
+
+    def open(self, name: str) -> BinaryIO:
+        try:
+            file = (self._path / name).open("rb")
+        except OSError as error:
+            raise TokkitError(
+                f"cannot be opened ({error.strerror}). Check its rights, and where it links to."
+            ) from None
+        if file.seekable():
+            return file
+        with file:  # A pipe.
+            return io.BytesIO(file.read(MAX_FILE_SIZE + 1))
+
+    def label(self, name: str = "") -> str:
+        return str(self._path / name)
+
+
+class LoneFile:
+    """A file given as bytes, with nothing beside it."""
+
+    remote = False
+    names = ("<bytes>",)
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def open(self, name: str) -> BinaryIO:
+        return io.BytesIO(self._content)
+
+    def label(self, name: str = "") -> str:
+        return self.names[0]
+
+
+def locate(source: object, revision: str | None) -> tuple[Folder, str | None]:
+    """The folder that `source` refers to, and the file in it if one is named."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        refuse_revision(revision)
+        return LoneFile(bytes(source)), LoneFile.names[0]
+    if not isinstance(source, str | os.PathLike):
+        raise TokkitError(
+            f"cannot load a {type(source).__name__}. Pass a path, a Hub id, a file's bytes or a "
+            "tokkit.Source. For a Spec, call tokkit.Tokenizer(spec)."
+        )
+    text = os.fsdecode(source)
+    if not text or "\n" in text or "\0" in text or text.startswith('{"'):
+        raise TokkitError(
+            f"{text[:40]!r} is neither a path nor a Hub id. Pass a file's content as bytes."
+        )
+    # Unlike pathlib's, these functions raise for no name, however wrong.
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if os.path.lexists(path):
+        refuse_revision(revision)
+        return (LocalFolder(path), None) if path.is_dir() else (LocalFolder(path.parent), path.name)
+
+    missing = f"{text}: no such file or folder.{_suggestion(path)}"
+    if not (isinstance(source, str) and _may_be_hub_id(text)):
+        raise TokkitError(f"{missing} Check the path, or pass a Hub id such as 'owner/model'.")
+    from tokkit.loading.hub import locate_on_hub
+
+    try:
+        return locate_on_hub(text, revision)
+    except TokkitError as error:
+        raise TokkitError(f"{missing} As a Hub id: {error}") from error.__cause__
+
+
+def refuse_revision(revision: str | None) -> None:
+    if revision is not None:
+        raise TokkitError(
+            f"revision={revision!r} is for Hub ids, and this source is local. Leave it out."
+        )
+
+
+@contextmanager
+def about(label: str) -> Iterator[None]:
+    """Put a file's name in front of any TokkitError."""
+    try:
+        yield
+    except TokkitError as error:
+        error.args = (f"{label}: {error}",)
+        raise
+
+
+def _may_be_hub_id(text: str) -> bool:
+    if not re.fullmatch(_HUB_ID, text, re.ASCII):
+        return False
+    parts = text.split("/")
+    if len(parts) > 2:
+        return not os.path.lexists("/".join(parts[:2]))
+    return not re.search(_FILE_ENDING, text, re.IGNORECASE)
+
+
+def _suggestion(path: Path) -> str:
+    from difflib import get_close_matches
+
+    try:
+        names = [each.name for each in path.parent.iterdir()]
+    except OSError:
+        return ""
+    close = get_close_matches(path.name, names, n=1, cutoff=0.8)
+    return f" Did you mean {path.with_name(close[0])}?" if close else ""

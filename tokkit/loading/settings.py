@@ -1,0 +1,100 @@
+"""Reads the files that lie beside a tokenizer in a model's folder."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tokkit.errors import TokkitError
+from tokkit.formats.text import read_text
+from tokkit.loading.candidates import find
+from tokkit.loading.diagnosis import failed_download
+from tokkit.loading.places import TEMPLATE_FOLDER, Folder, about
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a folder says besides its tokenizer file."""
+
+    tokenizer: Mapping[str, Any] = field(default_factory=dict)
+    """tokenizer_config.json, with special_tokens_map.json folded in."""
+    added_tokens: Mapping[str, Any] = field(default_factory=dict)
+    generation: Mapping[str, Any] = field(default_factory=dict)
+    model: Mapping[str, Any] = field(default_factory=dict)
+    chat_templates: Mapping[str, str] = field(default_factory=dict)
+    chat_templates_origin: str = ""
+
+
+def read_settings(folder: Folder) -> Settings:
+    config = _object(folder, "tokenizer_config.json")
+    older = _object(folder, "special_tokens_map.json")
+    # As in transformers, the older file wins unless the config is new enough to list the tokens.
+    config = older | config if "added_tokens_decoder" in config else config | _stated(older)
+    templates, origin = _chat_templates(folder, config)
+    return Settings(
+        tokenizer=config,
+        added_tokens=_object(folder, "added_tokens.json"),
+        generation=_object(folder, "generation_config.json"),
+        model=_object(folder, "config.json"),
+        chat_templates=templates,
+        chat_templates_origin=origin,
+    )
+
+
+def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _chat_templates(folder: Folder, config: Mapping[str, Any]) -> tuple[dict[str, str], str]:
+    """Templates in files of their own replace all those of the config, as in transformers."""
+    files = {
+        name[len(TEMPLATE_FOLDER) + 1 : -len(".jinja")]: name
+        for name in folder.names
+        if name.startswith(f"{TEMPLATE_FOLDER}/") and name.lower().endswith(".jinja")
+    }
+    if default := find(folder, "chat_template.jinja"):
+        files = {"default": default} | files
+    if files:
+        return {key: _text(folder, name) for key, name in files.items()}, ", ".join(files.values())
+    if config.get("chat_template"):
+        return _named(folder, "tokenizer_config.json", config), "tokenizer_config.json"
+    # Where multimodal models used to keep theirs.
+    name = "chat_template.json"
+    return _named(folder, name, _object(folder, name)), name
+
+
+def _named(folder: Folder, name: str, settings: Mapping[str, Any]) -> dict[str, str]:
+    stated = settings.get("chat_template") or {}
+    if isinstance(stated, str):
+        return {"default": stated}
+    if isinstance(stated, list) and all(isinstance(entry, dict) for entry in stated):
+        stated = {str(entry.get("name", "default")): entry.get("template") for entry in stated}
+    if isinstance(stated, dict) and all(isinstance(text, str) for text in stated.values()):
+        return stated
+    raise TokkitError(
+        f"{folder.label(name)}: chat_template must be a string, or a list of objects with a name "
+        "and a template. Correct it."
+    )
+
+
+def _text(folder: Folder, name: str) -> str:
+    with about(folder.label(name)), folder.open(name) as file:
+        text = read_text(file)
+        if text.startswith("version https://git-lfs"):
+            raise TokkitError(failed_download(file))
+        return text
+
+
+def _object(folder: Folder, wanted: str) -> dict[str, Any]:
+    if (name := find(folder, wanted)) is None:
+        return {}
+    with about(folder.label(name)), folder.open(name) as file:
+        try:
+            # The standard parser, because Python writes `Infinity` into such files.
+            content = json.loads(read_text(file))
+        except (ValueError, RecursionError) as error:
+            cause = f"not valid JSON ({error}). Correct it, or download it again."
+            raise TokkitError(failed_download(file) or cause) from None
+        if not isinstance(content, dict):
+            raise TokkitError("it must hold a JSON object. Correct it, or download it again.")
+        return content
