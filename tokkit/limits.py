@@ -40,3 +40,13 @@ MAX_CUT_WORK = 1_000_000
 
 MAX_FILE_SIZE = 1 << 28
 """Bytes in a file that is read whole. The largest real tokenizer.json has about 40 million."""
+
+MAX_CHAT_TEMPLATE = 1 << 19
+"""Characters in a chat template."""
+
+MAX_CHAT_OUTPUT = 1 << 24
+"""Characters in a prompt, or in any value on the way, besides 16 for each of the caller's. A
+template may hold four times as much at once."""
+
+MAX_CHAT_SECONDS = 3.0
+"""Processor time for one rendering: this, and a second per 100,000 characters of the caller's."""

@@ -1,7 +1,7 @@
 """The Tokenizer: a Spec, an engine that runs it, and the BOS/EOS policy."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,10 +13,12 @@ from tokkit.engine.interface import Engine, RawText
 from tokkit.engine.vocabulary import pieces_by_id, vocabulary_size
 from tokkit.results import Batch, Tokens, assemble
 from tokkit.spec import AddedToken, Spec
+from tokkit.streaming import Stream
 from tokkit.truncation import fitting_length
 from tokkit.validation import validate
 
 if TYPE_CHECKING:
+    from tokkit.chat import Prompter
     from tokkit.engine.python import PythonEngine
 
 _DEFAULT_CACHE_SIZE = 64 << 20
@@ -242,6 +244,94 @@ class Tokenizer:
         """The bytes of some ids, which need not be valid UTF-8."""
         return self._decoder.data(ids, skip_special)
 
+    def stream(
+        self,
+        prompt_ids: Iterable[int] = (),
+        *,
+        stop: str | int | Iterable[str | int] = (),
+        skip_special: bool = False,
+    ) -> Stream:
+        """A decoder for ids that arrive one at a time. Its chunks join to `decode(ids)`.
+
+        Args:
+            prompt_ids: What came before. It decides the first space, and is not given again.
+            stop: Strings and ids, such as `stop_ids`, before which the text ends.
+        """
+        return Stream(self._decoder, prompt_ids, stop, skip_special)
+
+    def render_chat(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool | None = None,
+        continue_final_message: bool | str = False,
+        variables: Mapping[str, Any] | None = None,
+        template: str | None = None,
+    ) -> str:
+        """The prompt for a conversation, exactly as transformers renders it.
+
+        For its ids use `encode_chat`, which still knows what was the users' text.
+
+        Args:
+            messages: Dicts, dataclasses or pydantic models.
+            tools: JSON schemas, or functions with type hints and a docstring.
+            add_generation_prompt: Open the assistant's reply. By default yes, unless continuing.
+            continue_final_message: End at the last message's content, or at its field of this name.
+            variables: Further variables for the template, such as `enable_thinking`.
+            template: The name of one of the tokenizer's templates, or Jinja source.
+        """
+        chat = self._chat.conversation(
+            messages, tools, documents, variables, add_generation_prompt, continue_final_message
+        )
+        return self._chat.render(chat, template)
+
+    def encode_chat(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool | None = None,
+        continue_final_message: bool | str = False,
+        variables: Mapping[str, Any] | None = None,
+        template: str | None = None,
+        add_bos: bool | None = None,
+        trust_content: bool = False,
+    ) -> list[int]:
+        """The ids of `render_chat`'s prompt, in which only the template produces control ids.
+
+        Args:
+            add_bos: Whether to add a BOS where the template wrote none. None follows the model.
+            trust_content: Read markers such as `<|im_end|>` in the messages as tokens too.
+        """
+        chat = self._chat.conversation(
+            messages, tools, documents, variables, add_generation_prompt, continue_final_message
+        )
+        return self._chat.encode(chat, template, add_bos, trust_content)
+
+    def encode_chat_with_mask(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool = False,
+        variables: Mapping[str, Any] | None = None,
+        template: str | None = None,
+        add_bos: bool | None = None,
+        trust_content: bool = False,
+    ) -> tuple[list[int], list[int]]:
+        """`encode_chat`'s ids, and a mask with 1 for the assistant's, for fine-tuning.
+
+        It raises where the template leaves the mask in doubt, and never gives all zeros.
+        """
+        chat = self._chat.conversation(
+            messages, tools, documents, variables, add_generation_prompt, False
+        )
+        return self._chat.encode_with_mask(chat, template, add_bos, trust_content)
+
     def _frame(self, add_bos: bool | None, add_eos: bool | None) -> framing.Frame:
         if (add_bos, add_eos) not in self._frames:
             self._frames[add_bos, add_eos] = framing.frame(self._spec, add_bos, add_eos)
@@ -271,6 +361,12 @@ class Tokenizer:
     @cached_property
     def _decoder(self) -> Detokenizer:
         return Detokenizer(self._spec, native=self._native)
+
+    @cached_property
+    def _chat(self) -> "Prompter":
+        from tokkit.chat import Prompter
+
+        return Prompter(self)
 
     @cached_property
     def _pieces(self) -> list[str]:

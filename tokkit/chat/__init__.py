@@ -1,0 +1,5 @@
+"""Chat templates: from messages to a prompt, its ids and its assistant mask."""
+
+from tokkit.chat.prompter import Prompter
+
+__all__ = ["Prompter"]

@@ -1,0 +1,123 @@
+"""Encoding a traced prompt so that only the template's own characters become markers."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tokkit.chat import traced
+from tokkit.errors import TokkitError
+from tokkit.results import Tokens
+from tokkit.spec import AddedToken, Spec
+
+if TYPE_CHECKING:
+    from tokkit.tokenizer import Tokenizer
+
+# A word between punctuation, as in `</think>` or `[TOOL_CALLS]`.
+_MARKER_SHAPE = re.compile(r"(?=.*[^\W\d_])[^\w\s▁].*[^\w\s]", re.DOTALL)
+# Some vocabularies have added tokens for HTML, which their models read as ordinary text.
+_HTML = re.compile(
+    r"</?(a|b|blockquote|body|br|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|ol|p|pre"
+    r"|s|span|strong|sub|sup|table|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
+
+
+class Markers:
+    """The added tokens that give a chat its structure, under one template."""
+
+    def __init__(self, tokenizer: "Tokenizer", template_source: str) -> None:
+        self._tokenizer = tokenizer
+        spec = tokenizer.spec
+        with_role = {spec.bos_id, spec.eos_id, *spec.stop_ids, *spec.named_ids.values()}
+        self._tokens = {
+            token.id: token
+            for token in spec.added_tokens
+            if token.special or _is_marker(token.text, token.id in with_role, template_source)
+        }
+
+    def encode(self, prompt: str) -> list[int]:
+        """The prompt's ids, without BOS or EOS."""
+        text, origins = traced.plain(prompt), traced.origins_of(prompt)
+        ids = self._tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=True)
+        found = Counter(filter(self._tokens.__contains__, ids))
+        for id_, count in found.items():
+            if not _all_are_the_templates(self._tokens[id_], count, text, origins):
+                return list(self.tokenize(prompt).ids)
+        return ids
+
+    def tokenize(self, prompt: str) -> Tokens:
+        """The same ids with their offsets, which takes longer."""
+        text, origins = traced.plain(prompt), traced.origins_of(prompt)
+
+        def accept(token: AddedToken, start: int, end: int) -> bool:
+            if token.id not in self._tokens:
+                return True
+            # The white space that a token swallows beside it may be anyone's.
+            matched = text[start:end]
+            if core := matched.strip():
+                start += matched.index(core)
+                end = start + len(core)
+            own = origins[start:end]
+            if any(origin & traced.UNSURE for origin in own):
+                raise traced.untraceable(f"an unusual operation on text with {token.text!r} in it")
+            return _allowed(token, own)
+
+        def run(tokenizer: "Tokenizer") -> tuple[Tokens, AddedToken | None]:
+            tokens = tokenizer.tokenize(
+                text, add_bos=False, add_eos=False, parse_special=True, accept=accept
+            )
+            # A model may spell a marker from its characters, as any other piece.
+            for id_, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
+                token = self._tokens.get(id_)
+                if token and _can_hide(token, tokenizer.spec) and not accept(token, start, end):
+                    return tokens, token
+            return tokens, None
+
+        tokens, leaked = run(self._tokenizer)
+        if leaked:
+            tokens, leaked = run(self._without_marker_pieces)
+        if leaked:
+            raise TokkitError(
+                f"A message holds {leaked.text!r}, which this tokenizer cannot encode as ordinary "
+                "text. Remove it, or pass trust_content=True if you wrote all the content."
+            )
+        return tokens
+
+    @cached_property
+    def _without_marker_pieces(self) -> "Tokenizer":
+        spec = self._tokenizer.spec
+        hidden = {
+            id_
+            for id_, token in self._tokens.items()
+            if _can_hide(token, spec) and id_ < len(spec.model.pieces)
+        }
+        model = replace(spec.model, reserved=spec.model.reserved | hidden)
+        return type(self._tokenizer)(replace(spec, model=model), engine=self._tokenizer.engine)
+
+
+def _is_marker(text: str, has_role: bool, template_source: str) -> bool:
+    if not _MARKER_SHAPE.fullmatch(text.strip()):
+        return False
+    return has_role or not _HTML.fullmatch(text) or text in template_source
+
+
+def _can_hide(token: AddedToken, spec: Spec) -> bool:
+    """The unknown token and a single character's own piece are how ordinary text is encoded."""
+    return len(token.text) > 1 and token.id != spec.model.unk_id
+
+
+def _allowed(token: AddedToken, origins: bytes) -> bool:
+    barred = traced.UNSURE | (traced.CONTENT if token.special else traced.FOREIGN)
+    return not any(origin & barred for origin in set(origins))
+
+
+def _all_are_the_templates(token: AddedToken, count: int, text: str, origins: bytes) -> bool:
+    """Whether the text holds the token just that often, and only where it is allowed."""
+    start = text.find(token.text)
+    while start >= 0:
+        if not _allowed(token, origins[start : start + len(token.text)]):
+            return False
+        count -= 1
+        start = text.find(token.text, start + 1)
+    return count == 0

@@ -1,0 +1,140 @@
+"""A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
+
+import warnings
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tokkit import framing
+from tokkit.chat import masks, traced
+from tokkit.chat.conversation import Conversation
+from tokkit.chat.markers import Markers
+from tokkit.chat.sandbox import Template, compile_template
+from tokkit.errors import TokkitError, TokkitWarning
+
+if TYPE_CHECKING:
+    from tokkit.tokenizer import Tokenizer
+
+_REMEMBERED_TEMPLATES = 8
+
+
+class Prompter:
+    """What stands behind the chat methods of one `Tokenizer`."""
+
+    conversation = Conversation.of
+
+    def __init__(self, tokenizer: "Tokenizer") -> None:
+        self._tokenizer = tokenizer
+        self._spec = tokenizer.spec
+        self._special_tokens = _special_tokens(tokenizer)
+        self._markers_by_source: dict[str, Markers] = {}
+
+    def render(self, conversation: Conversation, choice: str | None) -> str:
+        template = self._template(conversation, choice)
+        return traced.plain(conversation.render(template, self._special_tokens, tracing=False))
+
+    def encode(
+        self, conversation: Conversation, choice: str | None, add_bos: bool | None, trust: bool
+    ) -> list[int]:
+        template = self._template(conversation, choice)
+        prompt = conversation.render(template, self._special_tokens, tracing=not trust)
+        if trust:
+            ids = self._tokenizer.encode(
+                traced.plain(prompt), add_bos=False, add_eos=False, parse_special=True
+            )
+        else:
+            ids = self._markers(template).encode(prompt)
+        return [*self._opening(prompt, ids, add_bos), *ids]
+
+    def encode_with_mask(
+        self, conversation: Conversation, choice: str | None, add_bos: bool | None, trust: bool
+    ) -> tuple[list[int], list[int]]:
+        template = self._template(conversation, choice)
+        if not template.marks_generation and not any(map(masks.is_reply, conversation.messages)):
+            raise TokkitError(
+                "Cannot make an assistant mask without an assistant's message. Add one."
+            )
+        render = partial(
+            Conversation.render, template=template, special_tokens=self._special_tokens
+        )
+        prompt = render(conversation, tracing=True)
+        if template.marks_generation:
+            marks = masks.generated(prompt)
+        else:
+            stop_ids = {*self._spec.stop_ids, self._spec.eos_id}
+            stops = [token.text for token in self._spec.added_tokens if token.id in stop_ids]
+            marks = masks.inferred(conversation, prompt, render, stops)
+        tokens = self._markers(template).tokenize(traced.plain(prompt) if trust else prompt)
+        ids = list(tokens.ids)
+        opening = self._opening(prompt, ids, add_bos)
+        return [*opening, *ids], [0] * len(opening) + masks.of_tokens(marks, tokens.offsets)
+
+    def _opening(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
+        """The BOS that the model wants, unless the template wrote it, even after white space."""
+        opening = framing.frame(self._spec, add_bos, False).opening
+        if not opening:
+            return ()
+        is_blank = (
+            id_ != opening[0] and not self._tokenizer.token_bytes(id_).strip() for id_ in ids
+        )
+        first = next((id_ for id_, blank in zip(ids, is_blank, strict=True) if not blank), None)
+        return () if first == opening[0] else opening
+
+    def _template(self, conversation: Conversation, choice: str | None) -> Template:
+        templates = self._spec.chat_templates
+        names = f"Its templates are: {', '.join(sorted(templates)) or 'none'}."
+        if choice is not None:
+            if choice not in templates and "{" not in choice:
+                raise TokkitError(
+                    f"{choice!r} is neither Jinja source nor a template of this tokenizer. {names}"
+                )
+            return compile_template(templates.get(choice, choice))
+        if conversation.tools is not None and "tool_use" in templates:
+            return compile_template(templates["tool_use"])
+        if "default" in templates:
+            return compile_template(templates["default"])
+        if templates:
+            raise TokkitError(
+                f"This tokenizer has no default chat template. {names} Choose with template=..."
+            )
+        if self._spec.fallback_chat_template is None:
+            raise TokkitError(
+                "This tokenizer has no chat template, so it may belong to a base model. Load an "
+                "instruction-tuned model's tokenizer, or pass Jinja source to load() as "
+                "chat_template=... or to this call as template=..."
+            )
+        warnings.warn(
+            f"The file has no chat template, so the {self._spec.family} family's fallback is used. "
+            "Pass the model's own to load() as chat_template=...",
+            TokkitWarning,
+            stacklevel=4,
+        )
+        return compile_template(self._spec.fallback_chat_template)
+
+    def _markers(self, template: Template) -> Markers:
+        markers = self._markers_by_source.get(template.source)
+        if markers is None:
+            if len(self._markers_by_source) >= _REMEMBERED_TEMPLATES:
+                self._markers_by_source = {}
+            markers = Markers(self._tokenizer, template.source)
+            self._markers_by_source[template.source] = markers
+        return markers
+
+
+def _special_tokens(tokenizer: "Tokenizer") -> dict[str, str]:
+    """The variables `bos_token`, `eos_token` and their kin."""
+    spec = tokenizer.spec
+    config = dict(spec.metadata.get("tokenizer_config") or {})
+    for group in ("extra_special_tokens", "model_specific_special_tokens"):
+        if isinstance(config.get(group), dict):
+            config |= config[group]
+    texts = {
+        name: value.get("content") if isinstance(value, dict) else value
+        for name, value in config.items()
+        if name.endswith("_token")
+    }
+    ids = {"bos": spec.bos_id, "eos": spec.eos_id, "unk": spec.unk_id, "pad": spec.pad_id}
+    ids |= {role: spec.named_ids.get(role) for role in ("sep", "cls", "mask")}
+    for role, id_ in ids.items():
+        if id_ is not None:
+            texts[f"{role}_token"] = tokenizer.id_to_token(id_)
+    return {name: text for name, text in texts.items() if isinstance(text, str)}

@@ -1,0 +1,342 @@
+"""Jinja in transformers' dialect, with every operation passing the budget and the tracing."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache, partial, wraps
+from typing import Any, NamedTuple, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context, markup_join
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.utils import Namespace, generate_lorem_ipsum
+from jinja2.visitor import NodeTransformer
+
+from tokkit import limits
+from tokkit.chat import traced
+from tokkit.chat.budget import ITEM, Budget
+from tokkit.chat.traced import Traced
+from tokkit.errors import TokkitError
+
+
+class _Run(NamedTuple):
+    budget: Budget
+    tracing: bool
+
+
+_RUN: ContextVar[_Run] = ContextVar("tokkit.chat")
+
+
+@dataclass(frozen=True)
+class Template:
+    """A compiled chat template."""
+
+    source: str
+    marks_generation: bool
+    _escapes: bool
+    _compiled: jinja2.Template
+
+    def render(self, variables: Mapping[str, Any], *, input_size: int, tracing: bool) -> str:
+        """The template's output. With `tracing`, it keeps the origins of `Traced` variables."""
+        if tracing and self._escapes:
+            raise traced.untraceable("{% autoescape %}")
+        budget = Budget(input_size)
+        token = _RUN.set(_Run(budget, tracing))
+        try:
+            return _concatenate(
+                self._compiled.root_render_func(self._compiled.new_context(dict(variables)))
+            )
+        except TokkitError:
+            raise
+        except Exception as error:  # A template is a program, and can fail in any way.
+            raise TokkitError(
+                f"The chat template rejects this conversation: {error or type(error).__name__}"
+            ) from error
+        finally:
+            _RUN.reset(token)
+
+
+@lru_cache(maxsize=64)
+def compile_template(source: str) -> Template:
+    remedy = "Pass a working one with template=..., or to load() with chat_template=..."
+    if len(source) > limits.MAX_CHAT_TEMPLATE:
+        raise TokkitError(
+            f"The chat template is longer than {limits.MAX_CHAT_TEMPLATE:,} characters. {remedy}"
+        )
+    try:
+        tree = _SANDBOX.parse(source)
+        marks = any(node.name == "_mark" for node in tree.find_all(nodes.ExtensionAttribute))
+        escapes = tree.find(nodes.EvalContextModifier) is not None
+        tree = _Instrument().visit(tree).set_environment(_SANDBOX)
+        return Template(source, marks, escapes, _SANDBOX.from_string(tree))
+    except (jinja2.TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise TokkitError(f"The chat template is broken{line}: {error} {remedy}") from error
+
+
+def _apply(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run an operation that may make a new string."""
+    budget, tracing = _RUN.get()
+    budget.foresee(name, args, kwargs)
+    if tracing and name not in _SELECTING:
+        return budget.admit(traced.follow(name, operation, *args, **kwargs))
+    return budget.admit(operation(*args, **kwargs))
+
+
+# These only pick among the strings that they get, or give a number, so origins take care of
+# themselves. A filter that is not listed is traced.
+_SELECTING = frozenset(
+    f"|{name}"
+    for names in (
+        "attr batch d default dictsort first groupby items last list map max min random reject",
+        "rejectattr reverse select selectattr slice sort sum unique count length int float",
+    )
+    for name in names.split()
+)
+# These go through all of their input, which may be a lazy sequence or a long string.
+_CONSUMING = frozenset({"batch", "groupby", "join", "list", "max", "min", "slice", "sort", "sum"})
+
+
+def _filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    takes_context, consumes, label = (
+        hasattr(function, "jinja_pass_arg"),
+        name in _CONSUMING,
+        "|" + name,
+    )
+
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        operation = function
+        if takes_context:
+            operation, args = partial(function, args[0]), args[1:]
+        if consumes:
+            args = (_listed(args[0]), *args[1:])
+        result = _apply(label, operation, *args, **kwargs)
+        return _RUN.get().budget.steps(result, 0) if name in ("select", "reject") else result
+
+    return run
+
+
+def _listed(items: Iterable[Any]) -> list[Any]:
+    budget = _RUN.get().budget
+    if isinstance(items, list):
+        return items
+    if isinstance(items, str):
+        budget.require(ITEM * len(items))
+    listed, weight = [], 0
+    for item in budget.steps(items, 0):
+        listed.append(item)
+        budget.require(weight := weight + budget.weigh(item))
+    return listed
+
+
+def _text(value: Any) -> Any:
+    """What `{{ value }}` prints."""
+    if isinstance(value, str | int | float | jinja2.Undefined | None):
+        return value
+    return _apply("str", str, _RUN.get().budget.admit(value))
+
+
+def _concatenate(pieces: Iterable[str]) -> str:
+    budget = _RUN.get().budget
+    parts, size = [], 0
+    for piece in pieces:
+        parts.append(piece)
+        size += len(piece)
+        if size > limits.MAX_CHAT_OUTPUT:
+            budget.require(size)
+    text: str = budget.admit(traced.concatenate(parts))
+    return text
+
+
+@jinja2.pass_eval_context
+def _tilde(context: nodes.EvalContext, values: tuple[Any, ...]) -> str:
+    text = _concatenate([str(_text(value)) for value in values])
+    return markup_join(values) if context.autoescape else text
+
+
+class _Instrument(NodeTransformer):
+    """Routes through filters what Jinja would otherwise compile to bare Python."""
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        writes = sum(len(output.nodes) for output in node.find_all(nodes.Output))
+        node.iter = _through("steps", node.iter, nodes.Const(writes))
+        return node
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        self.generic_visit(node)
+        return _through("tilde", nodes.Tuple(node.nodes, "load", lineno=node.lineno))
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        self.generic_visit(node)
+        return _through("admit", node) if isinstance(node.arg, nodes.Slice) else node
+
+    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
+        self.generic_visit(node)
+        for operand in node.ops:
+            if not isinstance(operand.expr, nodes.Const):
+                operand.expr = _through("admit", operand.expr)
+        return node
+
+    def visit_List(self, node: nodes.List | nodes.Dict | nodes.Tuple) -> nodes.Node:
+        self.generic_visit(node)
+        if isinstance(node, nodes.Tuple) and node.ctx != "load":
+            return node
+        return _through("admit", node) if node.find(nodes.Name) else node
+
+    visit_Dict = visit_Tuple = visit_List
+
+
+def _through(name: str, value: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
+    # No template can spell a filter's name with a space in it.
+    return nodes.Filter(value, f"tokkit {name}", list(args), [], None, None, lineno=value.lineno)
+
+
+class _Generation(Extension):
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.CallBlock(self.call_method("_mark"), [], [], body, lineno=line)
+
+    def _mark(self, caller: Callable[[], str]) -> str:
+        return traced.flagged(caller(), traced.GENERATED) if _RUN.get().tracing else caller()
+
+
+class _Namespace(Namespace):
+    """Holds no private names, through which Python's own protocols could be reached."""
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(name, str) and name.startswith("_"):
+            raise SecurityError(f"a namespace cannot hold the private name {name!r}")
+        super().__setitem__(name, value)
+
+    def __repr__(self) -> str:
+        text: str = _RUN.get().budget.admit(super().__repr__())
+        return text
+
+
+class _Dict:
+    """`dict`, without the class's other attributes."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+    def fromkeys(self, keys: Iterable[Any], value: Any = None) -> dict[Any, Any]:
+        return dict.fromkeys(keys, value)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _strftime_now(format: str) -> str:
+    return datetime.now().strftime(format)
+
+
+def _tojson(
+    x: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Unlike Jinja's own, this keeps the order of keys and escapes no HTML."""
+    return json.dumps(
+        x, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"+", "*", "**", "%"})
+    concat = staticmethod(_concatenate)  # type: ignore[assignment]
+
+    def __init__(self) -> None:
+        # Folding constants would run operations at compile time, outside any budget.
+        super().__init__(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[_Generation, loopcontrols],
+            optimized=False,
+            finalize=jinja2.pass_context(lambda _, value: _text(value)),
+        )
+        self.filters["tojson"] = _tojson
+        self.filters = {name: _filter(name, function) for name, function in self.filters.items()}
+        self.filters |= {
+            "tokkit admit": lambda value: _RUN.get().budget.admit(value),
+            "tokkit steps": lambda items, writes: _RUN.get().budget.steps(items, writes),
+            "tokkit tilde": _tilde,
+        }
+        self.globals |= {
+            "dict": _Dict(),
+            "namespace": _Namespace,
+            "raise_exception": _raise_exception,
+            "strftime_now": lambda *a, **k: _apply("strftime_now", _strftime_now, *a, **k),
+            "lipsum": lambda *a, **k: _apply("lipsum", generate_lorem_ipsum, *a, **k),
+        }
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `message.role` is most of what templates do, and Jinja gets there by an exception.
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        operation = self.binop_table[operator]
+        if operator == "+":
+            budget = _RUN.get().budget
+            kinds = {type(left), type(right)}
+            if kinds == {list} or kinds == {tuple}:
+                return budget.extend(left, right)
+            if Traced in kinds and kinds <= {str, Traced}:
+                return budget.admit(traced.add(left, right))
+            if kinds <= {str, int}:
+                return budget.admit(left + right)
+        return _apply(operator, operation, left, right)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, str | bytes | int):
+            # Jinja passes these along for callables that want the template's context.
+            kwargs.pop("_loop_vars", None)
+            kwargs.pop("_block_vars", None)
+            name = function.__name__
+            if name == "join" and args:
+                args = (_listed(args[0]), *args[1:])
+            return _apply("." + name, partial(_call_method, name), owner, *args, **kwargs)
+        budget = _RUN.get().budget
+        for value in args:
+            budget.admit(value)
+        return budget.admit(super().call(context, function, *args, **kwargs))
+
+    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
+        wrap = super().wrap_str_format
+        if wrap(value) is None:
+            return None
+
+        def format_safely(form: str, /, *args: Any, **kwargs: Any) -> Any:
+            return (wrap(getattr(form, value.__name__)) or _raise_exception)(*args, **kwargs)
+
+        return lambda *a, **k: _apply(".format", format_safely, value.__self__, *a, **k)
+
+
+_SANDBOX = _Sandbox()

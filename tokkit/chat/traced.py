@@ -1,0 +1,288 @@
+"""Strings that know, for each character, whether the template or the caller wrote it.
+
+A plain `str` is the template's. The caller's strings enter as `Traced`, which compares, hashes and
+prints like any other, so a template takes the same branches and writes the same text. Every
+operation that makes a string comes through here. It always runs on the real values, and its result
+then gets its origins: exactly where a rule is known, and otherwise as `UNSURE`.
+"""
+
+import re
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
+from itertools import pairwise
+from typing import Any, SupportsIndex
+
+from jinja2 import Undefined
+from markupsafe import Markup
+
+from tokkit.errors import TokkitError
+
+# A character's origin is one byte, made of these flags. The template's own have none.
+CONTENT = 1
+"""From the caller."""
+FOREIGN = 2
+"""From a user's or a tool's message."""
+UNSURE = 4
+"""From an operation that mixed the template's text with the caller's beyond telling apart."""
+REPLY = 8
+"""From the message that an assistant mask is looking for."""
+GENERATED = 16
+"""Written inside `{% generation %}`."""
+
+COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
+
+
+class Traced(str):
+    # The underscore keeps it out of a template's reach.
+    __slots__ = ("_origins",)
+    _origins: bytes
+
+    def __str__(self) -> str:
+        return self
+
+    def __getitem__(self, index: SupportsIndex | slice) -> str:
+        text, origins = str.__getitem__(self, index), self._origins[index]
+        return _like(self, text, origins if isinstance(origins, bytes) else bytes([origins]))
+
+    def __iter__(self) -> Iterator[str]:
+        for character, origin in zip(str.__iter__(self), self._origins, strict=True):
+            yield traced(character, bytes([origin]))
+
+
+class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
+    """What `|safe` gives. It must stay `Markup`, which escapes whatever is added to it."""
+
+    __slots__ = ()
+
+    def __new__(cls, text: str = "") -> "_TracedMarkup":
+        self = str.__new__(cls, text)
+        self._origins = bytes([UNSURE]) * len(self)
+        return self
+
+    def __str__(self) -> str:
+        return traced(self, self._origins)
+
+    def __repr__(self) -> str:
+        return f"Markup({str.__repr__(self)})"
+
+
+def traced(text: str, origins: bytes) -> str:
+    result = Traced(plain(text) if isinstance(text, Traced) else text)
+    result._origins = origins
+    return result
+
+
+def plain(text: str) -> str:
+    return str.__str__(text)
+
+
+def origins_of(text: str) -> bytes:
+    return text._origins if isinstance(text, Traced) else bytes(len(text))
+
+
+def flagged(text: str, flag: int) -> str:
+    """The text with one more flag on every character."""
+    return traced(text, origins_of(text).translate(bytes(old | flag for old in range(256))))
+
+
+def concatenate(parts: list[str]) -> str:
+    text = "".join(parts)
+    if {*map(type, parts)} <= {str, Markup}:
+        return text
+    return traced(text, b"".join(map(origins_of, parts)))
+
+
+def add(left: str, right: str) -> str:
+    """`left + right`, for strings that are not `Markup`."""
+    result = Traced(left + right)
+    result._origins = origins_of(left) + origins_of(right)
+    return result
+
+
+def follow(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a filter, an operator or a string's method, and give its result the right origins."""
+    result = operation(*args, **kwargs)
+    if not isinstance(result, str | bytes | list | tuple | dict):
+        return result
+    if args and (rule := _RULES.get(name)) and (known := rule(result, *args, **kwargs)) is not None:
+        return known
+    sources = _Sources([args, list(kwargs.values())])
+    if not sources.origins:
+        return result
+    if not isinstance(result, str):
+        raise untraceable(name)
+    if sources.has_template_text or len(sources.origins) > 1:
+        rerun = None if UNSURE in sources.origins else _rerun(result, operation, args, kwargs)
+        if rerun is not None:
+            return _like(result, result, rerun)
+    origin = UNSURE if sources.has_template_text else 0
+    for one in sources.origins:
+        origin |= one
+    return _like(result, result, bytes([origin]) * len(result))
+
+
+def untraceable(what: str) -> TokkitError:
+    return TokkitError(
+        f"The chat template uses {what}, after which its own text cannot be told from the "
+        "messages'. Change the template, or pass trust_content=True if you wrote all the content."
+    )
+
+
+def _like(model: str, text: str, origins: bytes) -> str:
+    if not isinstance(model, Markup):
+        return traced(text, origins)
+    result = _TracedMarkup(plain(text))
+    result._origins = origins
+    return result
+
+
+# Rules get an operation's result and its arguments. None means that the rule does not apply.
+
+
+def _stripped(result: str, text: Any, *_: Any, **__: Any) -> str | None:
+    # What is left begins with a character that was not stripped, so its first place is its own.
+    return _part(result, text, text.find(result)) if isinstance(text, Traced) else None
+
+
+def _suffix(result: str, text: str, *_: Any) -> str:
+    return _part(result, text, len(text) - len(result))
+
+
+def _part(part: str, whole: str, start: int) -> str:
+    return _like(part, part, origins_of(whole)[start : start + len(part)])
+
+
+def _parts(result: Iterable[str], text: str, gap: int = 0) -> list[str]:
+    parts, position = [], 0
+    for part in result:
+        position = text.find(part, position)
+        parts.append(_part(part, text, position))
+        position += len(part) + gap
+    return parts
+
+
+def _split(result: list[str], text: str, sep: str | None = None, *_: Any, **__: Any) -> list[str]:
+    return _parts(result, text, len(sep or "")) if isinstance(text, Traced) else result
+
+
+def _recased(result: str, text: Any) -> str | None:
+    # No character becomes shorter, so at equal lengths each has kept its place.
+    if isinstance(text, Traced) and len(result) == len(text):
+        return _like(result, result, text._origins)
+    return None
+
+
+def _replaced(result: str, *args: Any, **kwargs: Any) -> str | None:
+    if kwargs or not _all_text(args[:3]) or not args[1]:
+        return None
+    text, old, new, count = (*args, None)[:4]
+    parts = _split(text.split(old, -1 if count is None else count), text, old)
+    return _interleaved(result, new, parts)
+
+
+def _interleaved(result: str, separator: Any, items: Any) -> str | None:
+    if not isinstance(items, list) or not _all_text([separator, *items]):
+        return None
+    origins = origins_of(separator).join(map(origins_of, items))
+    return traced(result, origins) if any(origins) else result
+
+
+def _joined(result: str, items: Any, d: Any = "", *args: Any, **kwargs: Any) -> str | None:
+    return None if args or kwargs else _interleaved(result, d, items)
+
+
+def _repeated(result: Any, left: Any, right: Any) -> Any:
+    text, times = (left, right) if isinstance(right, int) else (right, left)
+    return _like(result, result, text._origins * times) if isinstance(text, Traced) else result
+
+
+def _all_text(values: Iterable[Any]) -> bool:
+    return {*map(type, values)} <= {str, Traced}
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["|trim", ".strip", ".lstrip", ".rstrip", ".removesuffix"], _stripped),
+    **dict.fromkeys([".split", ".rsplit"], _split),
+    **dict.fromkeys([".partition", ".rpartition"], lambda r, text, _: tuple(_parts(r, text))),
+    **dict.fromkeys(["|lower", "|upper", "|title", "|capitalize", "|string", "|safe"], _recased),
+    **dict.fromkeys([".lower", ".upper", ".title", ".capitalize"], _recased),
+    **dict.fromkeys([".casefold", ".swapcase"], _recased),
+    **dict.fromkeys(["|replace", ".replace"], _replaced),
+    ".splitlines": lambda result, text, *_, **__: _parts(result, text),
+    ".removeprefix": _suffix,
+    ".join": _interleaved,
+    "|join": _joined,
+    "*": _repeated,
+}
+
+_RUN = re.compile(rb"\0+|" + b"|".join(re.escape(bytes([n])) + b"+" for n in range(1, 32)))
+_NO_MARKER = re.compile(r"[\w\s,:]*")
+
+
+class _Sources:
+    """What an operation's arguments are made of."""
+
+    def __init__(self, value: Any) -> None:
+        self.origins: set[int] = set()
+        self.has_template_text = False
+        """More of it than words and JSON's separators, so that a marker may be among it."""
+        self._visit(value)
+
+    def _visit(self, value: Any) -> None:
+        if isinstance(value, str):
+            for run in _RUN.finditer(origins_of(value)):
+                if origin := run[0][0]:
+                    self.origins.add(origin)
+                if not origin & CONTENT and not _NO_MARKER.fullmatch(value, *run.span()):
+                    self.has_template_text = True
+        elif isinstance(value, dict):
+            self._visit([*value, *value.values()])
+        elif isinstance(value, COLLECTIONS):
+            for item in value:
+                self._visit(item)
+        elif not isinstance(value, int | float | bytes | range | Undefined | None):
+            self.origins.add(UNSURE)
+
+
+# One of Unicode's 32 noncharacters for each origin, as it is or as JSON and repr() escape it.
+_FIRST_SIGN = 0xFDD0
+_SIGN = re.compile(r"([\ufdd0-\ufdef]|\\ufd[de][0-9a-f])")
+
+
+def _rerun(
+    result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> bytes | None:
+    """The result's origins, found by running the operation again with signs around content.
+
+    They count only if the signs come out in pairs and changed nothing else.
+    """
+    try:
+        signed = operation(*_signed(args), **{key: _signed(v) for key, v in kwargs.items()})
+    except (ValueError, TypeError, LookupError):
+        return None
+    pieces = _SIGN.split(signed)
+    texts = pieces[::2]
+    codes = [ord(sign) if len(sign) == 1 else int(sign[2:], 16) for sign in pieces[1::2]]
+    origins = [0, *(code - _FIRST_SIGN for code in codes)]
+    paired = not origins[-1] and all(bool(one) != bool(two) for one, two in pairwise(origins))
+    if not paired or "".join(texts) != result:
+        return None
+    return b"".join(bytes([one]) * len(text) for one, text in zip(origins, texts, strict=True))
+
+
+def _signed(value: Any) -> Any:
+    if isinstance(value, Traced):
+        whole, pieces = plain(value), []
+        for run in _RUN.finditer(value._origins):
+            text = whole[run.start() : run.end()]
+            # Outer white space stays outside the signs, where `indent` and its kin look for it.
+            if (origin := run[0][0]) and (core := text.strip()):
+                text = text.replace(core, chr(_FIRST_SIGN + origin) + core + chr(_FIRST_SIGN), 1)
+            pieces.append(text)
+        return (Markup if isinstance(value, Markup) else str)("".join(pieces))
+    if isinstance(value, dict):
+        return {_signed(key): _signed(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_signed, value))
+    if isinstance(value, COLLECTIONS):
+        raise TypeError("this collection cannot be rebuilt")
+    return value
