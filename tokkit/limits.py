@@ -50,3 +50,11 @@ template may hold four times as much at once."""
 
 MAX_CHAT_SECONDS = 3.0
 """Processor time for one rendering: this, and a second per 100,000 characters of the caller's."""
+
+MAX_GGUF_METADATA = 1 << 28
+"""Bytes before a GGUF's tensors. The largest real vocabularies take about 16 million."""
+
+MAX_GGUF_KEYS = 1 << 16
+
+MAX_GGUF_VALUES = 1 << 23
+"""Values in all of a GGUF's arrays. Real files have up to about 1.5 million."""

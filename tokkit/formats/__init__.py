@@ -1,5 +1,13 @@
 """The formats that the core reads. Plugins bring more."""
 
-from tokkit.formats import tokenizer_json, tqm, vocab
+from tokkit.formats import gguf, sentencepiece, tiktoken, tokenizer_json, tqm, vocab
 
-FORMATS = (tokenizer_json.FORMAT, tqm.FORMAT, vocab.VOCAB_JSON, vocab.VOCAB_TXT)
+FORMATS = (
+    gguf.FORMAT,
+    sentencepiece.FORMAT,
+    tiktoken.FORMAT,
+    tokenizer_json.FORMAT,
+    tqm.FORMAT,
+    vocab.VOCAB_JSON,
+    vocab.VOCAB_TXT,
+)

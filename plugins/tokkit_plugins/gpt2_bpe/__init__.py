@@ -1,0 +1,115 @@
+"""GPT-2, and every byte-level BPE that no other plugin knows better."""
+
+import warnings
+from dataclasses import replace
+
+from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hookimpl
+from tokkit.spec import Slot
+from tokkit_plugins.gpt2_bpe.names import NAMES
+from tokkit_plugins.gpt2_bpe.ranks import RANKS
+from tokkit_plugins.shared import byte_level, choice, ggml_bpe
+from tokkit_plugins.shared.patterns import GPT2
+from tokkit_plugins.shared.roles import Conventions, complete
+
+_CONVENTIONS = Conventions(
+    roles={
+        "bos": ("<s>", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
+        "eos": ("</s>", "<|end_of_text|>", "<|endoftext|>"),
+        "pad": ("<pad>",),
+        "unk": ("<unk>",),
+        "mask": ("<mask>",),
+    },
+    stops=(
+        *("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot|>", "<|eom|>", "<|return|>"),
+        *("<|call|>", "<|END_OF_TURN_TOKEN|>", "<｜end▁of▁sentence｜>"),
+    ),
+)
+_ROBERTA_CLASSES = ("RobertaTokenizer", "BartTokenizer", "LongformerTokenizer", "LEDTokenizer")
+_ROBERTA_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
+
+
+def _claim(source: Source) -> Claim | None:
+    if claim := ggml_bpe.claim(source, NAMES) or byte_level.claim_ranks(source, RANKS):
+        return claim
+    if (
+        (source.format, source.model) in (("gguf", "gpt2"), ("vocab.json", "BPE"))
+        or source.format == "tiktoken"
+        or byte_level.stated_patterns(source) is not None
+    ):
+        return Claim(reason="it is a byte-level BPE", specificity=10)
+    return None
+
+
+def _build(source: Source) -> Spec:
+    if (name := ggml_bpe.pre_name(source)) is not None:
+        return ggml_bpe.build(source, _pre(source, name))
+    if source.spec is not None:
+        return complete(source, source.spec, _CONVENTIONS)
+    if source.format == "tiktoken":
+        return complete(source, byte_level.from_ranks(source, _ranks(source)), _CONVENTIONS)
+    if source.format == "vocab.json":
+        return _from_merges(source)
+    raise choice.unsupported(source, "gpt2-bpe")
+
+
+def _pre(source: Source, name: str) -> ggml_bpe.Pre:
+    if source.pattern is not None:
+        return NAMES.get(name, NAMES["default"])
+    if name in ("", "default"):
+        warnings.warn(
+            f"This GGUF's tokenizer.ggml.pre is {repr(name) if name else 'missing'}, so text is "
+            "split by llama.cpp's default rule, which is probably not the model's own. Pass "
+            "pattern=... or family=..., or load the model's tokenizer.json.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+        return NAMES["default"]
+    if name not in NAMES:
+        raise TokkitError(
+            f"unknown pre-tokenizer {name[:80]!r}. Pass pattern=..., or family=... if it splits "
+            "like a known family, load the model's tokenizer.json, or install a plugin for it."
+        )
+    return NAMES[name]
+
+
+def _ranks(source: Source) -> byte_level.Ranks:
+    if ranks := byte_level.known_ranks(source, RANKS):
+        return ranks
+    if source.pattern is None:
+        raise TokkitError(
+            f"these {len(source.pieces):,} tiktoken ranks are none that tokkit knows, and the "
+            "format does not say how text is split. Pass the model's pattern=... and its "
+            "special_tokens=..., or download the file again if it may be cut short."
+        )
+    return byte_level.Ranks(name="", pattern=source.pattern)
+
+
+def _from_merges(source: Source) -> Spec:
+    if any(piece.endswith("</w>") and len(piece) == 5 for piece in source.pieces) or (
+        "▁" in source.pieces and "Ġ" not in source.pieces
+    ):
+        raise TokkitError(
+            "this vocab.json marks words with '</w>' or '▁', so it is not of GPT-2's kind, and "
+            "the file does not say how it is used. Load the model's tokenizer.json."
+        )
+    declared = choice.declared_class(source) in _ROBERTA_CLASSES
+    is_roberta = declared or tuple(source.pieces[:4]) == _ROBERTA_TOKENS[:4]
+    specials = _ROBERTA_TOKENS if is_roberta else ("<|endoftext|>",)
+    spec = complete(source, byte_level.from_merges(source, GPT2, specials=specials), _CONVENTIONS)
+    if not is_roberta or spec.bos_id is None or spec.eos_id is None:
+        return spec
+    bos, eos = Slot(content=spec.bos_id), Slot(content=spec.eos_id)
+    return replace(
+        spec,
+        added_tokens=[replace(token, lstrip=token.text == "<mask>") for token in spec.added_tokens],
+        named_ids={"cls": spec.bos_id, "sep": spec.eos_id, **spec.named_ids},
+        add_bos=True,
+        add_eos=True,
+        pair_template=(bos, Slot(content="A"), eos, eos, Slot(content="B"), eos),
+        trim_offsets="except_prefix" if source.config.get("add_prefix_space") else "always",
+    )
+
+
+@hookimpl
+def tokkit_families() -> list[Family]:
+    return [Family(name="gpt2-bpe", claim=_claim, build=_build, gguf_pre="gpt-2")]

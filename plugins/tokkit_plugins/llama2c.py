@@ -1,0 +1,115 @@
+"""llama2.c's `tokenizer.bin`: a format of its own, and the family that reads it.
+
+The file is the length of the longest piece, then a score, a length and the text of each piece.
+It has no magic number and no count.
+"""
+
+import math
+import struct
+from collections.abc import Iterator
+from itertools import islice
+from typing import BinaryIO
+
+from tokkit import Claim, Family, Format, Source, Spec, TokkitError, hookimpl
+from tokkit.spec import AddedToken, ByteFallback, DropPrefixSpace, Prepend, ScoredBPE
+from tokkit_plugins.shared import choice
+from tokkit_plugins.shared.roles import FAMILY_POLICY
+
+_NAME = "legacy-llama2c-binary"
+_FORMAT = "tokenizer.bin"
+_RECORD = struct.Struct("<fi")
+_MAX_PIECE_BYTES = 4096
+_MAX_PIECES = 1 << 22
+_MAX_FILE_BYTES = 1 << 28
+_UNK, _BOS, _EOS = range(3)
+
+
+def _damaged(cause: str) -> TokkitError:
+    return TokkitError(f"this tokenizer.bin is damaged: {cause}. Download or export it again.")
+
+
+def _records(file: BinaryIO) -> Iterator[tuple[str, float]]:
+    longest = int.from_bytes(file.read(4), "little")
+    if not 0 < longest <= _MAX_PIECE_BYTES:
+        raise _damaged(f"its longest piece is said to have {longest:,} bytes")
+    position = 4
+    while head := file.read(_RECORD.size):
+        if len(head) < _RECORD.size:
+            raise _damaged("it is cut short")
+        score, length = _RECORD.unpack(head)
+        if not 0 < length <= _MAX_PIECE_BYTES or math.isnan(score):
+            raise _damaged(f"there is no piece at byte {position:,}")
+        text = file.read(length)
+        position += _RECORD.size + length
+        if len(text) < length:
+            raise _damaged("it is cut short")
+        if position > _MAX_FILE_BYTES:
+            raise _damaged(f"it passes the limit of {_MAX_FILE_BYTES:,} bytes")
+        try:
+            yield text.decode(), score
+        except UnicodeDecodeError:
+            raise _damaged(f"the piece {text[:40]!r} is not UTF-8") from None
+
+
+def _matches(file: BinaryIO) -> bool:
+    """Every such file begins with the unknown token, BOS and EOS."""
+    try:
+        pieces = [piece for piece, _ in islice(_records(file), 3)]
+    except TokkitError:
+        return False
+    return len(pieces) == 3 and all(piece.strip("\n").isprintable() for piece in pieces)
+
+
+def _read(file: BinaryIO) -> Source:
+    records = list(islice(_records(file), _MAX_PIECES + 1))
+    if not _EOS < len(records) <= _MAX_PIECES:
+        raise _damaged(f"it must have between 3 and {_MAX_PIECES:,} pieces")
+    pieces, scores = zip(*records, strict=True)
+    return Source(model="BPE", pieces=pieces, scores=scores)
+
+
+def _claim(source: Source) -> Claim | None:
+    if source.format != _FORMAT:
+        return None
+    return Claim(reason="it is a tokenizer.bin of llama2.c", specificity=50)
+
+
+def _build(source: Source) -> Spec:
+    if source.format != _FORMAT:
+        raise choice.unsupported(source, _NAME)
+    # BOS and EOS are stored between newlines, for llama2.c to print. Spaces are stored as
+    # spaces, so a `▁` in the text is no piece.
+    controls = [piece.strip("\n") or piece for piece in source.pieces[: _EOS + 1]]
+    model = ScoredBPE(
+        pieces=(*controls, *source.pieces[_EOS + 1 :]),
+        scores=source.scores,
+        unk_id=_UNK,
+        byte_fallback=True,
+    )
+    return Spec(
+        model=model,
+        normalizers=(Prepend(text=" "),),
+        decoders=(ByteFallback(), DropPrefixSpace(after_added=True)),
+        added_tokens=[
+            AddedToken(id=id_, text=text, special=True) for id_, text in enumerate(controls)
+        ],
+        invalid_utf8="bytes",
+        bos_id=_BOS,
+        eos_id=_EOS,
+        unk_id=_UNK,
+        stop_ids=frozenset({_BOS, _EOS}),
+        add_bos=True,
+        origins={**FAMILY_POLICY, "stop_ids": "EOS, and BOS, at which llama2.c ends a story"},
+    )
+
+
+@hookimpl
+def tokkit_formats() -> list[Format]:
+    return [
+        Format(name=_FORMAT, matches=_matches, read=_read, suffixes=(".bin",), filenames=(_FORMAT,))
+    ]
+
+
+@hookimpl
+def tokkit_families() -> list[Family]:
+    return [Family(name=_NAME, claim=_claim, build=_build)]

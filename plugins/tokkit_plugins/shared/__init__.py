@@ -1,0 +1,1 @@
+"""What several of the built-in plugins know alike. This package is no plugin itself."""

@@ -1,0 +1,90 @@
+"""Byte-level BPE outside GGUF: rank files, vocab.json with merges.txt, and tokenizer.json."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tokkit import Claim, Source, Spec, TokkitError
+from tokkit.spec import BPE, AddedToken, ByteLevel, ScoredBPE, Split, UnicodeForm
+from tokkit_plugins.shared.roles import FAMILY_POLICY
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranks:
+    """What a rank file lacks."""
+
+    name: str
+    pattern: str
+    special_tokens: Callable[[], Mapping[str, int]] = dict
+    """A function, because some models number thousands that most users never need."""
+    nfc: bool = False
+    """The model's own code composes the text before it calls tiktoken."""
+    bos: str | None = None
+    """The token that the model wants before each text."""
+
+
+def known_ranks(source: Source, known: Mapping[str, Ranks]) -> Ranks | None:
+    """The entry for a rank file's SHA-256, if there is one."""
+    return known.get(source.metadata["sha256"]) if source.format == "tiktoken" else None
+
+
+def claim_ranks(source: Source, known: Mapping[str, Ranks]) -> Claim | None:
+    ranks = known_ranks(source, known)
+    return ranks and Claim(reason=f"the ranks are those of {ranks.name}", specificity=50)
+
+
+def from_ranks(source: Source, ranks: Ranks) -> Spec:
+    """The Spec of a rank file. The caller's pattern and tokens come before those of `ranks`."""
+    specials = ranks.special_tokens() if source.special_tokens is None else source.special_tokens
+    for text, id_ in specials.items():
+        if 0 <= id_ < len(source.pieces) and source.pieces[id_]:
+            raise TokkitError(
+                f"special_tokens gives {text!r} the id {id_}, which is a rank in the file. "
+                f"Number them from {len(source.pieces)}."
+            )
+    pattern = ranks.pattern if source.pattern is None else source.pattern
+    bos_id = specials.get(ranks.bos) if ranks.bos else None
+    return Spec(
+        model=ScoredBPE(pieces=source.pieces, scores=source.scores, ignore_merges=True),
+        normalizers=[UnicodeForm(form="NFC")] if ranks.nfc and source.dialect == "original" else (),
+        # tiktoken encodes the matches, and nothing between them.
+        splitters=(Split(pattern=pattern, behavior="removed", invert=True), ByteLevel()),
+        decoders=(ByteLevel(),),
+        added_tokens=tuple(
+            AddedToken(id=id_, text=text, special=True) for text, id_ in specials.items()
+        ),
+        bos_id=bos_id,
+        add_bos=bos_id is not None,
+        origins=FAMILY_POLICY,
+    )
+
+
+def from_merges(
+    source: Source, pattern: str, *, specials: tuple[str, ...], nfc: bool = False
+) -> Spec:
+    """The Spec of a vocab.json with its merges. Those of `specials` that it has are control."""
+    if source.merges is None:
+        raise TokkitError("this vocabulary has no merges. Put its merges.txt in the same folder.")
+    found = {piece: id_ for id_, piece in enumerate(source.pieces) if piece in specials}
+    split = Split(pattern=pattern if source.pattern is None else source.pattern)
+    prefix = source.config.get("add_prefix_space") is True
+    return Spec(
+        model=BPE(pieces=source.pieces, merges=source.merges),
+        normalizers=(UnicodeForm(form="NFC"),) if nfc else (),
+        splitters=(ByteLevel(add_prefix_space=prefix, split=split),),
+        decoders=(ByteLevel(),),
+        added_tokens=tuple(
+            AddedToken(id=id_, text=text, special=True) for text, id_ in found.items()
+        ),
+        origins=FAMILY_POLICY,
+    )
+
+
+def stated_patterns(source: Source) -> list[str] | None:
+    """The split patterns of a byte-level BPE that states its own pipeline, or else None."""
+    if source.spec is None or not isinstance(source.spec.model, BPE | ScoredBPE):
+        return None
+    stages = [*source.spec.normalizers, *source.spec.splitters]
+    if not any(isinstance(stage, ByteLevel) for stage in stages):
+        return None
+    splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in stages]
+    return [split.pattern for split in splits if isinstance(split, Split)]

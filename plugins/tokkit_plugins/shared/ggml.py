@@ -1,0 +1,238 @@
+"""What llama.cpp makes of a GGUF's `tokenizer.*` keys, whatever the algorithm.
+
+It does not take the token types at their word: it also recognises tokens by their text.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tokkit import PieceKind, Source, Spec, TokkitError
+from tokkit.spec import AddedToken, Model
+
+T = TypeVar("T", str, int, bool, bytes)
+
+_ID_KEYS = {
+    "bos": ("bos",),
+    "eos": ("eos",),
+    "unk": ("unknown",),
+    "pad": ("padding",),
+    "sep": ("seperator",),  # Misspelt in the format.
+    "mask": ("mask",),
+    "eot": ("eot",),
+    "eom": ("eom",),
+    "fim_prefix": ("fim_pre", "prefix"),
+    "fim_suffix": ("fim_suf", "suffix"),
+    "fim_middle": ("fim_mid", "middle"),
+    "fim_pad": ("fim_pad",),
+    "fim_repo": ("fim_rep",),
+    "fim_separator": ("fim_sep",),
+}
+"""The NAME in `tokenizer.ggml.NAME_token_id` for each role. The last one present counts."""
+
+_ROLE_TEXTS = {
+    "eot": "<|eot_id|> <|im_end|> <|end|> <end_of_turn> <end_of_utterance> <EOT> _<EOT> [EOT] "
+    "<|endoftext|> <|end_of_text|> <｜end▁of▁sentence｜>",
+    "eom": "<|eom_id|>",
+    "fim_prefix": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> "
+    "<|code_prefix|> <|prefix|> <|plamo:fim_prefix|>",
+    "fim_suffix": "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> "
+    "<|code_suffix|> <|suffix|> <|plamo:fim_suffix|>",
+    "fim_middle": "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> "
+    "<|code_middle|> <|middle|> <|plamo:fim_middle|>",
+    "fim_pad": "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]",
+    "fim_repo": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
+    "fim_separator": "<|file_sep|> <|plamo:file_separator|>",
+}
+"""Where no key names a role's token, the first of these texts takes it and becomes control."""
+
+_STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_repo", "fim_separator")
+_STOP_TEXTS = (
+    *_ROLE_TEXTS["eot"].split(),
+    *("<|eom_id|>", "<|eot|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "</s>"),
+    *("[EOS]", "<eos>", "<turn|>", "<|tool_response>", "[e~[", "<|ifm|im_end|>"),
+)
+_ALWAYS_SHOWN = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
+_SIGN_OF_PLAIN_S = '<rfl:parameter name="'
+_KNOWN_TEXTS = frozenset(
+    (*" ".join(_ROLE_TEXTS.values()).split(), *_STOP_TEXTS, *_ALWAYS_SHOWN, _SIGN_OF_PLAIN_S)
+)
+
+_CONTROL_KINDS = (PieceKind.CONTROL, PieceKind.UNKNOWN)
+_ADDED_KINDS = (*_CONTROL_KINDS, PieceKind.USER_DEFINED)
+_SHOWN_KINDS = (*_ADDED_KINDS, PieceKind.NORMAL, PieceKind.BYTE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Defaults:
+    """What holds for a kind of vocabulary where the file says nothing."""
+
+    ids: Mapping[str, int] = field(default_factory=dict)
+    add_bos: bool = False
+    add_eos: bool = False
+    stop_texts: Collection[str] = ()
+    """Tokens that end generation in this kind of vocabulary alone."""
+
+
+def key(source: Source, name: str, default: T) -> T:
+    """The value of a key, which must have the default's type."""
+    value = source.metadata.get(name, default)
+    if type(value) is not type(default):
+        raise TokkitError(
+            f"{name} should be of type {type(default).__name__}, not {type(value).__name__}. "
+            "Convert the model again, or correct the key."
+        )
+    return value
+
+
+def setting(source: Source, name: str, default: T) -> T:
+    """The value of `tokenizer.ggml.<name>`."""
+    return key(source, f"tokenizer.ggml.{name}", default)
+
+
+def pieces(source: Source) -> Sequence[str]:
+    """The pieces, with llama.cpp's stand-in for an empty one."""
+    if all(source.pieces):
+        return source.pieces
+    return [piece or f"[EMPTY_{id_}]" for id_, piece in enumerate(source.pieces)]
+
+
+def role_ids(source: Source, defaults: Defaults) -> dict[str, int]:
+    """The ids that the keys name. One outside the vocabulary is ignored, as in llama.cpp."""
+    size = len(source.pieces)
+    ids = {role: id_ for role, id_ in defaults.ids.items() if id_ < size}
+    for role, names in _ID_KEYS.items():
+        for name in names:
+            if 0 <= (id_ := setting(source, f"{name}_token_id", -1)) < size:
+                ids[role] = id_
+    return ids
+
+
+def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
+    """A Spec with the file's tokens, policy and templates, to which a family adds its stages."""
+    original = source.dialect == "original"
+    ids = role_ids(source, defaults)
+    kinds, stop_ids = _recognise(source, model.pieces, ids, defaults)
+    add_bos, bos_origin = _policy(source, "bos", defaults.add_bos, ids)
+    add_eos, eos_origin = _policy(source, "eos", defaults.add_eos, ids)
+    templates = _chat_templates(source)
+    origins = {
+        "add_bos": bos_origin,
+        "add_eos": eos_origin,
+        "stop_ids": "the file's end tokens, and those that llama.cpp knows by their text",
+    }
+    if templates:
+        origins["chat_templates"] = "the file's tokenizer.chat_template"
+    return Spec(
+        model=model,
+        added_tokens=_added_tokens(source, model.pieces, kinds),
+        added_token_order="leftmost" if original else "longest",
+        added_token_spaces="unicode" if original else "ascii",
+        bos_id=ids.pop("bos", None),
+        eos_id=ids.pop("eos", None),
+        pad_id=ids.pop("pad", None),
+        unk_id=ids.pop("unk", None),
+        named_ids=ids,
+        stop_ids=stop_ids,
+        silent_ids=frozenset(id_ for id_, kind in kinds.items() if kind not in _SHOWN_KINDS),
+        add_bos=add_bos,
+        add_eos=add_eos,
+        chat_templates=templates,
+        origins=origins,
+        metadata={"gguf": _identity(source)},
+    )
+
+
+def _recognise(
+    source: Source, pieces: Sequence[str], ids: dict[str, int], defaults: Defaults
+) -> tuple[dict[int, int], frozenset[int]]:
+    """The kinds of the pieces that are not normal, and the stop ids. Adds roles to `ids`."""
+    normal = PieceKind.NORMAL.value
+    kinds = {id_: kind for id_, kind in enumerate(source.kinds) if kind != normal}
+    wanted = _KNOWN_TEXTS.union(defaults.stop_texts)
+    found = {piece: id_ for id_, piece in enumerate(pieces) if piece in wanted}
+    if source.dialect == "original" and source.kinds and found.get("</s>") not in kinds:
+        # In training it was an ordinary piece, which closes an HTML tag.
+        found.pop("</s>", None)
+
+    for role, texts in _ROLE_TEXTS.items():
+        text = next((text for text in texts.split() if text in found), None)
+        if text and role not in ids:
+            ids[role] = found[text]
+            kinds[found[text]] = PieceKind.CONTROL
+    stops = {found[text] for text in (*_STOP_TEXTS, *defaults.stop_texts) if text in found}
+    kinds |= dict.fromkeys(stops, PieceKind.CONTROL)
+    kinds |= {found[text]: PieceKind.USER_DEFINED for text in _ALWAYS_SHOWN if text in found}
+    stops |= {ids[role] for role in _STOP_ROLES if role in ids}
+
+    ends = {pieces[id_] for id_ in stops}
+    # In the Harmony format a reply has several messages, and <|end|> closes only one.
+    if (
+        "<|end|>" in found
+        and ends & {"<|call|>", "<|calls|>"}
+        and ends & {"<|return|>", "<|flush|>"}
+    ):
+        stops.remove(found["<|end|>"])
+        kinds[found["<|end|>"]] = PieceKind.USER_DEFINED
+    if "</s>" in found and (
+        _SIGN_OF_PLAIN_S in found or ends & {"<|tool_response>", "<|plamo:eos|>"}
+    ):
+        stops.remove(found["</s>"])
+        del kinds[found["</s>"]]
+    return kinds, frozenset(stops)
+
+
+def _added_tokens(
+    source: Source, pieces: Sequence[str], kinds: Mapping[int, int]
+) -> tuple[AddedToken, ...]:
+    # GGUF has no keys for swallowing white space, so llama.cpp goes by the model's names.
+    names = _identity(source)
+    name = names["name"].lower()
+    mask, is_phi3 = None, False
+    if any(
+        part in names["pre"] for part in ("jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert")
+    ) or any(part in names["architecture"] for part in ("nomic-bert-moe", "jina-bert-v3")):
+        mask = "<mask>"
+    elif "phi-3" in name or "phi3" in name:
+        is_phi3 = True
+    elif "modern-bert" in name:
+        mask = "[MASK]"
+    return tuple(
+        AddedToken(
+            id=id_,
+            text=pieces[id_],
+            special=kind in _CONTROL_KINDS,
+            lstrip=pieces[id_] == mask,
+            rstrip=is_phi3 and pieces[id_] not in ("<unk>", "<s>", "<|endoftext|>"),
+        )
+        for id_, kind in sorted(kinds.items())
+        if kind in _ADDED_KINDS
+    )
+
+
+def _policy(source: Source, role: str, default: bool, ids: Mapping[str, int]) -> tuple[bool, str]:
+    """Whether a role's token is added to each text, and who says so."""
+    name = f"tokenizer.ggml.add_{role}_token"
+    wanted = key(source, name, default)
+    if wanted and role not in ids:
+        return False, f"the file has no {role.upper()} token"
+    return wanted, f"the file's {name}" if name in source.metadata else "the family's default"
+
+
+def _chat_templates(source: Source) -> dict[str, str]:
+    prefix = "tokenizer.chat_template"
+    templates = {
+        name[len(prefix) + 1 :] or "default": key(source, name, "")
+        for name in source.metadata
+        if name == prefix or name.startswith(f"{prefix}.")
+    }
+    return {name: template for name, template in templates.items() if template}
+
+
+def _identity(source: Source) -> dict[str, str]:
+    return {
+        "model": source.model,
+        "pre": setting(source, "pre", ""),
+        "name": key(source, "general.name", ""),
+        "architecture": key(source, "general.architecture", ""),
+    }

@@ -1,0 +1,141 @@
+"""BPE by rank in a GGUF, where a name (`tokenizer.ggml.pre`) stands for the whole pipeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tokkit import Claim, Source, Spec, TokkitError
+from tokkit.spec import (
+    BPE,
+    ByteFallback,
+    ByteLevel,
+    Decoder,
+    DropPrefixSpace,
+    Normalizer,
+    Prepend,
+    Replace,
+    Split,
+    UnicodeForm,
+)
+from tokkit_plugins.shared import ggml
+from tokkit_plugins.shared.patterns import CONTRACTION
+
+_ASCII_CONTRACTION = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+"""llama.cpp's spelling, in which `'ſ` is no contraction."""
+
+_DECODERS: Mapping[str, tuple[Decoder, ...]] = {
+    "bytes": (ByteLevel(),),
+    "marker": (Replace(pattern="▁", content=" "), ByteFallback()),
+    "characters": (ByteFallback(),),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pre:
+    """What one name means."""
+
+    splits: Sequence[str]
+    """Patterns that cut as llama.cpp does, each within the words of the one before."""
+    original: Sequence[str] = ()
+    """The patterns of the training tokenizer, where llama.cpp only comes close to them."""
+    nfc: bool = False
+    """The training tokenizer composes the text first, and llama.cpp does not."""
+    spelling: Literal["bytes", "marker", "characters"] = "bytes"
+    """Pieces are in the byte-level alphabet, or text with `▁` for a space, or plain text."""
+    normalizers: Sequence[Normalizer] = ()
+    ignore_merges: bool = False
+    whole_newlines: bool = False
+    """A run of newlines that is a piece is taken whole."""
+    emits_unknown: bool = False
+    """Text without a piece is the unknown token, instead of bytes."""
+    needs_merges: bool = True
+    has_bos: bool = True
+    add_bos: bool | Literal["always"] = False
+    """The default. `always` overrules the file."""
+    stop_texts: Sequence[str] = ()
+
+
+def table(*rows: tuple[str, Pre]) -> dict[str, Pre]:
+    """A table by name, from rows that each list their names with spaces between."""
+    return {name: pre for names, pre in rows for name in names.split()}
+
+
+def pre_name(source: Source) -> str | None:
+    """The name that llama.cpp goes by: empty if the file has none, None for other sources."""
+    if source.format != "gguf" or source.model not in ("gpt2", "gemma4"):
+        return None
+    return "gemma4" if source.model == "gemma4" else ggml.setting(source, "pre", "")
+
+
+def claim(source: Source, names: Mapping[str, Pre]) -> Claim | None:
+    """The claim of a family that owns these names."""
+    name = pre_name(source)
+    if name not in names:
+        return None
+    key = "model" if source.model == "gemma4" else "pre"
+    return Claim(reason=f"tokenizer.ggml.{key} is {name!r}", specificity=50)
+
+
+def build(source: Source, pre: Pre) -> Spec:
+    """The Spec of a GGUF that follows `pre`."""
+    if source.merges is None and pre.needs_merges:
+        raise TokkitError(
+            "this BPE vocabulary has no tokenizer.ggml.merges. "
+            "Convert the model again, or load its tokenizer.json."
+        )
+    ids = {} if source.model == "gemma4" else {"bos": 11, "eos": 11} if pre.has_bos else {"eos": 11}
+    defaults = ggml.Defaults(ids=ids, add_bos=bool(pre.add_bos), stop_texts=pre.stop_texts)
+    pieces = ggml.pieces(source)
+    whole = [piece for piece in pieces if not piece.strip("\n")] if pre.whole_newlines else []
+    model = BPE(
+        pieces=pieces,
+        merges=source.merges or (),
+        unk_id=ggml.role_ids(source, defaults).get("unk") if pre.emits_unknown else None,
+        byte_fallback=pre.spelling != "bytes" and not pre.emits_unknown,
+        ignore_merges=pre.ignore_merges,
+        whole_words=frozenset(whole),
+        merge_unknown=True,
+        repeated_merge="first",
+    )
+    spec = ggml.base_spec(source, model, defaults)
+    if pre.add_bos == "always" and not spec.add_bos and spec.bos_id is not None:
+        origins = {**spec.origins, "add_bos": "the family's rule, which overrules the file"}
+        spec = replace(spec, add_bos=True, origins=origins)
+
+    normalizers: list[Normalizer] = []
+    decoders = _DECODERS[pre.spelling]
+    if pre.nfc and source.dialect == "original":
+        normalizers.append(UnicodeForm(form="NFC"))
+    if pre.spelling == "marker":
+        normalizers.append(Replace(pattern=" ", content="▁"))
+    if _prepends_marker(source):
+        normalizers.append(Prepend(text="▁", unless_present=True, first_only=True))
+        decoders = (*decoders, DropPrefixSpace())
+    splits = _splits(source, pre)
+    return replace(
+        spec,
+        normalizers=(*normalizers, *pre.normalizers),
+        splitters=(*splits, ByteLevel()) if pre.spelling == "bytes" else splits,
+        decoders=decoders,
+    )
+
+
+def _splits(source: Source, pre: Pre) -> tuple[Split, ...]:
+    if source.pattern is not None:
+        return (Split(pattern=source.pattern),)
+    if source.dialect == "original":
+        return tuple(Split(pattern=pattern) for pattern in pre.original or pre.splits)
+    return tuple(
+        Split(pattern=pattern.replace(CONTRACTION, _ASCII_CONTRACTION), unicode="15.1")
+        for pattern in pre.splits
+    )
+
+
+def _prepends_marker(source: Source) -> bool:
+    scheme = ggml.setting(source, "metaspace.prepend_scheme", "never")
+    if scheme not in ("never", "first"):
+        raise TokkitError(
+            f"tokenizer.ggml.metaspace.prepend_scheme is {scheme[:40]!r}, which llama.cpp "
+            "refuses for BPE. Load the model's tokenizer.json."
+        )
+    return scheme == "first"

@@ -1,0 +1,21 @@
+"""Split patterns that several families build on, as their tokenizers were trained."""
+
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+LEAD = r"[^\r\n\p{L}\p{N}]?"
+"""The one character, usually a space, that may stand before a word's letters."""
+SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
+SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def gpt4(
+    *,
+    letters: str = r"\p{L}+",
+    digits: str = r"\p{N}{1,3}",
+    symbols: str = SYMBOLS + r"[\r\n]*",
+    spaces: str = SPACES,
+    contraction: str = CONTRACTION,
+) -> str:
+    """GPT-4's pattern, or one of the many that differ from it in a part."""
+    return "|".join(filter(None, (contraction, LEAD + letters, digits, symbols, spaces)))

@@ -1,0 +1,62 @@
+"""SentencePiece style, BPE and Unigram: Llama 2, Mistral, Phi-3, Gemma, T5, XLM-R."""
+
+from tokkit import Claim, Family, Source, Spec, hookimpl
+from tokkit.spec import BPE, ByteLevel, Metaspace, Prepend, Replace, ScoredBPE, Unigram
+from tokkit_plugins.shared import choice, ggml_bpe
+from tokkit_plugins.shared.roles import Conventions, complete
+from tokkit_plugins.spm import gguf, model_file
+from tokkit_plugins.spm.gguf import NAMES
+from tokkit_plugins.spm.model_file import MARKER
+
+_GGUF_MODELS = {"llama": gguf.build_llama, "t5": gguf.build_t5}
+
+_TURN_ENDS = ("<end_of_turn>", "<turn|>", "<|end|>", "<|im_end|>", "<|endoftext|>")
+_CONVENTIONS = Conventions(
+    roles={
+        "bos": ("<bos>", "<s>"),
+        "eos": ("<eos>", "</s>"),
+        "pad": ("<pad>",),
+        "unk": ("<unk>",),
+        "mask": ("<mask>",),
+    },
+    stops=_TURN_ENDS,
+)
+
+
+def _marks_spaces(spec: Spec) -> bool:
+    stages = [*spec.normalizers, *spec.splitters]
+    if any(isinstance(stage, ByteLevel) for stage in stages):
+        return False
+    return isinstance(spec.model, BPE | ScoredBPE | Unigram) and any(
+        isinstance(stage, Metaspace)
+        or (isinstance(stage, Replace) and stage.content == MARKER)
+        or (isinstance(stage, Prepend) and stage.text == MARKER)
+        for stage in stages
+    )
+
+
+def _claim(source: Source) -> Claim | None:
+    if (
+        source.format == "sentencepiece"
+        or (source.format == "gguf" and source.model in _GGUF_MODELS)
+        or (source.spec is not None and _marks_spaces(source.spec))
+    ):
+        return Claim(reason="it is a SentencePiece-style vocabulary", specificity=10)
+    return ggml_bpe.claim(source, NAMES)
+
+
+def _build(source: Source) -> Spec:
+    if source.spec is not None:
+        return complete(source, source.spec, _CONVENTIONS)
+    if source.format == "sentencepiece":
+        return complete(source, model_file.build(source), Conventions(stops=_TURN_ENDS))
+    if source.format == "gguf" and source.model in _GGUF_MODELS:
+        return _GGUF_MODELS[source.model](source)
+    if (name := ggml_bpe.pre_name(source)) in NAMES:
+        return ggml_bpe.build(source, NAMES[name])
+    raise choice.unsupported(source, "spm")
+
+
+@hookimpl
+def tokkit_families() -> list[Family]:
+    return [Family(name="spm", claim=_claim, build=_build)]

@@ -1,0 +1,140 @@
+"""What llama.cpp makes of a SentencePiece-style vocabulary in a GGUF."""
+
+from dataclasses import replace
+
+from tokkit import PieceKind, Source, Spec, TokkitError
+from tokkit.spec import (
+    Normalizer,
+    Precompiled,
+    Prepend,
+    Replace,
+    ScoredBPE,
+    Strip,
+    UnicodeForm,
+    Unigram,
+)
+from tokkit_plugins.shared import ggml
+from tokkit_plugins.shared.ggml_bpe import Pre, table
+from tokkit_plugins.spm import model_file
+from tokkit_plugins.spm.model_file import MARKER, ids_of
+
+_LINES = Pre(splits=[r"[^\n]+|\n+"], spelling="marker")
+
+NAMES = table(
+    ("gemma4 granite-embed-multi-311m", replace(_LINES, whole_newlines=True, add_bos="always")),
+    ("sarvam-moe domyn-small", _LINES),
+    (
+        "mmbert",
+        Pre(
+            # Each line begins with a marker. A newline in front makes the first like the others.
+            normalizers=[
+                Prepend(text="\n"),
+                Replace(pattern=r"\n(?=[^\n▁])", content="\n▁"),
+                Replace(pattern=r"^\n", content=""),
+            ],
+            splits=[r"▁[^▁\n]*|\n+"],
+            spelling="marker",
+            whole_newlines=True,
+        ),
+    ),
+)
+"""The `tokenizer.ggml.pre` names of BPEs by rank that mark spaces as SentencePiece does."""
+
+_LLAMA = ggml.Defaults(ids={"unk": 0, "bos": 1, "eos": 2}, add_bos=True)
+_T5 = ggml.Defaults(ids={"pad": 0, "eos": 1, "unk": 2}, add_eos=True)
+_LONGEST_KEPT_PREFIX = 32
+
+
+def _filled(source: Source) -> Source:
+    """The source with llama.cpp's values for what the file omits."""
+    scores = list(map(float, source.scores)) or [0.0] * len(source.pieces)
+    return replace(source, pieces=ggml.pieces(source), scores=scores)
+
+
+def build_llama(source: Source) -> Spec:
+    """The model `llama`: BPE by score, with no normalization but the marker."""
+    source = _filled(source)
+    add_prefix = ggml.setting(source, "add_space_prefix", True)
+    model = ScoredBPE(
+        pieces=source.pieces,
+        scores=source.scores,
+        unk_id=ggml.role_ids(source, _LLAMA).get("unk"),
+        byte_fallback=True,
+        fuse_unk=True,
+    )
+    return replace(
+        ggml.base_spec(source, model, _LLAMA),
+        normalizers=model_file.normalizers(charsmap=b"", add_prefix=add_prefix, squeeze=False),
+        decoders=model_file.decoders(add_prefix=add_prefix),
+        invalid_utf8="replace" if source.dialect == "original" else "bytes",
+    )
+
+
+def build_t5(source: Source) -> Spec:
+    """The model `t5`: Unigram, after a precompiled character map."""
+    source = _filled(source)
+    add_prefix = ggml.setting(source, "add_space_prefix", False)
+    squeeze = ggml.setting(source, "remove_extra_whitespaces", False)
+    unk_id = ggml.role_ids(source, _T5).get("unk")
+    stages: list[Normalizer] = []
+    if ggml.setting(source, "normalizer.nfc", False):
+        stages.append(UnicodeForm(form="NFC", unicode="16.0"))
+    if source.dialect == "original":
+        has_bytes = PieceKind.BYTE in source.kinds
+        model = model_file.unigram(source, unk_id, byte_fallback=has_bytes)
+        stages += model_file.normalizers(
+            charsmap=_charsmap(source), add_prefix=add_prefix, squeeze=squeeze
+        )
+    else:
+        model = _unigram(source, unk_id)
+        stages += _mapping(source) + _spacing(add_prefix=add_prefix, squeeze=squeeze)
+        add_prefix = add_prefix or squeeze
+    return replace(
+        ggml.base_spec(source, model, _T5),
+        normalizers=tuple(stages),
+        decoders=model_file.decoders(add_prefix=add_prefix),
+    )
+
+
+def _unigram(source: Source, unk_id: int | None) -> Unigram:
+    scores = list(source.scores)
+    for id_ in ids_of(source, PieceKind.USER_DEFINED):
+        scores[id_] = 0.0
+    matched = {PieceKind.NORMAL, PieceKind.USER_DEFINED, PieceKind.UNUSED}
+    return Unigram(
+        pieces=source.pieces,
+        scores=scores,
+        unk_id=unk_id,
+        unk_score=model_file.unknown_score(source),
+        reserved=frozenset(id_ for id_, kind in enumerate(source.kinds) if kind not in matched),
+    )
+
+
+def _charsmap(source: Source) -> bytes:
+    name = "tokenizer.ggml.precompiled_charsmap"
+    value = source.metadata.get(name, b"")
+    if isinstance(value, list) and all(type(n) is int and -128 <= n < 128 for n in value):
+        return bytes(number & 0xFF for number in value)
+    if not isinstance(value, bytes):
+        raise TokkitError(f"{name} should be an array of bytes. Convert the model again.")
+    return value
+
+
+def _mapping(source: Source) -> list[Normalizer]:
+    # llama.cpp shields from the map not only a user-defined piece, but any beginning of one.
+    keep = {
+        source.pieces[id_][:length]
+        for id_ in ids_of(source, PieceKind.USER_DEFINED)
+        for length in range(1, _LONGEST_KEPT_PREFIX + 1)
+    }
+    charsmap = _charsmap(source)
+    return [Precompiled(charsmap=charsmap, keep=tuple(sorted(keep)))] if charsmap else []
+
+
+def _spacing(*, add_prefix: bool, squeeze: bool) -> list[Normalizer]:
+    if squeeze:
+        # Every word gets a marker, the first one too, whatever the file says of the prefix.
+        return [Strip(characters=" "), Replace(pattern=" +", content=MARKER), Prepend(text=MARKER)]
+    # Text of nothing but spaces gets no prefix.
+    prefix: list[Normalizer] = [Prepend(text=" "), Replace(pattern="^ (?= *$)", content="")]
+    return [*(prefix if add_prefix else ()), Replace(pattern=" ", content=MARKER)]

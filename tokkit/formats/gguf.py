@@ -1,0 +1,189 @@
+"""GGUF, the model file of llama.cpp. Only the metadata at its start is read, never a tensor."""
+
+import io
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from tokkit.errors import TokkitError
+from tokkit.hookspecs import Format
+from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
+from tokkit.source import Source
+
+_MAGIC = b"GGUF"
+_VERSIONS = (2, 3)
+_UINT8, _STRING, _ARRAY = 0, 8, 9
+_NUMBERS = {
+    0: "B",
+    1: "b",
+    2: "H",
+    3: "h",
+    4: "I",
+    5: "i",
+    6: "f",
+    7: "?",
+    10: "Q",
+    11: "q",
+    12: "d",
+}
+"""The `struct` code of every other type of value."""
+
+_TOKENS = "tokenizer.ggml.tokens"
+_MERGES = "tokenizer.ggml.merges"
+_BLOCK = 1 << 16
+
+
+def _damaged(cause: str) -> TokkitError:
+    return TokkitError(f"this GGUF file is damaged: {cause}. Download or convert it again.")
+
+
+class _Reader:
+    """Takes values from a file, and checks every count against what the file can hold."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = file.seek(0, io.SEEK_END)
+        self._values_left = MAX_GGUF_VALUES
+        file.seek(0)
+
+    def _expect(self, size: int) -> None:
+        end = self._file.tell() + size
+        if end > self._size:
+            raise TokkitError(
+                f"this GGUF file ends after {self._size:,} bytes, inside its metadata. "
+                "It is cut short or damaged: download it again."
+            )
+        if end > MAX_GGUF_METADATA:
+            raise _damaged(f"its metadata passes the limit of {MAX_GGUF_METADATA:,} bytes")
+
+    def take(self, size: int) -> bytes:
+        self._expect(size)
+        return self._file.read(size)
+
+    def unsigned(self, size: int) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def string(self) -> str:
+        return self.take(self.unsigned(8)).decode(errors="replace")
+
+    def value(self, kind: int) -> Any:
+        if kind == _STRING:
+            return self.string()
+        return self._array() if kind == _ARRAY else self._numbers(kind, 1)[0]
+
+    def _numbers(self, kind: int, count: int) -> tuple[Any, ...]:
+        if kind not in _NUMBERS:
+            raise _damaged(f"it holds a value of type {kind}, which llama.cpp cannot read there")
+        code = _NUMBERS[kind]
+        return struct.unpack(f"<{count}{code}", self.take(count * struct.calcsize(code)))
+
+    def _array(self) -> bytes | list[Any]:
+        kind, count = self.unsigned(4), self.unsigned(8)
+        if kind == _UINT8:
+            return self.take(count)
+        self._expect(count * (8 if kind == _STRING else 1))
+        self._values_left -= count
+        if self._values_left < 0:
+            raise _damaged(f"its arrays pass the limit of {MAX_GGUF_VALUES:,} values")
+        return self._strings(count) if kind == _STRING else list(self._numbers(kind, count))
+
+    def _strings(self, count: int) -> list[str]:
+        strings: list[str] = []
+        while len(strings) < count:
+            strings.append(self.string())
+        return strings
+
+
+def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:
+    reader = _Reader(file)
+    reader.take(len(_MAGIC))
+    _check_version(reader.take(4))
+    reader.unsigned(8)  # The number of tensors.
+    count = reader.unsigned(8)
+    if count > MAX_GGUF_KEYS:
+        raise _damaged(f"it declares {count:,} keys, and the limit is {MAX_GGUF_KEYS:,}")
+    for _ in range(count):
+        key = reader.string()
+        yield key, reader.value(reader.unsigned(4))
+
+
+def _check_version(field: bytes) -> None:
+    if int.from_bytes(field, "big") in (1, *_VERSIONS):
+        raise TokkitError(
+            "this GGUF file is big-endian. Use the little-endian file of the model, "
+            "or make one with gguf-convert-endian."
+        )
+    version = int.from_bytes(field, "little")
+    if version not in _VERSIONS:
+        raise TokkitError(
+            f"this is GGUF version {version}, and tokkit reads versions 2 and 3. "
+            "Convert the model again with a current llama.cpp, or load its tokenizer.json."
+        )
+
+
+def _pop_list(metadata: dict[str, Any], key: str, *types: type) -> list[Any]:
+    values = metadata.pop(key, [])
+    # An array holds one type, so its first value speaks for all.
+    if not isinstance(values, list) or (values and type(values[0]) not in types):
+        raise _damaged(f"{key} is not an array of {types[0].__name__}")
+    return values
+
+
+def _column(metadata: dict[str, Any], key: str, size: int, *types: type) -> list[Any]:
+    """An array with a value for each token. llama.cpp ignores any beyond those."""
+    present = key in metadata
+    values = _pop_list(metadata, key, *types)
+    if present and len(values) < size:
+        raise _damaged(f"{key} has {len(values):,} values for {size:,} tokens")
+    return values[:size]
+
+
+def _pair(merge: str) -> tuple[str, str]:
+    # The first character belongs to the left piece even if it is a space.
+    cut = merge.find(" ", 1)
+    return (merge[:cut], merge[cut + 1 :]) if cut > 0 else (merge, "")
+
+
+def _no_tokenizer(metadata: dict[str, Any]) -> TokkitError:
+    if metadata.get("split.no"):
+        return TokkitError(
+            "this is a later part of a split GGUF model, and only the first part holds the "
+            "tokenizer. Load the file whose name has 00001-of in it."
+        )
+    return TokkitError(
+        "this GGUF file holds no tokenizer, as is usual for an adapter or a projector. "
+        "Load the GGUF file of the language model itself, or its tokenizer.json."
+    )
+
+
+def _read(file: BinaryIO) -> Source:
+    metadata: dict[str, Any] = {}
+    for key, value in _entries(file):
+        if key in metadata:
+            raise _damaged(f"the key {key[:80]!r} appears twice")
+        metadata[key] = value
+    pieces = _pop_list(metadata, _TOKENS, str)
+    if not pieces:
+        raise _no_tokenizer(metadata)
+    if len(pieces) > MAX_VOCABULARY:
+        raise _damaged(f"it has {len(pieces):,} tokens, and the limit is {MAX_VOCABULARY:,}")
+    model = metadata.get("tokenizer.ggml.model")
+    if not isinstance(model, str):
+        raise _damaged("it has tokens but no tokenizer.ggml.model")
+    has_merges = _MERGES in metadata
+    return Source(
+        model=model,
+        pieces=pieces,
+        scores=_column(metadata, "tokenizer.ggml.scores", len(pieces), float, int),
+        kinds=_column(metadata, "tokenizer.ggml.token_type", len(pieces), int),
+        merges=list(map(_pair, _pop_list(metadata, _MERGES, str))) if has_merges else None,
+        metadata=metadata,
+    )
+
+
+FORMAT = Format(
+    name="gguf",
+    matches=lambda file: file.read(len(_MAGIC)) == _MAGIC,
+    read=_read,
+    suffixes=(".gguf",),
+)
