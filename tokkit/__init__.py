@@ -6,6 +6,8 @@ from tokkit.loading import load
 from tokkit.registry import Plugin, list_plugins
 from tokkit.source import PieceKind, Source
 from tokkit.spec import Spec
+from tokkit.streaming import Stream
+from tokkit.tokenizer import Tokenizer
 
 __all__ = [
     "API_VERSION",
@@ -16,6 +18,8 @@ __all__ = [
     "Plugin",
     "Source",
     "Spec",
+    "Stream",
+    "Tokenizer",
     "TokkitError",
     "TokkitWarning",
     "hookimpl",
