@@ -17,8 +17,11 @@ MAX_PATTERN_LENGTH = 20_000
 MAX_PATTERN_NESTING = 32
 """Groups and classes inside one another."""
 
-MAX_PATTERN_SIZE = 100_000
+MAX_PATTERN_SIZE = 30_000
 """Steps in a pattern once its counted repeats are written out."""
+
+MAX_PATTERN_CLASSES = 1000
+"""Different classes and literal characters in a pattern."""
 
 MAX_PATTERN_RANGES = 300_000
 """Ranges of code points in all the classes of a pattern. The letters make about 700."""

@@ -13,6 +13,7 @@ Flags = frozenset[str]
 """Of `i` (ignore case), `x` (ignore layout), `s` (a dot takes newlines), `m` (line anchors)."""
 
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_ESCAPES: dict[str, Node] = {"\\R": classes.LINE_BREAK, "\\N": classes.NOT_NEWLINE, "\\O": ANY}
 _UNSUPPORTED_GROUPS = {
     "?P=": "a backreference",
     "?P>": "a subroutine call",
@@ -35,6 +36,8 @@ def parse(pattern: str, meanings: Classes) -> Node:
     parser.check_nesting(tree.depth(root) // 3)
     if tree.size(root) > limits.MAX_PATTERN_SIZE:
         raise refusal(pattern, f"its repeats come to more than {limits.MAX_PATTERN_SIZE:,} steps")
+    if len({n for n in tree.walk(root) if isinstance(n, Chars)}) > limits.MAX_PATTERN_CLASSES:
+        raise refusal(pattern, f"it has more than {limits.MAX_PATTERN_CLASSES:,} different classes")
     return root
 
 
@@ -106,8 +109,8 @@ class _Parser(Scanner):
                     if isinstance(part, Chars):
                         self.counted(part.ranges)
                 return node
-            if escape := self.take("\\R", "\\N", "\\O"):
-                return {"R": classes.LINE_BREAK, "N": classes.NOT_NEWLINE, "O": ANY}[escape[1]]
+            if escape := self.take(*_ESCAPES):
+                return _ESCAPES[escape]
             if (named := self.named_class(fold, bracketed=False)) is not None:
                 return Chars(named)
         code = self.character()
@@ -186,6 +189,10 @@ class _Parser(Scanner):
                 nodes += self._folded_text("".join(map(str, run)))
             else:
                 nodes += (part for part in run if not isinstance(part, str))
+        match nodes:
+            case [Look(Chars(ahead), behind=False, negated=False), Chars(ranges)]:
+                # How syntaxes without `&&` spell it. A loop over one class is far cheaper to run.
+                return Chars(self.counted(intersection(ahead, ranges)))
         return sequence(*nodes)
 
     def _folded_text(self, text: str) -> list[Node]:

@@ -86,9 +86,9 @@ def depth(node: Node) -> int:
 
 
 def size(node: Node) -> int:
-    """The number of nodes once every counted repeat is written out."""
+    """The number of nodes once every repeat is written out, `x+` as `xx*`."""
     if isinstance(node, Repeat):
-        return 1 + size(node.body) * max(node.least, node.most or 1)
+        return 1 + size(node.body) * (node.most or node.least + 1)
     return 1 + sum(map(size, children(node)))
 
 
