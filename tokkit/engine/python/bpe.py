@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from heapq import heapify, heappop, heappush
-from itertools import count
+from itertools import count, pairwise
 from operator import add
 from typing import TypeAlias
 
@@ -34,7 +34,7 @@ def merge(
     size = len(symbols)
     before = list(range(-1, size))
     after = list(range(1, size + 1))
-    ranks = [*map(rank, zip(symbols, symbols[1:], strict=False)), None]
+    ranks = [*map(rank, pairwise(symbols)), None]
     heap = [found << _POSITION_BITS | left for left, found in enumerate(ranks) if found is not None]
     heapify(heap)
     while heap:

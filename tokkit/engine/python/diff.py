@@ -1,44 +1,38 @@
 """Guess where each character of a rewritten text came from, when only the two texts are known."""
 
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 _WINDOW = 64
 """How far ahead to look for agreement. Bounding it keeps the work linear."""
-_NEAR = 4
-_ANCHOR = 3
-"""Characters that must agree beyond `_NEAR`, where one alone would often agree by chance."""
 
 
 def diff(old: str, new: str) -> Iterator[tuple[int, int]]:
     """For each character of `new`, a span of `old`. The spans never go backwards."""
-    old, new = _folded(old), _folded(new)
+    for start, removed, added in _blocks(_folded(old), _folded(new)):
+        if not removed:
+            # What is inserted goes with the character before it.
+            start, removed = max(start - 1, 0), 1
+        for index in range(added):
+            first = start + index * removed // added
+            yield first, max(start + (index + 1) * removed // added, first + 1)
+
+
+def _blocks(old: str, new: str) -> Iterator[tuple[int, int, int]]:
+    """Blocks that correspond: the start in `old`, and the length in each text."""
     here = there = 0
     while there < len(new):
-        if here < len(old) and old[here] == new[there]:
-            removed = added = 1
-        else:
-            removed, added = _difference(old[here : here + _WINDOW], new[there : there + _WINDOW])
-        for index in range(added):
-            start = min(here + index * removed // added, len(old) - 1)
-            yield start, max(here + (index + 1) * removed // added, start + 1)
-        here += removed
-        there += added
-
-
-def _difference(old: str, new: str) -> tuple[int, int]:
-    """How many characters to skip in each text, as few as possible, before they agree again."""
-    options = []
-    for added in range(len(new)):
-        near = old.find(new[added], 0, _NEAR) if added < _NEAR else -1
-        removed = near if near >= 0 else old.find(new[added : added + _ANCHOR])
-        if removed >= 0:
-            agree = old[removed : removed + _ANCHOR] == new[added : added + _ANCHOR]
-            options.append((max(removed, added) + (0 if agree else _NEAR), removed, added))
-        if options and min(options)[0] <= added:
-            break
-    if options:
-        return min(options)[1:]
-    return (len(old), len(new)) if len(new) < _WINDOW else (min(len(old), _NEAR), _NEAR)
+        if old[here : here + 1] == new[there]:
+            yield here, 1, 1
+            here, there = here + 1, there + 1
+            continue
+        windows = old[here : here + _WINDOW], new[there : there + _WINDOW]
+        for _, start, end, new_start, new_end in SequenceMatcher(None, *windows).get_opcodes():
+            # Near a window's end, agreement may be missed only because the window ends.
+            if max(start, new_start) > _WINDOW // 2:
+                break
+            yield here, end - start, new_end - new_start
+            here, there = here + end - start, there + new_end - new_start
 
 
 def _folded(text: str) -> str:

@@ -45,10 +45,10 @@ class UnigramModel:
     def _best_path(self, word: str) -> list[Token]:
         size, scores, resets = len(word), self._scores, self._float == "f"
         # For each position, the best path that ends there: its sum and its last piece.
-        sums = array(self._float, [0]) * (size + 1)
+        sums = array(self._float, [0.0]) * (size + 1)
         last_start = [_UNREACHED] * (size + 1)
         last_id = [_UNKNOWN] * (size + 1)
-        candidate = array(self._float, [0])
+        candidate = array(self._float, [0.0])
         frontier = 0
         for start in range(size):
             so_far = sums[start]
