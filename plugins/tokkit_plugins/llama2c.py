@@ -105,9 +105,7 @@ def _build(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_formats() -> list[Format]:
-    return [
-        Format(name=_FORMAT, matches=_matches, read=_read, suffixes=(".bin",), filenames=(_FORMAT,))
-    ]
+    return [Format(name=_FORMAT, matches=_matches, read=_read, suffixes=(".bin",))]
 
 
 @hookimpl

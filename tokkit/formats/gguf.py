@@ -1,13 +1,16 @@
 """GGUF, the model file of llama.cpp. Only the metadata at its start is read, never a tensor."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, BinaryIO
 
 from tokkit.errors import TokkitError
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
+from tokkit.merges import PackedMerges
 from tokkit.source import Source
 
 _MAGIC = b"GGUF"
@@ -31,6 +34,19 @@ _NUMBERS = {
 _TOKENS = "tokenizer.ggml.tokens"
 _MERGES = "tokenizer.ggml.merges"
 _BLOCK = 1 << 16
+
+_CONTROLS_TO_NULS = bytes(32) + bytes(range(32, 256))
+
+
+@cache
+def _short_strings() -> re.Pattern[bytes]:
+    """Matches a run of strings, each of under 32 bytes and without a control character.
+
+    Nearly all tokens are such. In a run of them only the lengths are control characters, so it
+    can be cut up all at once, several times faster than by a loop in Python.
+    """
+    strings = (re.escape(struct.pack("<Q", n)) + rb"[ -\xff]{%d}" % n for n in range(1, 32))
+    return re.compile(b"(?:%s)++" % b"|".join(strings))
 
 
 def _damaged(cause: str) -> TokkitError:
@@ -77,21 +93,56 @@ class _Reader:
         code = _NUMBERS[kind]
         return struct.unpack(f"<{count}{code}", self.take(count * struct.calcsize(code)))
 
-    def _array(self) -> bytes | list[Any]:
+    def _array_head(self) -> tuple[int, int]:
         kind, count = self.unsigned(4), self.unsigned(8)
-        if kind == _UINT8:
-            return self.take(count)
         self._expect(count * (8 if kind == _STRING else 1))
-        self._values_left -= count
+        self._values_left -= 0 if kind == _UINT8 else count
         if self._values_left < 0:
             raise _damaged(f"its arrays pass the limit of {MAX_GGUF_VALUES:,} values")
-        return self._strings(count) if kind == _STRING else list(self._numbers(kind, count))
+        return kind, count
 
-    def _strings(self, count: int) -> list[str]:
+    def _array(self) -> bytes | list[Any]:
+        kind, count = self._array_head()
+        if kind != _STRING:
+            return self.take(count) if kind == _UINT8 else list(self._numbers(kind, count))
         strings: list[str] = []
-        while len(strings) < count:
-            strings.append(self.string())
+        for run in self._runs(count):
+            strings += run[:-1].decode(errors="replace").split("\0")
         return strings
+
+    def merges(self, kind: int) -> PackedMerges:
+        kind, count = self._array_head() if kind == _ARRAY else (_ARRAY, 0)
+        if kind != _STRING:
+            raise _damaged(f"{_MERGES} is not an array of str")
+        return PackedMerges(b"".join(self._runs(count)))
+
+    def _runs(self, count: int) -> Iterator[bytes]:
+        """So many strings, several at a time, each with a NUL after it."""
+        while count:
+            # Each string left takes eight bytes or more, so this never leaves the array.
+            block = self.take(min(8 * count, _BLOCK))
+            at = 0
+            while count:
+                if short := _short_strings().match(block, at):
+                    run = short[0].translate(_CONTROLS_TO_NULS, delete=b"\0")[1:] + b"\0"
+                    yield run
+                    count -= run.count(0)
+                    at = short.end()
+                end = at + 8 + int.from_bytes(block[at : at + 8], "little")
+                if end > len(block):
+                    break
+                yield _terminated(block[at + 8 : end])
+                count -= 1
+                at = end
+            self._file.seek(at - len(block), io.SEEK_CUR)
+            if count:
+                yield _terminated(self.take(self.unsigned(8)))
+                count -= 1
+
+
+def _terminated(string: bytes) -> bytes:
+    """llama.cpp reads an array's strings as C strings, so one with a NUL in it ends there."""
+    return string.partition(b"\0")[0] + b"\0"
 
 
 def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:
@@ -103,8 +154,8 @@ def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:
     if count > MAX_GGUF_KEYS:
         raise _damaged(f"it declares {count:,} keys, and the limit is {MAX_GGUF_KEYS:,}")
     for _ in range(count):
-        key = reader.string()
-        yield key, reader.value(reader.unsigned(4))
+        key, kind = reader.string(), reader.unsigned(4)
+        yield key, reader.merges(kind) if key == _MERGES else reader.value(kind)
 
 
 def _check_version(field: bytes) -> None:
@@ -138,12 +189,6 @@ def _column(metadata: dict[str, Any], key: str, size: int, *types: type) -> list
     return values[:size]
 
 
-def _pair(merge: str) -> tuple[str, str]:
-    # The first character belongs to the left piece even if it is a space.
-    cut = merge.find(" ", 1)
-    return (merge[:cut], merge[cut + 1 :]) if cut > 0 else (merge, "")
-
-
 def _no_tokenizer(metadata: dict[str, Any]) -> TokkitError:
     if metadata.get("split.no"):
         return TokkitError(
@@ -170,13 +215,12 @@ def _read(file: BinaryIO) -> Source:
     model = metadata.get("tokenizer.ggml.model")
     if not isinstance(model, str):
         raise _damaged("it has tokens but no tokenizer.ggml.model")
-    has_merges = _MERGES in metadata
     return Source(
         model=model,
         pieces=pieces,
         scores=_column(metadata, "tokenizer.ggml.scores", len(pieces), float, int),
         kinds=_column(metadata, "tokenizer.ggml.token_type", len(pieces), int),
-        merges=list(map(_pair, _pop_list(metadata, _MERGES, str))) if has_merges else None,
+        merges=metadata.pop(_MERGES, None),
         metadata=metadata,
     )
 
