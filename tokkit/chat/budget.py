@@ -13,8 +13,11 @@ from tokkit.errors import TokkitError
 ITEM = 16
 """What a value weighs besides its characters."""
 
+SMALL = 512
+"""Lighter values are not counted: the time allowed bounds how many there can be."""
+
 _CONTAINERS = (dict, *COLLECTIONS)
-_SMALL = 128
+_TEXTS = (str, bytes)
 _MAX_INTEGER_BITS = 1 << 14
 
 
@@ -66,8 +69,8 @@ class Budget:
     def admit(self, value: Any) -> Any:
         """Count a value that the template made, and give it back."""
         self.tick()
-        if isinstance(value, str | bytes):
-            if len(value) > _SMALL:
+        if isinstance(value, _TEXTS):
+            if len(value) > SMALL:
                 self._hold(value, len(value))
         elif isinstance(value, _CONTAINERS):
             self.weigh(value)
@@ -77,7 +80,7 @@ class Budget:
 
     def weigh(self, value: Any) -> int:
         """About how long the value is in print, where a shared part counts each time."""
-        if isinstance(value, str | bytes):
+        if isinstance(value, _TEXTS):
             return ITEM + len(value)
         if isinstance(value, int):
             return ITEM + value.bit_length() // 3
@@ -89,7 +92,7 @@ class Budget:
         items = [*value, *value.values()] if isinstance(value, dict) else value
         self.require(ITEM * len(items))
         weight = ITEM + sum(map(self.weigh, items))
-        if weight > _SMALL:
+        if weight > SMALL:
             self._hold(value, weight)
         return weight
 
@@ -168,7 +171,7 @@ def _formatted(weigh: _Weigh, form: Any, *args: Any, **kwargs: Any) -> int:
 
 def _replaced(weigh: _Weigh, s: Any, old: Any, new: Any, *_: Any, **__: Any) -> int:
     places = s.count(old) if isinstance(s, str) and isinstance(old, str) else weigh(s)
-    return places * (weigh(new) - ITEM)
+    return int(places * (weigh(new) - ITEM))
 
 
 def _joined(weigh: _Weigh, first: Any, d: Any = "", *_: Any, **__: Any) -> int:

@@ -13,6 +13,7 @@ from tokkit.chat.tools import tool_schema
 from tokkit.errors import TokkitError
 
 _OWN_ROLES = ("system", "developer", "assistant", "model")
+_MEDIA = ("image", "audio", "video")
 _REASONING = ("reasoning_content", "thinking", "reasoning")
 _RESERVED = ("messages", "tools", "documents", "add_generation_prompt")
 _WORD = re.compile(r"[A-Za-z_]{1,32}")
@@ -83,6 +84,7 @@ class Conversation:
         special_tokens: Mapping[str, str],
         *,
         tracing: bool,
+        marking: bool = False,
         reply: int | None = None,
     ) -> str:
         """The prompt. With `tracing` it has origins, among them REPLY for the message `reply`."""
@@ -99,7 +101,10 @@ class Conversation:
             zip(_RESERVED, (messages, tools, documents, self.add_generation_prompt), strict=True)
         )
         text = template.render(
-            {**special_tokens, **variables, **given}, input_size=self.size, tracing=tracing
+            {**special_tokens, **variables, **given},
+            input_size=self.size,
+            tracing=tracing,
+            marking=marking,
         )
         return _up_to_prefill_end(text, prefill) if self.continued else text
 
@@ -126,7 +131,7 @@ class _Copier:
         if isinstance(value, str):
             self.size += len(value)
             return traced.plain(value)
-        if isinstance(value, dict | Mapping):
+        if isinstance(value, (dict, Mapping)):
             return {self.copy(key): self.copy(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(map(self.copy, value))
@@ -183,6 +188,10 @@ def _traced_message(message: dict[str, Any], is_reply: bool) -> dict[str, Any]:
     }
     if _is_word(role):
         copy["role"] = role
+    if isinstance(copy.get("content"), list | tuple):
+        for part in copy["content"]:
+            if isinstance(part, dict) and part.get("type") in _MEDIA:
+                part["type"] = traced.plain(part["type"])
     return copy
 
 

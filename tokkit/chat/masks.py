@@ -12,8 +12,6 @@ from tokkit.errors import TokkitError
 
 def generated(prompt: str) -> bytes:
     """A 1 for each character that the template wrote inside `{% generation %}`."""
-    if _having(traced.UNSURE, prompt).count(1):
-        raise _no_mask("the template rewrites its own output beyond tracing")
     return _having(traced.GENERATED, prompt)
 
 

@@ -56,7 +56,7 @@ class Prompter:
         render = partial(
             Conversation.render, template=template, special_tokens=self._special_tokens
         )
-        prompt = render(conversation, tracing=True)
+        prompt = render(conversation, tracing=True, marking=True)
         if template.marks_generation:
             marks = masks.generated(prompt)
         else:
@@ -71,13 +71,9 @@ class Prompter:
     def _opening(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
         """The BOS that the model wants, unless the template wrote it, even after white space."""
         opening = framing.frame(self._spec, add_bos, False).opening
-        if not opening:
-            return ()
-        is_blank = (
-            id_ != opening[0] and not self._tokenizer.token_bytes(id_).strip() for id_ in ids
-        )
-        first = next((id_ for id_, blank in zip(ids, is_blank, strict=True) if not blank), None)
-        return () if first == opening[0] else opening
+        indent = len(prompt) - len(prompt.lstrip())
+        # Each space is at most one token, and a prefix space may be one more.
+        return () if opening and opening[0] in ids[: indent + 2 if indent else 1] else opening
 
     def _template(self, conversation: Conversation, choice: str | None) -> Template:
         templates = self._spec.chat_templates

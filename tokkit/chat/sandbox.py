@@ -10,16 +10,17 @@ from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 from jinja2 import nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, markup_join
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.runtime import Context, LoopContext, markup_join
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace, generate_lorem_ipsum
 from jinja2.visitor import NodeTransformer
 
 from tokkit import limits
 from tokkit.chat import traced
-from tokkit.chat.budget import ITEM, Budget
+from tokkit.chat.budget import ITEM, SMALL, Budget
 from tokkit.chat.traced import Traced
 from tokkit.errors import TokkitError
 
@@ -27,6 +28,7 @@ from tokkit.errors import TokkitError
 class _Run(NamedTuple):
     budget: Budget
     tracing: bool
+    marking: bool
 
 
 _RUN: ContextVar[_Run] = ContextVar("tokkit.chat")
@@ -41,12 +43,18 @@ class Template:
     _escapes: bool
     _compiled: jinja2.Template
 
-    def render(self, variables: Mapping[str, Any], *, input_size: int, tracing: bool) -> str:
-        """The template's output. With `tracing`, it keeps the origins of `Traced` variables."""
+    def render(
+        self, variables: Mapping[str, Any], *, input_size: int, tracing: bool, marking: bool
+    ) -> str:
+        """The template's output.
+
+        With `tracing` it keeps the origins of `Traced` variables, and with `marking` as well it
+        flags what is written inside `{% generation %}`.
+        """
         if tracing and self._escapes:
             raise traced.untraceable("{% autoescape %}")
         budget = Budget(input_size)
-        token = _RUN.set(_Run(budget, tracing))
+        token = _RUN.set(_Run(budget, tracing, marking))
         try:
             return _concatenate(
                 self._compiled.root_render_func(self._compiled.new_context(dict(variables)))
@@ -79,12 +87,18 @@ def compile_template(source: str) -> Template:
         raise TokkitError(f"The chat template is broken{line}: {error} {remedy}") from error
 
 
+def _admit(value: Any) -> Any:
+    if isinstance(value, str) and len(value) <= SMALL:
+        return value
+    return _RUN.get().budget.admit(value)
+
+
 def _apply(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run an operation that may make a new string."""
-    budget, tracing = _RUN.get()
+    budget, tracing, _ = _RUN.get()
     budget.foresee(name, args, kwargs)
     if tracing and name not in _SELECTING:
-        return budget.admit(traced.follow(name, operation, *args, **kwargs))
+        return budget.admit(traced.follow(name, operation, args, kwargs))
     return budget.admit(operation(*args, **kwargs))
 
 
@@ -93,11 +107,13 @@ def _apply(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: An
 _SELECTING = frozenset(
     f"|{name}"
     for names in (
-        "attr batch d default dictsort first groupby items last list map max min random reject",
-        "rejectattr reverse select selectattr slice sort sum unique count length int float",
+        "attr batch dictsort first groupby items last list map max min random reject",
+        "rejectattr reverse select selectattr slice sort sum unique int float",
     )
     for name in names.split()
 )
+# These make nothing and take no time, so they run as they are.
+_INSTANT = frozenset({"count", "d", "default", "length"})
 # These go through all of their input, which may be a lazy sequence or a long string.
 _CONSUMING = frozenset({"batch", "groupby", "join", "list", "max", "min", "slice", "sort", "sum"})
 
@@ -135,11 +151,12 @@ def _listed(items: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def _text(value: Any) -> Any:
-    """What `{{ value }}` prints."""
-    if isinstance(value, str | int | float | jinja2.Undefined | None):
+@jinja2.pass_eval_context
+def _text(_: nodes.EvalContext, value: Any) -> Any:
+    """What `{{ value }}` prints. Asking for the context keeps it from running at compile time."""
+    if isinstance(value, (str, int, float, jinja2.Undefined)):
         return value
-    return _apply("str", str, _RUN.get().budget.admit(value))
+    return _apply("str", str, _admit(value))
 
 
 def _concatenate(pieces: Iterable[str]) -> str:
@@ -156,7 +173,7 @@ def _concatenate(pieces: Iterable[str]) -> str:
 
 @jinja2.pass_eval_context
 def _tilde(context: nodes.EvalContext, values: tuple[Any, ...]) -> str:
-    text = _concatenate([str(_text(value)) for value in values])
+    text = _concatenate([str(_text(context, value)) for value in values])
     return markup_join(values) if context.autoescape else text
 
 
@@ -193,7 +210,7 @@ class _Instrument(NodeTransformer):
     visit_Dict = visit_Tuple = visit_List
 
 
-def _through(name: str, value: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
+def _through(name: str, value: nodes.Node, *args: nodes.Expr) -> nodes.Filter:
     # No template can spell a filter's name with a space in it.
     return nodes.Filter(value, f"tokkit {name}", list(args), [], None, None, lineno=value.lineno)
 
@@ -207,7 +224,7 @@ class _Generation(Extension):
         return nodes.CallBlock(self.call_method("_mark"), [], [], body, lineno=line)
 
     def _mark(self, caller: Callable[[], str]) -> str:
-        return traced.flagged(caller(), traced.GENERATED) if _RUN.get().tracing else caller()
+        return traced.flagged(caller(), traced.GENERATED) if _RUN.get().marking else caller()
 
 
 class _Namespace(Namespace):
@@ -224,7 +241,7 @@ class _Namespace(Namespace):
         super().__setitem__(name, value)
 
     def __repr__(self) -> str:
-        text: str = _RUN.get().budget.admit(super().__repr__())
+        text: str = _admit(super().__repr__())
         return text
 
 
@@ -264,11 +281,18 @@ def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_STRING_METHODS = {name for name in dir(str) if not name.startswith(("_", "format"))}
+_HARMLESS: dict[type, set[str]] = {
+    str: _STRING_METHODS,
+    Traced: _STRING_METHODS,
+    dict: {"get", "items", "keys", "values"},
+    LoopContext: {"first", "last", "index", "index0"},
+}
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"+", "*", "**", "%"})
-    concat = staticmethod(_concatenate)  # type: ignore[assignment]
+    concat = staticmethod(_concatenate)
 
     def __init__(self) -> None:
         # Folding constants would run operations at compile time, outside any budget.
@@ -277,12 +301,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             lstrip_blocks=True,
             extensions=[_Generation, loopcontrols],
             optimized=False,
-            finalize=jinja2.pass_context(lambda _, value: _text(value)),
+            finalize=_text,
         )
         self.filters["tojson"] = _tojson
-        self.filters = {name: _filter(name, function) for name, function in self.filters.items()}
+        for name in self.filters.keys() - _INSTANT:
+            self.filters[name] = _filter(name, self.filters[name])
         self.filters |= {
-            "tokkit admit": lambda value: _RUN.get().budget.admit(value),
+            "tokkit admit": _admit,
             "tokkit steps": lambda items, writes: _RUN.get().budget.steps(items, writes),
             "tokkit tilde": _tilde,
         }
@@ -295,38 +320,43 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         }
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # `message.role` is most of what templates do, and Jinja gets there by an exception.
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+        # Jinja's checks take most of a rendering's time, so the usual cases go around them.
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if attribute in _HARMLESS.get(kind, ()):
+            return getattr(obj, attribute)
+        if kind is _Namespace and not attribute.startswith("_"):
+            value = getattr(obj, attribute, None)
+            if value is not None:
+                return value
         return super().getattr(obj, attribute)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        operation = self.binop_table[operator]
+        kind, other = type(left), type(right)
         if operator == "+":
-            budget = _RUN.get().budget
-            kinds = {type(left), type(right)}
-            if kinds == {list} or kinds == {tuple}:
-                return budget.extend(left, right)
-            if Traced in kinds and kinds <= {str, Traced}:
-                return budget.admit(traced.add(left, right))
-            if kinds <= {str, int}:
-                return budget.admit(left + right)
-        return _apply(operator, operation, left, right)
+            if kind is other and kind in (str, int):
+                return _admit(left + right)
+            if kind in (str, Traced) and other in (str, Traced):
+                return _admit(traced.add(left, right))
+            if kind is other and kind in (list, tuple):
+                return _RUN.get().budget.extend(left, right)
+        return _apply(operator, self.binop_table[operator], left, right)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = getattr(function, "__self__", None)
-        if isinstance(owner, str | bytes | int):
+        if isinstance(owner, (str, bytes, int, dict)):
             # Jinja passes these along for callables that want the template's context.
             kwargs.pop("_loop_vars", None)
             kwargs.pop("_block_vars", None)
             name = function.__name__
+            if isinstance(owner, dict):
+                return function(*args, **kwargs)
             if name == "join" and args:
                 args = (_listed(args[0]), *args[1:])
             return _apply("." + name, partial(_call_method, name), owner, *args, **kwargs)
-        budget = _RUN.get().budget
-        for value in args:
-            budget.admit(value)
-        return budget.admit(super().call(context, function, *args, **kwargs))
+        _RUN.get().budget.tick()
+        return _admit(super().call(context, function, *map(_admit, args), **kwargs))
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         wrap = super().wrap_str_format

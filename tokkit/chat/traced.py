@@ -66,13 +66,13 @@ class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
 
 
 def traced(text: str, origins: bytes) -> str:
-    result = Traced(plain(text) if isinstance(text, Traced) else text)
+    result = Traced(plain(text))
     result._origins = origins
     return result
 
 
-def plain(text: str) -> str:
-    return str.__str__(text)
+plain: Callable[[str], str] = str.__str__
+"""The same characters as an exact `str`."""
 
 
 def origins_of(text: str) -> bytes:
@@ -98,18 +98,26 @@ def add(left: str, right: str) -> str:
     return result
 
 
-def follow(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def follow(
+    name: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """Run a filter, an operator or a string's method, and give its result the right origins."""
     result = operation(*args, **kwargs)
-    if not isinstance(result, str | bytes | list | tuple | dict):
+    if not isinstance(result, (str, bytes, list, tuple, dict)):
         return result
-    if args and (rule := _RULES.get(name)) and (known := rule(result, *args, **kwargs)) is not None:
+    rule = _RULES.get(name) if args and not isinstance(args[0], bytes) else None
+    if rule and (known := rule(result, *args, **kwargs)) is not None:
         return known
     sources = _Sources([args, list(kwargs.values())])
     if not sources.origins:
         return result
     if not isinstance(result, str):
         raise untraceable(name)
+    if any(one & GENERATED for one in sources.origins):
+        raise TokkitError(
+            f"Cannot make an assistant mask: the template passes a generation block through {name}. "
+            "Move that inside the block."
+        )
     if sources.has_template_text or len(sources.origins) > 1:
         rerun = None if UNSURE in sources.origins else _rerun(result, operation, args, kwargs)
         if rerun is not None:
@@ -174,8 +182,8 @@ def _recased(result: str, text: Any) -> str | None:
 def _replaced(result: str, *args: Any, **kwargs: Any) -> str | None:
     if kwargs or not _all_text(args[:3]) or not args[1]:
         return None
-    text, old, new, count = (*args, None)[:4]
-    parts = _split(text.split(old, -1 if count is None else count), text, old)
+    text, old, new, *limit = args
+    parts = _split(text.split(old, *(one for one in limit if one is not None)), text, old)
     return _interleaved(result, new, parts)
 
 
