@@ -57,3 +57,38 @@ class Reference:
 @cache
 def reference(repository):
     return Reference(assets.hub(repository) / "tokenizer.json")
+
+
+TINY_PIECES = (*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "ab", "Ġab", "12")
+"""Every byte and three merged pieces. `<s>`, `</s>` and `<end>` follow, as ids 259 to 261."""
+
+
+def added_token(id_, content, **flags):
+    """An entry of `added_tokens`."""
+    unset = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+    return {"id": id_, "content": content, **unset, **flags}
+
+
+def tiny(**sections):
+    """A small byte-level tokenizer.json as a dict, with any of its sections replaced."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    controls = enumerate(("<s>", "</s>", "<end>"), len(TINY_PIECES))
+    return {
+        "version": "1.0",
+        "added_tokens": [added_token(id_, text, special=True) for id_, text in controls],
+        "normalizer": None,
+        "pre_tokenizer": byte_level,
+        "post_processor": None,
+        "decoder": byte_level,
+        "model": {
+            "type": "BPE",
+            "vocab": {piece: id_ for id_, piece in enumerate(TINY_PIECES)},
+            "merges": [["a", "b"], ["Ġ", "ab"], ["1", "2"]],
+        },
+        **sections,
+    }
+
+
+def dumped(content):
+    """The bytes of a JSON file."""
+    return json.dumps(content, ensure_ascii=False, indent=1).encode()

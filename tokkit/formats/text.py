@@ -14,7 +14,7 @@ _HEAD_SIZE = 1 << 16
 def head(file: BinaryIO) -> str:
     """The start of any file as text, for recognising it."""
     data = file.read(_HEAD_SIZE)
-    return data.decode(json.detect_encoding(data), "replace")
+    return _with_newlines(data.decode(json.detect_encoding(data), "replace"))
 
 
 def read_whole(file: BinaryIO) -> bytes:
@@ -39,8 +39,13 @@ def decode(data: bytes) -> str:
 
 
 def read_text(file: BinaryIO) -> str:
-    """The whole file, with each CRLF as LF."""
-    return decode(read_whole(file)).replace("\r\n", "\n")
+    """The whole file, with LF at the end of each line."""
+    return _with_newlines(decode(read_whole(file)))
+
+
+def _with_newlines(text: str) -> str:
+    # Among lines that end in LF, a lone CR is part of a piece.
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def pieces_by_id(vocabulary: Mapping[str, int]) -> list[str]:

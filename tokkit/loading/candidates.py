@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from tokkit.errors import TokkitError
+from tokkit.hookspecs import Format
 from tokkit.loading.places import Folder, about
 from tokkit.registry import Registry
 
@@ -16,7 +17,7 @@ _LAST = ("*.gguf", "*.tqm", "tokenizer.bin")
 _WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^\."
 
 
-def choose(folder: Folder, registry: Registry, format: str | None) -> str:
+def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
     """The name of the file to load: the first in the documented order, of `format` if given."""
     for names, by_content in _ranked(folder, registry):
         if by_content or format:
@@ -29,7 +30,7 @@ def choose(folder: Folder, registry: Registry, format: str | None) -> str:
         if names:
             return names[0]
     raise TokkitError(
-        f"{folder.label()}: no {format or 'tokenizer'} file here. Looked for "
+        f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
         f"{', '.join(_FIRST + _LAST)} and the plugins' formats, and found "
         f"{_some(list(folder.names)) or 'no files'}. Name the model's own folder, or the file."
     )
@@ -56,12 +57,11 @@ def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], boo
         yield names, True
 
 
-def _holds(folder: Folder, name: str, registry: Registry, wanted: str | None) -> bool:
+def _holds(folder: Folder, name: str, registry: Registry, wanted: Format | None) -> bool:
     with about(folder.label(name)), folder.open(name) as file:
         if wanted:
-            format = registry.format(wanted)
-            with registry.blaming(format):
-                return format.matches(file)
+            with registry.blaming(wanted):
+                return wanted.matches(file)
         found = registry.format_of(file)
     return found is not None and all(find(folder, other) for other in found.companions)
 

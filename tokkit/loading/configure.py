@@ -15,13 +15,19 @@ _NAMED_ROLES = ("sep", "cls", "mask")
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
-def configure(spec: Spec, settings: Settings, *, complete: bool, label: str) -> Spec:
-    """`complete` says that the tokenizer file states its whole pipeline, which then stands."""
+def configure(
+    spec: Spec, settings: Settings, *, complete: bool, policy: Mapping[str, bool], label: str
+) -> Spec:
+    """The Spec with its folder's tokens, roles, BOS/EOS policy, stop ids and chat templates.
+
+    `complete` says that the tokenizer file states its whole pipeline, which then stands.
+    `policy` holds the `add_bos` and `add_eos` that the caller has decided already.
+    """
     tokens = Tokens(spec)
     _add_tokens(tokens, settings, complete, label)
     spec = replace(spec, added_tokens=tokens.added)
     spec = _with_roles(spec, tokens, settings, complete)
-    spec = _with_policy(spec, settings.tokenizer, complete)
+    spec = _with_policy(spec, settings.tokenizer, policy, complete, label)
     spec = _with_stop_ids(spec, tokens, settings)
     if settings.chat_templates:
         spec = decided(spec, settings.chat_templates_origin, chat_templates=settings.chat_templates)
@@ -55,7 +61,7 @@ def _add_tokens(tokens: Tokens, settings: Settings, complete: bool, label: str) 
         for text, flags in controls.items():
             if text not in done and (id_ := tokens.id(text)) is not None:
                 token = tokens.added_token(id_) or AddedToken(id=id_, text=text)
-                tokens.add(replace(token, **flags | {"special": True}))
+                tokens.add(replace(replace(token, **flags), special=True))
 
 
 def _listed_tokens(settings: Settings, controls: Mapping[str, Any]) -> Iterator[AddedToken]:
@@ -75,9 +81,9 @@ def _listed_tokens(settings: Settings, controls: Mapping[str, Any]) -> Iterator[
     for text, id_ in () if listed else settings.added_tokens.items():
         if type(id_) is not int:
             raise TokkitError(f"added_tokens.json gives {text!r:.80} no whole number as its id.")
-        flags = {"special": text in controls, "normalized": text not in controls}
         if text:
-            yield AddedToken(id=id_, text=text, **controls.get(text, {}) | flags)
+            token = AddedToken(id=id_, text=text, **controls.get(text, {}))
+            yield replace(token, special=text in controls, normalized=text not in controls)
 
 
 def _control_tokens(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -114,27 +120,35 @@ def _with_roles(spec: Spec, tokens: Tokens, settings: Settings, complete: bool) 
     return replace(spec, named_ids={**spec.named_ids, **others}, **ids)
 
 
-def _with_policy(spec: Spec, config: Mapping[str, Any], complete: bool) -> Spec:
+def _with_policy(
+    spec: Spec, config: Mapping[str, Any], policy: Mapping[str, bool], complete: bool, label: str
+) -> Spec:
     for role in ("bos", "eos"):
         key, field = f"add_{role}_token", f"add_{role}"
-        wanted = config.get(key)
+        wanted = None if field in policy else config.get(key)
         if not isinstance(wanted, bool) or (wanted and getattr(spec, f"{role}_id") is None):
             continue
         if not complete:
             spec = decided(spec, f"{key} in tokenizer_config.json", **{field: wanted})
-        elif wanted != getattr(spec, field):
-            origin = f"{spec.origins.get(field, 'the file')}, over {key} in tokenizer_config.json"
-            spec = replace(spec, origins={**spec.origins, field: origin})
+        elif wanted and not getattr(spec, field):
+            warnings.warn(
+                f"{label} adds no {role.upper()} token and was followed, but tokenizer_config.json "
+                f"sets {key}. Pass {field}=True if the model wants it, or {field}=False.",
+                TokkitWarning,
+                stacklevel=2,
+            )
     return spec
 
 
 def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
     generation = _ids(settings.generation, "eos", tokens)
+    model = _ids(settings.model, "eos", tokens)
     sources = {
         spec.origins.get("stop_ids", "the family"): spec.stop_ids,
         "the EOS token": [] if spec.eos_id is None else [spec.eos_id],
         "generation_config.json": generation,
-        "config.json": [] if generation else _ids(settings.model, "eos", tokens),
+        # Many a config.json keeps its class's default, which is another model's EOS.
+        "config.json": model if spec.eos_id in model and not generation else [],
     }
     stop_ids: frozenset[int] = frozenset()
     origins = []
@@ -146,7 +160,7 @@ def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
 
 
 def _ids(settings: Mapping[str, Any], role: str, tokens: Tokens) -> list[int]:
-    """A model's ids for a role. Such files often keep a default that is no control token's id."""
+    """A model's ids for a role, without those that the vocabulary lacks."""
     stated = _as_list(settings.get(f"{role}_token_id"))
     return [id_ for id_ in stated if type(id_) is int and tokens.text(id_)]
 

@@ -1,38 +1,41 @@
 """Says what a file is when it is not what was wanted, and what to do about it."""
 
+import codecs
 import re
 from typing import BinaryIO
 
-from tokkit.formats.text import head
+_INSTEAD = "Load the model's folder, or the tokenizer file in it."
 
-_NOT_THE_TOKENIZER = "Load the model's folder, or the tokenizer file in it."
-
-# What a failed download leaves behind, under any name.
+# By how each begins. First what a failed download leaves behind, under any name.
 _FAILED_DOWNLOADS = {
-    r"\s*\Z": "the file is empty. Download it again.",
-    r"version https://git-lfs": (
+    rb"\s*\Z": "the file is empty. Download it again.",
+    rb"version https://git-lfs": (
         "this is a Git LFS pointer, not the file itself. Run `git lfs pull`, or load by Hub id."
     ),
-    r"(?is)\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|\?xml)": (
+    rb"(?i)\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|\?xml)": (
         "this is a web page, not the file itself. Download the raw file (on the Hub, a link "
         "with /resolve/ and not /blob/), or load by Hub id."
     ),
-    r'\s*(Entry not found|Repository not found|Invalid username or|Access to model|\{"error":\s*")': (
+    rb'\s*((Entry|Repository) not found|Invalid username or|Access to model|\{"error":\s*")': (
         "this is a server's error message, not the file itself. Check the address and your "
         "access, and download it again."
     ),
-    r"\0+\Z": "the file begins with nothing but zeros, as after a failed download. Fetch it again.",
+    rb"\0+\Z": "the file begins with nothing but zeros, as after a failed download. Fetch it again.",
 }
 _OTHER_FILES = {
-    r"(?s)PK\x03\x04|\x1f\ufffd\x08|BZh\d1AY|\ufffd7zXZ|\(\ufffd/\ufffd|.{257}ustar": (
+    rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|.{257}ustar": (
         "this is an archive, or a PyTorch checkpoint. Unpack it and load the tokenizer file."
     ),
-    r"\ufffd[\x02-\x05]": f"this is a pickle, which tokkit never runs. {_NOT_THE_TOKENIZER}",
-    r'(?s).{1,6}\0\0\{"': f"these are weights in safetensors format. {_NOT_THE_TOKENIZER}",
-    r"lmgg|fmgg|tjgg": "this is a GGML file, from before GGUF. Load the model's tokenizer.json.",
-    r"#version": "these are a BPE's merges alone. Load the vocab.json beside them.",
-    r'(?s)\s*\{.*"(tokenizer_class|model_type|model_max_length|[be]os_token(_id)?|unk_token)"': (
-        f"these are a model's settings, without a vocabulary. {_NOT_THE_TOKENIZER}"
+    rb"\x80[\x02-\x05]": f"this is a pickle, which tokkit never runs. {_INSTEAD}",
+    rb'.{4}\0{4}\{"': f"these are weights in safetensors format. {_INSTEAD}",
+    rb"lmgg|fmgg|tjgg": "this is a GGML file, from before GGUF. Load the model's tokenizer.json.",
+    rb"#version": "these are a BPE's merges alone. Load the vocab.json beside them.",
+    rb'\s*\{.*"(tokenizer_class|model_type|model_max_length|[be]os_token(_id)?|unk_token)"': (
+        f"these are a model's settings, without a vocabulary. {_INSTEAD}"
+    ),
+    rb"\s*[\[{]\s*[\[{\"]": (
+        "this JSON is no tokenizer.json or vocab.json. If it is cut short, download it again. "
+        "If it is another kind of tokenizer, install a plugin for it."
     ),
 }
 
@@ -48,7 +51,7 @@ def unknown_file(file: BinaryIO, formats: list[str]) -> str:
     )
 
 
-def _look_up(file: BinaryIO, causes: dict[str, str]) -> str | None:
+def _look_up(file: BinaryIO, causes: dict[bytes, str]) -> str | None:
     file.seek(0)
-    text = head(file)
-    return next((cause for pattern, cause in causes.items() if re.match(pattern, text)), None)
+    start = file.read(1 << 16).removeprefix(codecs.BOM_UTF8)
+    return next((why for pattern, why in causes.items() if re.match(pattern, start, re.S)), None)

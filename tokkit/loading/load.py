@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.hookspecs import Format
 from tokkit.loading import candidates, diagnosis, overrides
-from tokkit.loading.configure import configure
+from tokkit.loading.configure import configure, decided
 from tokkit.loading.places import Folder, about, locate, refuse_revision
 from tokkit.loading.settings import Settings, read_settings
 from tokkit.registry import Registry, expect, how_to_disable
@@ -67,12 +67,16 @@ def load(
             message = f"{plugin} cannot be used: {plugin.error}. {how_to_disable(plugin)}"
             warnings.warn(message, TokkitWarning, stacklevel=2)
 
+    chosen = None if format is None else registry.format(format)
+    stated = {"add_bos": add_bos, "add_eos": add_eos}
+    policy = {name: bool(value) for name, value in stated.items() if value is not None}
+
     with _no_collection():
         if isinstance(source, Source):
             refuse_revision(revision)
-            label, facts, settings = "<Source>", _from_lists(source, format), None
+            label, facts, settings = "<Source>", _from_lists(source, chosen), None
         else:
-            label, facts, settings = _read(*locate(source, revision), registry, format)
+            label, facts, settings = _read(*locate(source, revision), registry, chosen)
         facts = replace(
             facts,
             config=settings.tokenizer if settings else facts.config,
@@ -86,10 +90,9 @@ def load(
                 spec = overrides.with_pattern(spec, facts.pattern)
             if facts.special_tokens:
                 spec = overrides.with_special_tokens(spec, facts.special_tokens)
-            complete = facts.spec is not None
             settings = settings or Settings(tokenizer=facts.config)
-            spec = configure(spec, settings, complete=complete, label=label)
-            spec = overrides.with_policy(spec, add_bos, add_eos)
+            spec = configure(spec, settings, complete=bool(facts.spec), policy=policy, label=label)
+            spec = decided(spec, overrides.ARGUMENT, **policy)
             if chat_template is not None:
                 spec = overrides.with_chat_template(spec, chat_template)
             return Tokenizer(spec, engine=engine, cache_size=cache_size)
@@ -121,21 +124,20 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _from_lists(source: Source, format: str | None) -> Source:
+def _from_lists(source: Source, format: Format | None) -> Source:
     """Pieces with merges are what vocab.json holds, and pieces alone what vocab.txt does."""
     if source.spec or source.format or format:
-        return replace(source, format=format or source.format)
+        return replace(source, format=format.name if format else source.format)
     model = source.model or ("WordPiece" if source.merges is None else "BPE")
     formats = {"BPE": "vocab.json", "WordPiece": "vocab.txt"}
     return replace(source, model=model, format=formats.get(model, ""))
 
 
 def _read(
-    folder: Folder, named: str | None, registry: Registry, format_name: str | None
+    folder: Folder, named: str | None, registry: Registry, format: Format | None
 ) -> tuple[str, Source, Settings | None]:
     """The tokenizer file's label and facts, and the settings that go with it."""
-    format = registry.format(format_name) if format_name else None
-    name = named or candidates.choose(folder, registry, format_name)
+    name = named or candidates.choose(folder, registry, format)
     label = folder.label(name)
     with about(label), folder.open(name) as file:
         format = format or _recognise(file, registry)

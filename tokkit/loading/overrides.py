@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tokkit.errors import TokkitError
-from tokkit.framing import frame
 from tokkit.loading.configure import decided
 from tokkit.loading.tokens import Tokens
 from tokkit.spec import AddedToken, ByteLevel, Spec, Split
@@ -15,7 +14,7 @@ ARGUMENT = "load's argument"
 def with_pattern(spec: Spec, pattern: str) -> Spec:
     """Split by this pattern alone, unless the family has already made use of it."""
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in spec.splitters]
-    if any(isinstance(split, Split) and split.pattern == pattern for split in splits):
+    if {split.pattern for split in splits if isinstance(split, Split)} == {pattern}:
         return spec
     if not any(isinstance(stage, ByteLevel) for stage in spec.splitters):
         raise TokkitError(
@@ -41,12 +40,6 @@ def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
             )
         tokens.add(replace(tokens.added_token(id_) or token, special=True))
     return replace(spec, added_tokens=tokens.added)
-
-
-def with_policy(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Spec:
-    frame(spec, add_bos or False, add_eos or False)  # Raises if there is no such token to add.
-    stated = {"add_bos": add_bos, "add_eos": add_eos}
-    return decided(spec, ARGUMENT, **{k: bool(v) for k, v in stated.items() if v is not None})
 
 
 def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:

@@ -4,7 +4,6 @@ Reading looks them up by their JSON. Writing looks for their stages. The Unicode
 those of the Rust libraries that each component happens to use.
 """
 
-from functools import cache
 from typing import Any, Literal
 
 from tokkit import unicode
@@ -36,8 +35,6 @@ BYTE_LEVEL_SPLIT = Split(
 
 NO_DECODER = Join(separator=" ")
 
-_SPACE = ((0x20, 0x20),)
-_LONG_VOWEL_MARK = ((0x30FC, 0x30FC),)
 _PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
 
 
@@ -91,23 +88,13 @@ def fixed_length(length: int) -> Split:
     return Split(pattern=rf"[\s\S]{{1,{length}}}")
 
 
-@cache
 def unicode_scripts() -> Split:
     """The `UnicodeScripts` pre-tokenizer: a word is a run of one script.
 
     Kana count as Han. Spaces and unassigned characters go with the run before them, and are
     dropped where there is none.
     """
-    classes = dict(unicode.scripts("9.0"))
-    neutral = unicode.union(unicode.complement(unicode.union(*classes.values())), _SPACE)
-    classes["Han"] = unicode.union(
-        classes["Han"], classes.pop("Hiragana"), classes.pop("Katakana"), _LONG_VOWEL_MARK
-    )
-    others = unicode.complement(unicode.union(_SPACE, _LONG_VOWEL_MARK))
-    classes["Common"] = unicode.intersection(classes["Common"], others)
-    runs = (f"{_class(own)}{_class(unicode.union(own, neutral))}*" for own in classes.values())
-    return _words("|".join(runs))
-
-
-def _class(ranges: unicode.Ranges) -> str:
-    return "[" + "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in ranges) + "]"
+    classes = {name: rf"\p{{{name}}}" for name in unicode.scripts("9.0")}
+    classes["Han"] += classes.pop("Hiragana") + classes.pop("Katakana") + "ー"
+    classes["Common"] = r"[\p{Common}&&[^ ー]]"
+    return _words("|".join(rf"[{own}][{own} \p{{Cn}}\p{{Co}}]*" for own in classes.values()), "9.0")

@@ -1,13 +1,15 @@
 """The four models. Parameters carry the file's field names."""
 
+import warnings
 from collections.abc import Callable, Mapping
 
 from msgspec import Raw
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.text import pieces_by_id, split_merges
 from tokkit.formats.tokenizer_json.components import call, typed
 from tokkit.spec import BPE, Model, Unigram, WordLevel, WordPiece
+from tokkit.spec.alphabet import ALPHABET
 
 _Read = tuple[Model, Mapping[str, int], int]
 """A model, the id of each of its pieces, and its size as `tokenizers` counts it."""
@@ -34,7 +36,7 @@ def _bpe(
     model = BPE(
         pieces=pieces_by_id(vocab),
         merges=_merges(merges),
-        unk_id=None if unk_token is None else vocab.get(unk_token),
+        unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix or "",
         end_suffix=end_of_word_suffix or "",
         fuse_unk=bool(fuse_unk),
@@ -42,6 +44,20 @@ def _bpe(
         ignore_merges=bool(ignore_merges),
     )
     return model, vocab, len(vocab)
+
+
+def _unk_id(vocab: Mapping[str, int], unk_token: str | None) -> int | None:
+    if not unk_token:
+        return None
+    # With a piece for every byte, nothing is ever unknown.
+    if not (unk_token in vocab or "<0x80>" in vocab or vocab.keys() >= set(ALPHABET)):
+        warnings.warn(
+            f"tokenizer.json: the unk_token {unk_token!r:.80} is not in the model's vocab, so text "
+            "without a piece is dropped, where `tokenizers` raises. Add the token to the vocab.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+    return vocab.get(unk_token)
 
 
 def _merges(raw: Raw) -> list[tuple[str, str]]:
@@ -61,7 +77,7 @@ def _wordpiece(
 ) -> _Read:
     model = WordPiece(
         pieces=pieces_by_id(vocab),
-        unk_id=vocab.get(unk_token),
+        unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix,
         max_word_length=max_input_chars_per_word,
     )
@@ -69,7 +85,11 @@ def _wordpiece(
 
 
 def _word_level(*, vocab: dict[str, int], unk_token: str) -> _Read:
-    return WordLevel(pieces=pieces_by_id(vocab), unk_id=vocab.get(unk_token)), vocab, len(vocab)
+    return (
+        WordLevel(pieces=pieces_by_id(vocab), unk_id=_unk_id(vocab, unk_token)),
+        vocab,
+        len(vocab),
+    )
 
 
 def _unigram(

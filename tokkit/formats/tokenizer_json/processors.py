@@ -86,7 +86,12 @@ def _template(
                 )
         return tuple(found)
 
-    return _Processor(single=slots(single), pair=slots(pair))
+    processor = _Processor(single=slots(single), pair=slots(pair))
+    if [slot.content for slot in processor.single if isinstance(slot.content, str)] != ["A"]:
+        raise TokkitError(
+            "post_processor TemplateProcessing must use $A exactly once in 'single'. Correct it."
+        )
+    return processor
 
 
 _POST_PROCESSOR = Section(
@@ -116,10 +121,6 @@ def with_post_processor(spec: Spec, component: object) -> Spec:
         return spec
 
     single, pair = framing[0].single, framing[0].pair
-    if [slot.content for slot in single if isinstance(slot.content, str)] != ["A"]:
-        raise TokkitError(
-            "post_processor TemplateProcessing must use $A exactly once in 'single'. Correct it."
-        )
     at = [slot.content for slot in single].index("A")
     before = [int(slot.content) for slot in single[:at]]
     after = [int(slot.content) for slot in single[at + 1 :]]

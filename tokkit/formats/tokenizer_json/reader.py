@@ -14,7 +14,7 @@ from tokkit.formats.tokenizer_json import equivalents, stages
 from tokkit.formats.tokenizer_json.models import read_model
 from tokkit.formats.tokenizer_json.processors import with_post_processor
 from tokkit.source import Source
-from tokkit.spec import BPE, AddedToken, ByteLevel, Spec, Unigram, piece_to_bytes
+from tokkit.spec import BPE, AddedToken, ByteLevel, Prepend, Spec, Unigram, piece_to_bytes
 
 
 class _AddedToken(msgspec.Struct, forbid_unknown_fields=True):
@@ -134,6 +134,8 @@ def _added_tokens(
 
 def _is_spelt_as_piece(token: AddedToken, spec: Spec, is_piece: bool) -> bool:
     """Whether the token stands for other text, as `▁▁` does for two spaces, and not for itself."""
+    if token.normalized and any(isinstance(stage, Prepend) for stage in spec.normalizers):
+        return True  # It is found together with the space before it.
     if token.text.isascii():
         return is_piece and len(token.text) == 6 and token.text.startswith("<0x")
     if not any(isinstance(stage, ByteLevel) for stage in spec.decoders):

@@ -1,0 +1,215 @@
+"""Which file a folder stands for, and what its other files add."""
+
+import json
+import shutil
+
+import pytest
+
+import tokkit
+from support import assets
+from support.hf_reference import TINY_PIECES, added_token, dumped, tiny
+
+BOS, EOS, END, AB = 259, 260, 261, 256
+FRAMED = tiny(post_processor={"type": "BertProcessing", "cls": ["<s>", BOS], "sep": ["</s>", EOS]})
+BARE = {
+    "vocab.json": {piece: id_ for id_, piece in enumerate((*TINY_PIECES, "<a>", "<z>"))},
+    "merges.txt": "a b\n",
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Writes files, given as text or as JSON, and loads their folder."""
+
+    def load(files, **options):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(
+                content.encode() if isinstance(content, str) else dumped(content)
+            )
+        return tokkit.load(tmp_path, **options)
+
+    return load
+
+
+def test_candidates_are_taken_in_the_documented_order(load, tmp_path):
+    shutil.copy(assets.hub("google-t5/t5-small") / "spiece.model", tmp_path)
+    (tmp_path / "bert.gguf").symlink_to(assets.gguf("bert-bge"))
+    load({"tokenizer.json": tiny(), **BARE, "vocab.txt": "[UNK]\na"})
+    assert tokkit.load(tmp_path, format="vocab.txt").spec.format == "vocab.txt"
+    order = {
+        "tokenizer.json": "tokenizer.json",
+        "spiece.model": "sentencepiece",
+        "vocab.json": "vocab.json",
+        "vocab.txt": "vocab.txt",
+        "bert.gguf": "gguf",
+    }
+    for name, format in order.items():
+        assert tokkit.load(tmp_path).spec.format == format
+        (tmp_path / name).unlink()
+    with pytest.raises(tokkit.TokkitError, match=r"no tokenizer file here.*found merges\.txt"):
+        tokkit.load(tmp_path)
+
+
+def test_a_split_gguf_opens_by_its_first_part(load, tmp_path):
+    (tmp_path / "m-00001-of-00002.gguf").symlink_to(assets.gguf("bert-bge"))
+    tok = load({"m-00002-of-00002.gguf": "tensors", "mmproj-m.gguf": "", "._m.gguf": ""})
+    assert tok.encode("Hello world") == [101, 7592, 2088, 102]
+
+
+def test_a_folder_of_several_models_is_not_guessed_at(load):
+    with pytest.raises(tokkit.TokkitError, match=r"a\.gguf, b\.gguf could each be"):
+        load({"a.gguf": "", "b.gguf": ""})
+
+
+def test_a_broken_first_choice_is_reported_and_not_passed_over(load):
+    with pytest.raises(tokkit.TokkitError, match=r"tokenizer\.json: the file is empty"):
+        load({"tokenizer.json": "", **BARE})
+
+
+def test_a_named_file_is_read_without_its_neighbours(load, tmp_path):
+    config = {"eos_token": "<end>", "chat_template": "{{ 1 }}"}
+    assert load({"tokenizer.json": FRAMED, "tokenizer_config.json": config}).eos_id == END
+    alone = tokkit.load(tmp_path / "tokenizer.json")
+    assert (alone.eos_id, alone.spec.chat_templates) == (EOS, {})
+
+
+def test_the_config_names_roles_and_the_post_processor_still_frames(load):
+    config = {"eos_token": {"content": "<end>"}, "pad_token": "</s>", "mask_token": "<s>"}
+    files = {"tokenizer_config.json": config, "config.json": {"model_type": "kestrel"}}
+    tok = load({"tokenizer.json": FRAMED, **files})
+    assert (tok.eos_id, tok.pad_id, tok.spec.named_ids["mask"]) == (END, EOS, BOS)
+    assert tok.encode("ab") == [BOS, AB, EOS]
+    assert tok.spec.metadata["tokenizer_config"] == config
+    assert tok.spec.metadata["model_type"] == "kestrel"
+
+
+@pytest.mark.parametrize(("newer", "eos_id"), [({}, END), ({"added_tokens_decoder": {}}, EOS)])
+def test_special_tokens_map_yields_only_to_a_newer_config(load, newer, eos_id):
+    files = {
+        "tokenizer_config.json": {"eos_token": "</s>", **newer},
+        "special_tokens_map.json": {"eos_token": "<end>"},
+    }
+    assert load({"tokenizer.json": tiny(), **files}).eos_id == eos_id
+
+
+def test_add_bos_token_decides_for_a_file_without_a_post_processor_of_its_own(load):
+    config = {"bos_token": "<a>", "eos_token": "<z>", "add_bos_token": True, "add_eos_token": True}
+    tok = load({**BARE, "tokenizer_config.json": config})
+    assert tok.encode("ab<z>", parse_special=True) == [259, AB, 260, 260]
+    assert tok.spec.origins["add_bos"] == "add_bos_token in tokenizer_config.json"
+    tok = load({}, add_bos=False)
+    assert (tok.encode("ab"), tok.spec.origins["add_bos"]) == ([AB, 260], "load's argument")
+
+
+@pytest.mark.filterwarnings("error")
+def test_add_bos_token_against_a_tokenizer_json_warns_until_the_caller_chooses(load):
+    config = {"bos_token": "<s>", "add_bos_token": True}
+    with pytest.warns(tokkit.TokkitWarning, match="adds no BOS.*add_bos=True"):
+        assert load({"tokenizer.json": tiny(), "tokenizer_config.json": config}).encode("ab") == [
+            AB
+        ]
+    assert load({}, add_bos=True).encode("ab") == [BOS, AB]
+
+
+def test_the_config_adds_the_tokens_that_the_file_lacks(load):
+    listed = {"261": added_token(261, "<end>"), "300": added_token(300, "<x>", lstrip=True)}
+    tok = load(
+        {"tokenizer.json": tiny(), "tokenizer_config.json": {"added_tokens_decoder": listed}}
+    )
+    assert (tok.encode("ab <x>"), tok.vocab_size) == ([AB, 300], 301)
+    assert END not in tok.encode("<end>")
+
+
+def test_a_listed_token_never_takes_the_id_of_another(load):
+    config = {"added_tokens_decoder": {"256": {"content": "<x>"}}}
+    with pytest.warns(tokkit.TokkitWarning, match="id 256 is 'ab', not '<x>'"):
+        tok = load({**BARE, "tokenizer_config.json": config})
+    assert tok.decode([AB]) == "ab"
+
+
+def test_stop_ids_join_eos_and_the_generation_config(load):
+    files = {
+        "tokenizer_config.json": {"eos_token": "</s>"},
+        "generation_config.json": {"eos_token_id": [END, 99_999]},
+        "config.json": {"eos_token_id": [EOS, 7]},
+    }
+    tok = load({"tokenizer.json": tiny(), **files})
+    assert tok.stop_ids == {EOS, END}
+    assert "generation_config.json" in tok.spec.origins["stop_ids"]
+
+
+def test_the_models_config_gives_ids_only_where_nothing_else_does(load):
+    tok = load({**BARE, "config.json": '{"eos_token_id": [260, 259], "limit": Infinity}'})
+    assert (tok.eos_id, tok.stop_ids) == (260, {259, 260})
+    tok = load({"config.json": {"eos_token_id": 2}, "tokenizer_config.json": {"eos_token": "<z>"}})
+    assert (tok.eos_id, tok.stop_ids) == (260, {260})
+
+
+LISTED = [{"name": "default", "template": "{{ 1 }}"}, {"name": "rag", "template": "{{ 2 }}"}]
+
+
+@pytest.mark.parametrize(
+    ("files", "templates"),
+    [
+        ({"tokenizer_config.json": {"chat_template": "{{ 1 }}"}}, {"default": "{{ 1 }}"}),
+        ({"chat_template.json": {"chat_template": "{{ 1 }}"}}, {"default": "{{ 1 }}"}),
+        (
+            {"tokenizer_config.json": {"chat_template": LISTED}},
+            {"default": "{{ 1 }}", "rag": "{{ 2 }}"},
+        ),
+        (
+            {
+                "chat_template.jinja": "{{ 3 }}",
+                "additional_chat_templates/tool_use.jinja": "{{ 4 }}",
+                "tokenizer_config.json": {"chat_template": LISTED},
+            },
+            {"default": "{{ 3 }}", "tool_use": "{{ 4 }}"},
+        ),
+    ],
+)
+def test_chat_templates_and_where_they_came_from(load, files, templates):
+    spec = load({"tokenizer.json": tiny(), **files}).spec
+    assert spec.chat_templates == templates
+    assert next(iter(files)) in spec.origins["chat_templates"]
+
+
+def test_the_caller_picks_or_replaces_the_chat_template(load):
+    load({"tokenizer.json": tiny(), "tokenizer_config.json": {"chat_template": LISTED}})
+    assert load({}, chat_template="rag").spec.chat_templates == {"default": "{{ 2 }}"}
+    assert load({}, chat_template="{{ 5 }}").spec.chat_templates == {"default": "{{ 5 }}"}
+    with pytest.raises(tokkit.TokkitError, match=r"neither Jinja source nor .*default, rag"):
+        load({}, chat_template="chatml.jinja")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("tokenizer_config.json", '{"eos_token": ', "not valid JSON"),
+        ("tokenizer_config.json", [], "must hold a JSON object"),
+        ("tokenizer_config.json", {"chat_template": [7]}, "chat_template must be"),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"x": {}}}, "wrong entry, 'x'"),
+        ("added_tokens.json", {"<x>": "7"}, "no whole number"),
+        ("generation_config.json", "<!DOCTYPE html>", "web page"),
+        ("chat_template.jinja", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ],
+)
+def test_a_wrong_file_of_settings_is_named(load, name, content, message):
+    with pytest.raises(tokkit.TokkitError, match=f"{name}.*{message}"):
+        load({"tokenizer.json": tiny(), name: content})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "repository",
+    ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-tiny", "google-t5/t5-small"],
+)
+def test_a_real_folder_has_the_roles_that_its_config_names(repository):
+    folder = assets.hub(repository)
+    tok = tokkit.load(folder)
+    config = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
+    generation = json.loads((folder / "generation_config.json").read_text("utf-8"))
+    assert tok.eos_id == generation["eos_token_id"]
+    assert tok.is_stop(tok.eos_id)
+    assert tok.id_to_token(tok.pad_id) == config["pad_token"]
+    assert tok.spec.chat_templates.get("default") == config.get("chat_template")

@@ -1,0 +1,202 @@
+"""Hub ids, through the real client, against a Hub of our own on the loopback interface."""
+
+import hashlib
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+import tokkit
+from support import assets
+from support.hf_reference import dumped, tiny
+
+TENSOR_BYTES = 64 << 20
+COMMITS = {"main": "a" * 40, "v2": "b" * 40}
+
+
+def repositories():
+    gguf = assets.gguf("bert-bge").read_bytes() + bytes(TENSOR_BYTES)
+    model = {
+        "tokenizer.json": dumped(tiny()),
+        "tokenizer_config.json": dumped({"eos_token": "<end>"}),
+        "additional_chat_templates/rag.jinja": b"{{ 1 }}",
+        "vocab.txt": b"[UNK]\nab",
+        "model.safetensors": b"weights",
+        "text/vocab.txt": b"[UNK]\nx\nab",
+    }
+    return {
+        ("acme/model", "main"): model,
+        ("acme/model", "v2"): {"vocab.txt": b"[UNK]\nx\ny\nab"},
+        ("acme/gated", "main"): model,
+        ("acme/quants", "main"): {"m-Q4.gguf": gguf, "m-Q8.gguf": gguf},
+        ("acme/plugin", "main"): {"words.lex": b"LEX x ab", "model.bin": b"weights"},
+    }
+
+
+class Hub(BaseHTTPRequestHandler):
+    """The part of the Hub's HTTP API that lists and serves files."""
+
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        route = re.fullmatch(r"(?:/api/models)?/(\w+/\w+)(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        repository, action, revision, name = route.groups() if route else [None] * 4
+        revision = {commit: key for key, commit in COMMITS.items()}.get(
+            revision, revision or "main"
+        )
+        files = self.server.repositories.get((repository, revision))
+        if files is None:
+            known = (repository, "main") in self.server.repositories
+            return self.answer(
+                404, {"X-Error-Code": "RevisionNotFound" if known else "RepoNotFound"}
+            )
+        if action in ("tree", "paths-info"):
+            asked = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            names = parse_qs(asked).get("paths", files)
+            entries = [
+                {"type": "file", "path": n, "size": len(files[n]), "oid": "0"} for n in names
+            ]
+            return self.answer(200, {}, json.dumps(entries).encode())
+        if action != "resolve":
+            siblings = [{"rfilename": name} for name in files]
+            info = {"id": repository, "sha": COMMITS[revision], "siblings": siblings}
+            return self.answer(200, {}, json.dumps(info).encode())
+        if repository == "acme/gated":
+            return self.answer(403, {"X-Error-Code": "GatedRepo"})
+        return self.send_file(f"{repository}/{name}", files[name], COMMITS[revision])
+
+    do_HEAD = do_POST = do_GET
+
+    def send_file(self, name, content, commit):
+        headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(content[:9999]).hexdigest()}
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            content = content[int(wanted[1]) : int(wanted[2]) + 1]
+        if self.command == "GET":
+            self.server.sent[name] = self.server.sent.get(name, 0) + len(content)
+        self.answer(206 if wanted else 200, headers, content)
+
+    def answer(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+# The client reads its settings when it is imported, so each situation takes a process.
+CLIENT = """
+import json, sys, tokkit
+
+lex = tokkit.Format(
+    name="lex",
+    filenames=["*.lex"],
+    matches=lambda file: file.read(3) == b"LEX",
+    read=lambda file: tokkit.Source(
+        spec=tokkit.Spec(model=tokkit.spec.WordLevel(pieces=file.read().decode().split()))
+    ),
+)
+results = {}
+for name in sys.argv[1:]:
+    source, _, revision = name.partition("@")
+    try:
+        tok = tokkit.load(source, revision=revision or None, plugins=[lex])
+        results[name] = [tok.encode("ab"), tok.eos_id, list(tok.spec.chat_templates)]
+    except tokkit.TokkitError as error:
+        results[name] = str(error)
+json.dump(results, sys.stdout)
+"""
+MODEL = [[256], 261, ["rag"]]
+BERT = [[101, 11113, 102], 102, []]
+ONLINE = {
+    "acme/model": MODEL,
+    "acme/model@v2": [[3], None, []],
+    "acme/model/vocab.txt": [[1], None, ["rag"]],
+    "acme/model/text": [[2], None, []],
+    "acme/plugin": [[2], None, []],
+    "acme/quants/m-Q8.gguf": BERT,
+    "acme/quants": BERT,
+}
+REFUSED = {
+    "acme/gated": "acme/gated is gated. Ask for access",
+    "acme/absent": "no such file or folder. As a Hub id: the Hub has no repository acme/absent",
+    "acme/model@v9": "has no revision 'v9'",
+    "acme/quants/m-Q5.gguf": "has no 'm-Q5.gguf'. It has m-Q4.gguf, m-Q8.gguf",
+}
+
+
+def load_all(names, home, port, **variables):
+    kept = {
+        k: v for k, v in os.environ.items() if not re.search("^HF_|^HUGGING|_PROXY$", k.upper())
+    }
+    variables |= {"HF_HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{port}"}
+    command = [sys.executable, "-c", CLIENT, *names]
+    return json.loads(subprocess.check_output(command, env=kept | variables, cwd=home))
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("hub")
+
+
+@pytest.fixture(scope="module")
+def online(home):
+    """What each source gave, and how many bytes of each file were sent for it."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.repositories, server.sent = repositories(), {}
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            return load_all([*ONLINE, *REFUSED], home, server.server_port), server.sent
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("source", ONLINE)
+def test_a_repository_revision_folder_or_file_loads(online, source):
+    assert online[0][source] == ONLINE[source]
+
+
+@pytest.mark.parametrize("source", REFUSED)
+def test_a_refusal_is_explained(online, source):
+    assert REFUSED[source] in online[0][source]
+
+
+def test_no_weights_are_fetched(online):
+    sent = online[1]
+    assert not {"acme/model/model.safetensors", "acme/plugin/model.bin"} & sent.keys()
+    assert 0 < sent["acme/quants/m-Q8.gguf"] < TENSOR_BYTES / 10
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [({"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE"), ({}, "Check the network")],
+)
+def test_without_a_network_the_cache_serves(online, home, variables, message):
+    cached = home / "hub/models--acme--whole"
+    (cached / "snapshots" / COMMITS["main"]).mkdir(parents=True, exist_ok=True)
+    (cached / "snapshots" / COMMITS["main"] / "m.gguf").write_bytes(
+        assets.gguf("bert-bge").read_bytes()
+    )
+    (cached / "refs").mkdir(exist_ok=True)
+    (cached / "refs/main").write_text(COMMITS["main"])
+    with socket.socket() as deaf:  # Bound and not listening, so that it refuses connections.
+        deaf.bind(("127.0.0.1", 0))
+        names = ["acme/model", "acme/model@v2", "acme/whole/m.gguf", "acme/other"]
+        results = load_all(names, home, deaf.getsockname()[1], **variables)
+    assert results["acme/model"] == MODEL
+    assert results["acme/model@v2"] == ONLINE["acme/model@v2"]
+    assert results["acme/whole/m.gguf"] == BERT
+    assert message in results["acme/other"]
+
+
+def test_a_real_repository_loads():
+    assert tokkit.load("openai-community/gpt2").encode("Hello world") == [15496, 995]

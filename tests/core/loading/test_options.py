@@ -1,0 +1,90 @@
+"""`load`'s options take effect on every format, or are refused."""
+
+import gc
+
+import pytest
+
+import tokkit
+from support import assets
+from support.hf_reference import TINY_PIECES, dumped, tiny
+
+CONTENT = dumped(tiny())
+DIGITS_APART = dumped(
+    tiny(
+        pre_tokenizer={
+            "type": "Sequence",
+            "pretokenizers": [
+                {"type": "Digits", "individual_digits": True},
+                tiny()["pre_tokenizer"],
+            ],
+        }
+    )
+)
+LISTS = tokkit.Source(pieces=TINY_PIECES, merges=[("a", "b"), ("1", "2")])
+
+
+@pytest.fixture(params=["tokenizer.json", "lists", "gguf", "vocab.txt", "sentencepiece"])
+def source(request):
+    return {
+        "tokenizer.json": lambda: CONTENT,
+        "lists": lambda: LISTS,
+        "gguf": lambda: assets.gguf("gpt-2"),
+        "vocab.txt": lambda: b"[UNK]\na\n##b",
+        "sentencepiece": lambda: assets.hub("google-t5/t5-small") / "spiece.model",
+    }[request.param]()
+
+
+def test_pattern_takes_effect_or_is_refused(source, request):
+    if request.node.callspec.params["source"] in ("vocab.txt", "sentencepiece"):
+        with pytest.raises(tokkit.TokkitError, match="pattern"):
+            tokkit.load(source, pattern=".")
+    else:
+        tok = tokkit.load(source, pattern=".")
+        assert tok.encode("ab") == [tok.token_to_id("a"), tok.token_to_id("b")]
+
+
+def test_pattern_replaces_every_split_of_the_file():
+    assert len(tokkit.load(DIGITS_APART).encode("12")) == 2
+    assert tokkit.load(DIGITS_APART, pattern=r"\d+|\D").encode("12") == [258]
+
+
+def test_special_tokens_take_effect(source):
+    tok = tokkit.load(source, special_tokens={"<|stop|>": 60_000})
+    assert 60_000 in tok.encode("a<|stop|>", parse_special=True)
+    assert 60_000 not in tok.encode("a<|stop|>")
+
+
+def test_special_tokens_take_no_other_tokens_id(source):
+    with pytest.raises(tokkit.TokkitError, match="special_tokens"):
+        tokkit.load(source, special_tokens={"<|stop|>": 1})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dialect": "hf"}, "unknown dialect 'hf'"),
+        ({"format": "json"}, "unknown format 'json'"),
+        ({"revision": "main"}, "for Hub ids"),
+        ({"pattern": "("}, "pattern"),
+        ({"pattern": ""}, "pattern must be"),
+        ({"special_tokens": ["<x>"]}, "special_tokens must map"),
+        ({"special_tokens": {"<x>": -1}}, "-1"),
+        ({"chat_template": assets.CACHE}, "pass its text"),
+        ({"add_bos": True}, "no BOS token"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(tokkit.TokkitError, match=message):
+        tokkit.load(LISTS, **options)
+
+
+def test_the_garbage_collector_is_left_as_it_was():
+    with pytest.raises(tokkit.TokkitError):
+        tokkit.load(b"")
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        tokkit.load(CONTENT)
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
