@@ -130,8 +130,8 @@ def test_a_fault_in_a_plugins_code_names_the_plugin(plugins, message):
     ("attributes", "message"),
     [
         ({"TOKKIT_API_VERSION": 2}, "needs version 2 of the plugin API"),
-        ({"tokkit_family": tokkit.hookimpl(list)}, "unknown hook 'tokkit_family'"),
-        ({"tokkit_families": list}, "lacks the decorator"),
+        ({"tokkit_family": tokkit.hookimpl(lambda: [words_family()])}, "unknown hook 'tokkit_family'"),
+        ({"tokkit_families": lambda: [words_family()]}, "lacks the decorator"),
         ({"tokkit_families": tokkit.hookimpl(lambda: ["x"])}, "not a tokkit.Family"),
         ({"tokkit_formats": tokkit.hookimpl(lambda: [words_format()] * 2)}, "'words' twice"),
         ({}, "neither of the hooks"),

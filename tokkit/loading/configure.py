@@ -76,8 +76,8 @@ def _listed_tokens(settings: Settings, controls: Mapping[str, Any]) -> Iterator[
                 "Each needs an id as its key and a 'content'."
             )
         if text:
-            flags = _flags(entry) | ({"special": True} if text in controls else {})
-            yield AddedToken(id=int(key), text=text, **flags)
+            token = AddedToken(id=int(key), text=text, **_flags(entry))
+            yield replace(token, special=True) if text in controls else token
     for text, id_ in () if listed else settings.added_tokens.items():
         if type(id_) is not int:
             raise TokkitError(f"added_tokens.json gives {text!r:.80} no whole number as its id.")

@@ -20,7 +20,7 @@ _FAILED_DOWNLOADS = {
         "this is a server's error message, not the file itself. Check the address and your "
         "access, and download it again."
     ),
-    rb"\0+\Z": "the file begins with nothing but zeros, as after a failed download. Fetch it again.",
+    rb"\0+\Z": "it begins with nothing but zeros, as after a failed download. Fetch it again.",
 }
 _OTHER_FILES = {
     rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|.{257}ustar": (

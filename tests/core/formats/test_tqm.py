@@ -6,9 +6,10 @@ import tokkit
 from support.hf_reference import Reference, dumped, tiny
 
 EMBEDDED = dumped(tiny())
+SIZE = len(EMBEDDED)
 
 
-def header(version=1, offset=512, size=len(EMBEDDED)):
+def header(version=1, offset=512, size=SIZE):
     data = bytearray(512)
     struct.pack_into("<II", data, 0, 0x4D515454, version)
     struct.pack_into("<QQ", data, 88, offset, size)

@@ -94,7 +94,7 @@ def _template(
     return processor
 
 
-_POST_PROCESSOR = Section(
+_POST_PROCESSOR: Section[_Processor] = Section(
     key="post_processor",
     members="processors",
     readers={
