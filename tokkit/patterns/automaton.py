@@ -48,12 +48,12 @@ class Automaton:
         return [(start, end) for start, end in edges if marks[start] == MATCH]
 
     def cut(self, left: str, right: str) -> Cut | None:
-        """Whether any text may be cut between these two ASCII characters, and split in halves.
+        """Whether any text may be cut between these two characters, and split in halves.
 
         `boundary`: the halves get the marks that the whole would. `gap`: they have the same
         matches, but the cut may fall inside a gap. `None`: neither could be proved.
         """
-        return self._cuts.between(ord(left), ord(right))
+        return self._cuts.between(self.symbols[ord(left)], self.symbols[ord(right)])
 
     @cached_property
     def _cuts(self) -> Cuts:

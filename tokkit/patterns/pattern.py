@@ -17,8 +17,8 @@ from tokkit.patterns.classes import Classes, Syntax
 from tokkit.patterns.effort import risky_runs
 from tokkit.patterns.parser import parse
 from tokkit.patterns.scanner import refusal
-from tokkit.patterns.tree import ANY, Chars, Look, can_be_empty, sequence
-from tokkit.unicode import Ranges
+from tokkit.patterns.tree import ANY, Chars, Look, can_be_empty, sequence, walk
+from tokkit.unicode import Ranges, contains
 
 
 class Pattern:
@@ -42,6 +42,11 @@ class Pattern:
     def automaton(self) -> Automaton | None:
         """`None` if the pattern can match nothing, looks behind, is atomic or is too large."""
         return automaton_of(self._root, self._alphabet)
+
+    def may_match(self, character: str) -> bool:
+        """False only if the character is never part of a match."""
+        classes = (node.ranges for node in walk(self._root) if isinstance(node, Chars))
+        return any(contains(ranges, ord(character)) for ranges in classes)
 
     def find(self, text: str) -> list[tuple[int, int]]:
         """The spans of all matches. An empty one is skipped where the match before it ends."""

@@ -1,0 +1,164 @@
+"""The C++ kernel, as bindings.cpp exports it. Only tokkit's own engine may use it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import TypeAlias
+
+from tokkit.engine.interface import FlatBatch
+from tokkit.framing import Frame
+
+_Ranges: TypeAlias = Sequence[tuple[int, int]]
+
+INTERFACE: int
+AVX2: bool
+
+class Automaton:
+    def __init__(self, symbols: bytes, backward: bytes, forward: bytes, hints: int, /) -> None: ...
+
+class Behavior(Enum):
+    isolated = ...
+    removed = ...
+    merged_with_previous = ...
+    merged_with_next = ...
+    contiguous = ...
+
+class Splitter:
+    def __init__(self, automaton: Automaton, behavior: Behavior, invert: bool, /) -> None: ...
+
+class Charsmap:
+    def __init__(self, units: bytes, replacements: str, /) -> None: ...
+
+class LocalStep: ...
+class ByteMap(LocalStep): ...
+
+class CharMap(LocalStep):
+    def __init__(self, rules: Sequence[tuple[int, int, str, bool, str]], /) -> None: ...
+
+class UnicodeForm(LocalStep):
+    def __init__(
+        self,
+        decompositions: Mapping[int, str],
+        combining_classes: Mapping[int, int],
+        compositions: Mapping[tuple[int, int], int],
+        /,
+    ) -> None: ...
+
+class GraphemeCharsmap(LocalStep):
+    def __init__(self, map: Charsmap, classes: Sequence[tuple[int, int, int]], /) -> None: ...
+
+class Rewriter: ...
+
+class LocalChain(Rewriter):
+    def __init__(self, steps: Sequence[LocalStep], /) -> None: ...
+
+class LongestCharsmap(Rewriter):
+    def __init__(self, map: Charsmap, keep: Sequence[str], /) -> None: ...
+
+class Prepend(Rewriter):
+    def __init__(self, prefix: str, unless_present: bool, first_only: bool, /) -> None: ...
+
+class Strip(Rewriter):
+    def __init__(self, characters: _Ranges, left: bool, right: bool, /) -> None: ...
+
+class Replace(Rewriter):
+    def __init__(self, automaton: Automaton, content: str, /) -> None: ...
+
+class AddedToken:
+    def __init__(
+        self, id: int, text: str, special: bool, lstrip: bool, rstrip: bool, single_word: bool, /
+    ) -> None: ...
+
+class AddedTokens:
+    def __init__(
+        self,
+        tokens: Sequence[AddedToken],
+        longest_first: bool,
+        spaces: _Ranges,
+        word_characters: _Ranges,
+        /,
+    ) -> None: ...
+
+class Model:
+    def separates(self, left: int, right: int, /) -> bool: ...
+
+def bpe(
+    pieces: tuple[str, ...],
+    hidden: Sequence[int],
+    unknown: int | None,
+    raw_bytes: bool,
+    byte_fallback: bool,
+    fuse_unk: bool,
+    ignore_merges: bool,
+    merges: tuple[tuple[str, str], ...] | str,
+    merge_count: int,
+    last_wins: bool,
+    merge_unknown: bool,
+    prefix: str,
+    suffix: str,
+    whole_words: Sequence[int],
+    /,
+) -> Model: ...
+def scored_bpe(
+    pieces: tuple[str, ...],
+    hidden: Sequence[int],
+    unknown: int | None,
+    raw_bytes: bool,
+    byte_fallback: bool,
+    fuse_unk: bool,
+    ignore_merges: bool,
+    scores: Sequence[float],
+    /,
+) -> Model: ...
+def unigram(
+    pieces: tuple[str, ...],
+    hidden: Sequence[int],
+    unknown: int | None,
+    scores: Sequence[float],
+    unknown_score: float,
+    byte_fallback: bool,
+    single: bool,
+    /,
+) -> Model: ...
+def wordpiece(
+    pieces: tuple[str, ...],
+    hidden: Sequence[int],
+    unknown: int | None,
+    prefix: str,
+    max_characters: int,
+    /,
+) -> Model: ...
+def wordlevel(pieces: tuple[str, ...], hidden: Sequence[int], unknown: int | None, /) -> Model: ...
+
+class Pipeline:
+    def __init__(
+        self,
+        raw_tokens: AddedTokens,
+        normalized_tokens: AddedTokens,
+        steps: Sequence[Rewriter | Splitter],
+        normalizers: int,
+        model: Model,
+        tracks_lead: bool,
+        cache_size: int,
+        /,
+    ) -> None: ...
+
+class Encoder:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        raw_bytes: bool,
+        raw_text_type: type[str],
+        find_seams: Callable[[], Sequence[tuple[int, int]]],
+        /,
+    ) -> None: ...
+    def encode(self, text: str, parse_special: bool, /) -> list[int]: ...
+    def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]: ...
+    def encode_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> FlatBatch: ...
+    def encode_word(self, word: str, /) -> list[int]: ...
+
+class Decoder:
+    def __init__(self, inner: list[bytes], initial: list[bytes], flags: bytes, /) -> None: ...
+    def text(self, ids: list[int], skip_special: bool, /) -> str | None: ...
+    def data(self, ids: list[int], skip_special: bool, /) -> bytes | None: ...

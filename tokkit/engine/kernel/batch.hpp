@@ -1,0 +1,166 @@
+// Many texts, or one long one, as tasks that fit the processor's cache and can go to any thread.
+#pragma once
+
+#include <bitset>
+#include <functional>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include "pipeline.hpp"
+
+namespace tokkit {
+
+// The pairs of ASCII characters between which a text can be cut without changing its ids.
+// tokkit/engine/native/seams.py proves them.
+class Seams {
+  public:
+    void add(u32 left, u32 right) { pairs_.set(left * 0x80 + right); }
+
+    // The first seam from `at` on, or the text's end.
+    size_t next(PythonText text, size_t at) const {
+        for (at = pairs_.any() ? at : text.size; at < text.size; ++at) {
+            const u32 left = text[at - 1], right = text[at];
+            if ((left | right) < 0x80 && pairs_[left * 0x80 + right]) return at;
+        }
+        return text.size;
+    }
+
+  private:
+    std::bitset<0x80 * 0x80> pairs_;
+};
+
+class Batch {
+  public:
+    // In characters. A task is long enough to hide the cost of handing it over.
+    static constexpr size_t kTaskSize = 16 << 10;
+
+    // Receives each part's ids in order, from one thread at a time, and is told when a text ends.
+    using Sink = std::function<void(std::span<const u32> ids, bool ends_text)>;
+
+    Batch(Pipeline& pipeline, std::span<const PythonText> texts, const Seams& seams,
+          bool parse_special, Sink sink)
+        : pipeline_(pipeline), parse_special_(parse_special), sink_(std::move(sink)) {
+        size_t filled = kTaskSize;
+        for (const PythonText& text : texts) {
+            size_t begin = 0;
+            do {
+                const size_t end = seams.next(text, begin + kTaskSize);
+                if (filled >= kTaskSize)
+                    tasks_.emplace_back().first_part = parts_.size(), filled = 0;
+                parts_.push_back({text.slice(begin, end), begin > 0, end == text.size});
+                tasks_.back().end_part = parts_.size();
+                filled += end - begin + 1;
+                begin = end;
+            } while (begin < text.size);
+        }
+    }
+
+    // How many threads are worth starting.
+    size_t useful_threads() const { return std::max<size_t>(1, tasks_.size() / 4); }
+
+    // Uses a thread for each worker. This one calls `poll` between its tasks, which may throw.
+    void run(std::span<Pipeline::Worker* const> workers, const std::function<void()>& poll) {
+        std::vector<std::thread> threads;
+        threads.reserve(workers.size());
+        try {
+            for (Pipeline::Worker* worker : workers.subspan(1))
+                threads.emplace_back([this, worker] { work(*worker, [] {}); });
+        } catch (const std::system_error&) {
+            // The system has no more threads to give, and those that we have will do.
+        }
+        work(*workers[0], poll);
+        for (std::thread& thread : threads) thread.join();
+        if (error_) std::rethrow_exception(error_);
+    }
+
+  private:
+    struct Part {
+        PythonText text;
+        bool continues, ends_text;
+        size_t ids_end = 0;
+    };
+    struct Task {
+        size_t first_part, end_part;
+        // Set from when it is done until it is delivered.
+        std::optional<Ids> ids;
+    };
+
+    void work(Pipeline::Worker& worker, const std::function<void()>& poll) noexcept {
+        try {
+            for (size_t index; (index = next_task_++) < tasks_.size(); poll()) {
+                Task& task = tasks_[index];
+                worker.ids.clear();
+                for (Part& part : parts(task)) {
+                    pipeline_.encode(part.text, part.continues, parse_special_, worker, worker.ids);
+                    part.ids_end = worker.ids.size();
+                }
+                finish(task, worker.ids);
+            }
+        } catch (...) {
+            next_task_ = tasks_.size();
+            const std::lock_guard lock(mutex_);
+            if (!error_) error_ = std::current_exception();
+        }
+    }
+
+    // Whoever finds the next task in order done delivers it, so no thread waits for another.
+    void finish(Task& finished, Ids& ids) {
+        std::unique_lock lock(mutex_);
+        if (spares_.empty()) spares_.emplace_back();
+        finished.ids = std::move(spares_.back());
+        spares_.pop_back();
+        std::swap(*finished.ids, ids);
+        if (std::exchange(delivering_, true)) return;
+        for (; delivered_ < tasks_.size() && tasks_[delivered_].ids; ++delivered_) {
+            Task& task = tasks_[delivered_];
+            lock.unlock();
+            const u32* start = task.ids->data();
+            for (const Part& part : parts(task)) {
+                const u32* end = task.ids->data() + part.ids_end;
+                sink_({std::exchange(start, end), end}, part.ends_text);
+            }
+            lock.lock();
+            spares_.push_back(std::move(*task.ids));
+        }
+        delivering_ = false;
+    }
+
+    std::span<Part> parts(const Task& task) {
+        return {parts_.data() + task.first_part, parts_.data() + task.end_part};
+    }
+
+    Pipeline& pipeline_;
+    bool parse_special_;
+    Sink sink_;
+    std::vector<Part> parts_;
+    std::vector<Task> tasks_;
+    std::atomic<size_t> next_task_ = 0;
+
+    std::mutex mutex_;
+    size_t delivered_ = 0;
+    bool delivering_ = false;
+    std::vector<Ids> spares_;
+    std::exception_ptr error_;
+};
+
+// A Sink's work for `encode_batch`: all ids end to end, each text's inside its
+// tokkit.framing.Frame.
+struct FlatIds {
+    std::vector<u32> opening, closing;
+    bool once = false;
+    Ids ids;
+    Buffer<std::int64_t> bounds;
+
+    void append(std::span<const u32> part, bool ends_text) {
+        const bool is_empty_so_far = size_t(bounds.end()[-1]) == ids.size();
+        if (is_empty_so_far && !opening.empty() && (ends_text || !part.empty()))
+            if (!(once && !part.empty() && part[0] == opening[0])) ids.append(opening);
+        ids.append(part);
+        if (!ends_text) return;
+        ids.append(closing);
+        bounds.push_back(ids.size());
+    }
+};
+
+}  // namespace tokkit

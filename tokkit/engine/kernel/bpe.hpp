@@ -1,0 +1,254 @@
+// Byte-pair encoding, by rank and by score: from a word to symbols, and from merged symbols to ids.
+#pragma once
+
+#include <numeric>
+#include <optional>
+
+#include "merges.hpp"
+#include "segmenter.hpp"
+
+namespace tokkit {
+
+// The fields of tokkit.spec.BPE, and `raw_bytes`: pieces and words are plain bytes, and each byte
+// is a unit, rather than each character.
+struct BpeOptions {
+    bool raw_bytes;
+    u32 unknown;
+    bool byte_fallback, fuse_unk, ignore_merges, merge_unknown;
+    std::string continuing_prefix, end_suffix;
+    std::vector<u32> whole_words;
+};
+
+// A symbol is an id, a further entry of the vocabulary for a string that is no piece, or kUnknown
+// plus a unit that has no piece.
+class Bpe final : public Model {
+  public:
+    Bpe(Vocabulary vocabulary, BpeOptions options, size_t expected_merges)
+        : vocabulary_(std::move(vocabulary)),
+          options_(std::move(options)),
+          pieces_(vocabulary_.size()),
+          merges_(expected_merges),
+          bytes_(vocabulary_, options_.byte_fallback),
+          is_fallback_(pieces_),
+          units_(options_.raw_bytes ? 256 : kPlane) {
+        std::ranges::sort(options_.whole_words);
+        for (const u32 id : bytes_.ids())
+            if (id != kNone) is_fallback_[id] = true;
+        if (options_.unknown != kNone) is_fallback_[options_.unknown] = true;
+        std::iota(units_.begin(), units_.end(), kUnknown);
+        for (u32 id = 0; id < pieces_; ++id)
+            if (const u32 unit = sole_unit(vocabulary_.piece(id));
+                unit < units_.size() && !vocabulary_.hidden(id))
+                units_[unit] = id;
+    }
+
+    // Adds the merge of `joined`'s two halves. Gives the part that must be a piece and is none.
+    std::optional<Text> add_merge(Text joined, size_t middle, u32 rank, bool overwrite,
+                                  Bytes& scratch) {
+        const Text left = joined.substr(0, middle), right = joined.substr(middle);
+        if (!options_.continuing_prefix.empty()) {
+            scratch.clear();
+            scratch.append(left);
+            const size_t dropped = std::min(right.size(), options_.continuing_prefix.size());
+            scratch.append(right.substr(dropped));
+            joined = scratch.text();
+        }
+        const u32 symbols[] = {intern(left), intern(right), intern(joined)};
+        if (const auto missing = std::ranges::find(symbols, kNone); missing != std::end(symbols)) {
+            if (options_.merge_unknown) return {};
+            return std::array{left, right, joined}[missing - symbols];
+        }
+        if (std::ranges::none_of(symbols,
+                                 [&](u32 s) { return s < pieces_ && vocabulary_.hidden(s); }))
+            add(symbols[0], symbols[1], {rank, symbols[2]}, overwrite);
+        return {};
+    }
+
+    // Adds each way in which two symbols spell a piece, ranked by the piece's score.
+    void add_merges_by_score(const std::vector<double>& scores) {
+        require(scores.size() == pieces_, "each piece needs a score");
+        std::vector<double> ranked = scores;
+        std::ranges::sort(ranked, std::greater{});
+        const auto symbol = [&](Text text) {
+            const u32 unit = sole_unit(text);
+            return unit == kNone ? vocabulary_.find_visible(text) : symbol_of(unit);
+        };
+        for (u32 id = 0; id < pieces_; ++id) {
+            if (!vocabulary_.reachable(id)) continue;
+            const Text piece = vocabulary_.piece(id);
+            const u32 rank =
+                std::ranges::lower_bound(ranked, scores[id], std::greater{}) - ranked.begin();
+            for (size_t middle = 1; middle < piece.size(); ++middle) {
+                if (!options_.raw_bytes && is_continuation(piece[middle])) continue;
+                const u32 left = symbol(piece.substr(0, middle));
+                const u32 right = left == kNone ? kNone : symbol(piece.substr(middle));
+                if (right != kNone) add(left, right, {rank, id}, true);
+            }
+        }
+    }
+
+    // Call once, after the last merge.
+    void finish() {
+        const auto is_known = [](u32 symbol) { return symbol < kUnknown; };
+        if (options_.raw_bytes && std::ranges::all_of(units_, is_known)) {
+            byte_merges_.reserve(256 * 256);
+            for (const u32 right : units_)
+                for (const u32 left : units_) byte_merges_.push_back(merges_.find(left, right));
+        }
+        if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
+        segmenter_.emplace(vocabulary_, options_.raw_bytes);
+        if (!byte_merges_.empty() || unknown_units_stand_alone()) return;
+        segmenter_->stick([&](u32 code) {
+            if (!options_.raw_bytes) return !is_known(symbol_of(code));
+            char bytes[8];
+            return std::any_of(bytes, write_char(code, bytes),
+                               [&](u8 byte) { return !is_known(units_[byte]); });
+        });
+    }
+
+    void encode(Text word, WordCache& cache, Scratch& scratch, Ids& out) const override {
+        if (takes_whole_words()) {
+            const u32 id = vocabulary_.find_visible(word);
+            if (id < pieces_ &&
+                (options_.ignore_merges || std::ranges::binary_search(options_.whole_words, id)))
+                return out.push_back(id);
+        }
+        if (!segmenter_ || word.size() <= Key::kMaxShort) return merge(word, scratch, out);
+        scratch.cache.append(cache, word, segmenter_->segments(word, scratch.bounds), kSegmentTag,
+                             Key::kMaxLong, out,
+                             [&](Text segment, Ids& ids) { merge(segment, scratch, ids); });
+    }
+
+    bool caches_parts() const override { return segmenter_.has_value(); }
+
+    bool separates(u32 left, u32 right) const override {
+        return segmenter_ && !takes_whole_words() && segmenter_->separates(left, right);
+    }
+
+  private:
+    static constexpr u32 kUnknown = 1u << 31, kPlane = 0x10000, kSegmentTag = 0;
+
+    bool takes_whole_words() const {
+        return options_.ignore_merges || !options_.whole_words.empty();
+    }
+
+    // Whether what an unknown unit becomes is the same whatever stands beside it.
+    bool unknown_units_stand_alone() const {
+        if (fallback_merges_) return false;
+        if (std::ranges::count(bytes_.ids(), kNone) == 0) return true;
+        if (options_.fuse_unk) return false;
+        return options_.merge_unknown || (options_.unknown != kNone && !options_.byte_fallback);
+    }
+
+    u32 sole_unit(Text text) const {
+        if (text.empty()) return kNone;
+        if (options_.raw_bytes) return text.size() == 1 ? u8(text[0]) : kNone;
+        return text.size() == char_size(text[0]) ? char_at(text.data()).code : kNone;
+    }
+
+    u32 symbol_of(u32 unit) const {
+        if (unit < units_.size()) return units_[unit];
+        char bytes[8];
+        const u32 id = vocabulary_.find_visible({bytes, write_char(unit, bytes)});
+        return id == kNone ? kUnknown + unit : id;
+    }
+
+    u32 intern(Text text) {
+        const u32 id = vocabulary_.find(text);
+        if (id != kNone || !options_.merge_unknown || text.empty()) return id;
+        const u32 unit = sole_unit(text);
+        return unit == kNone ? vocabulary_.add(text, false) : kUnknown + unit;
+    }
+
+    void add(u32 left, u32 right, Merges::Merge merge, bool overwrite) {
+        merges_.add(left, right, merge, overwrite);
+        if (!options_.merge_unknown) fallback_merges_ |= is_fallback_[left] || is_fallback_[right];
+    }
+
+    template <class Visit>
+    void for_each_unit(Text text, Visit visit) const {
+        if (!options_.raw_bytes) return for_each_char(text, visit);
+        for (const char& byte : text) visit(u8(byte), Text(&byte, 1));
+    }
+
+    void merge(Text word, Scratch& scratch, Ids& out) const {
+        Ids& symbols = scratch.symbols;
+        size_t size;
+        if (!byte_merges_.empty()) {
+            std::ranges::transform(word, symbols.reset(word.size()),
+                                   [&](u8 b) { return units_[b]; });
+            const auto first = [&](u32 at) { return byte_merges_[load<std::uint16_t>(&word[at])]; };
+            size = merges_.apply({symbols.data(), symbols.size()}, first, scratch);
+        } else {
+            symbols.clear();
+            if (options_.merge_unknown)
+                for_each_unit(word, [&](u32 unit, Text) { symbols.push_back(symbol_of(unit)); });
+            else append_known_symbols(word, scratch.text, symbols);
+            const auto first = [&](u32 at) { return merges_.find(symbols[at], symbols[at + 1]); };
+            size = merges_.apply({symbols.data(), symbols.size()}, first, scratch);
+        }
+        append_ids({symbols.data(), size}, out);
+    }
+
+    // As `tokenizers` does it, which holds an unknown token back until the next known character.
+    void append_known_symbols(Text word, Bytes& spelling, Ids& symbols) const {
+        const bool affixed = !segmenter_;
+        bool held = false;
+        for_each_unit(word, [&](u32 unit, Text text) {
+            if (affixed) {
+                spelling.clear();
+                if (text.begin() != word.begin()) spelling.append(options_.continuing_prefix);
+                spelling.append(text);
+                if (text.end() == word.end()) spelling.append(options_.end_suffix);
+                text = spelling.text();
+            }
+            const u32 symbol = affixed ? vocabulary_.find_visible(text) : symbol_of(unit);
+            if (symbol < kUnknown) {
+                if (std::exchange(held, false)) symbols.push_back(options_.unknown);
+                symbols.push_back(symbol);
+            } else if (!append_bytes(text, symbols) && options_.unknown != kNone) {
+                if (std::exchange(held, true) && !options_.fuse_unk)
+                    symbols.push_back(options_.unknown);
+            }
+        });
+        if (held) symbols.push_back(options_.unknown);
+    }
+
+    bool append_bytes(Text text, Ids& out) const {
+        return options_.byte_fallback && bytes_.append(text, out);
+    }
+
+    void append_ids(std::span<const u32> symbols, Ids& out) const {
+        bool after_unknown = false;
+        const auto append = [&](u32 symbol) {
+            char bytes[8];
+            if (symbol < kUnknown) out.push_back(symbol);
+            const bool unknown = symbol >= kUnknown &&
+                                 !append_bytes({bytes, write_char(symbol - kUnknown, bytes)}, out);
+            if (unknown && options_.unknown != kNone && !(after_unknown && options_.fuse_unk))
+                out.push_back(options_.unknown);
+            after_unknown = unknown;
+        };
+        for (const u32 symbol : symbols) {
+            if (symbol < pieces_ || symbol >= kUnknown) append(symbol);
+            else
+                for_each_unit(vocabulary_.piece(symbol),
+                              [&](u32 u, Text) { append(symbol_of(u)); });
+        }
+    }
+
+    Vocabulary vocabulary_;
+    BpeOptions options_;
+    u32 pieces_;
+    Merges merges_;
+    BytePieces bytes_;
+    std::vector<bool> is_fallback_;
+    bool fallback_merges_ = false;
+    // The symbol of each byte, or of each character of the basic plane.
+    std::vector<u32> units_;
+    // The merge of each two bytes, where every byte is a piece.
+    std::vector<Merges::Merge> byte_merges_;
+    std::optional<Segmenter> segmenter_;
+};
+
+}  // namespace tokkit

@@ -1,0 +1,160 @@
+// Normalizers whose effect on a character depends on its close neighbours at most. They are
+// written for clarity: LocalChain runs them once for each new character and remembers the result.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "tables.hpp"
+
+namespace tokkit {
+
+class LocalStep {
+  public:
+    virtual ~LocalStep() = default;
+    virtual void append(Text text, Bytes& out) const = 0;
+    // Whether this text, between any two others for which it also holds, is rewritten as if alone.
+    virtual bool isolated(Text) const { return true; }
+    // How many bytes it deletes at the text's start without `tokenizers` noticing them go.
+    virtual size_t overlooked(Text) const { return 0; }
+};
+
+class CharMap final : public LocalStep {
+  public:
+    // First and last code point, the text before, whether the character stays, the text after.
+    using Rule = std::tuple<u32, u32, std::string, bool, std::string>;
+    explicit CharMap(std::vector<Rule> rules) : rules_(std::move(rules)) {}
+
+    void append(Text text, Bytes& out) const override {
+        for_each_char(text, [&](u32 code, Text bytes) {
+            const auto rule =
+                std::ranges::lower_bound(rules_, code, {}, [](const Rule& r) { return get<1>(r); });
+            if (rule == rules_.end() || code < get<0>(*rule)) return out.append(bytes);
+            const auto& [first, last, before, keep, after] = *rule;
+            out.append(before);
+            if (keep) out.append(bytes);
+            out.append(after);
+        });
+    }
+
+  private:
+    std::vector<Rule> rules_;
+};
+
+class ByteMap final : public LocalStep {
+  public:
+    void append(Text text, Bytes& out) const override {
+        for_each_byte(text, [&](u8 byte) { append_char(kAlphabet[byte], out); });
+    }
+};
+
+// NFD or NFKD, by the decompositions that it is given, and with compositions NFC or NFKC.
+class UnicodeForm final : public LocalStep {
+  public:
+    UnicodeForm(const std::map<u32, std::string>& decompositions,
+                const std::map<u32, u8>& combining_classes,
+                const std::map<std::pair<u32, u32>, u32>& compositions)
+        : composes_(!compositions.empty()) {
+        for (const auto& [code, text] : decompositions) {
+            edit(code).decomposition = decompositions_.size();
+            decompositions_.push_back(text);
+        }
+        for (const auto& [code, value] : combining_classes) edit(code).combining_class = value;
+        for (const auto& [pair, code] : compositions) {
+            require(code < kCodePoints, "a composition is no character");
+            compositions_.emplace(compositions_.key(pair.first, pair.second), code);
+            edit(pair.second).joins_previous = true;
+        }
+        if (!composes_) return;
+        for (u32 i = 0; i < kVowels; ++i) edit(kVowel + i).joins_previous = true;
+        for (u32 i = 1; i < kTails; ++i) edit(kTail + i).joins_previous = true;
+    }
+
+    void append(Text text, Bytes& out) const override {
+        std::vector<Mark> marks;
+        marks.reserve(text.size());
+        for_each_char(text, [&](u32 code, Text) { decompose(code, marks); });
+        for (auto run = marks.begin(); run != marks.end();) {
+            const auto end = std::find_if(run, marks.end(), [](Mark m) { return !m.order; });
+            if (!std::ranges::is_sorted(run, end, {}, &Mark::order))
+                std::ranges::stable_sort(run, end, {}, &Mark::order);
+            run = end + (end != marks.end());
+        }
+        if (composes_) compose(marks);
+        for (const Mark mark : marks) append_char(mark.code, out);
+    }
+
+    bool isolated(Text text) const override {
+        std::vector<Mark> marks;
+        if (!text.empty()) decompose(char_at(text.data()).code, marks);
+        return !marks.empty() && !marks[0].order && !facts(marks[0].code).joins_previous;
+    }
+
+  private:
+    // Hangul syllables are arithmetic: a lead, a vowel and perhaps a tail.
+    static constexpr u32 kSyllable = 0xAC00, kLead = 0x1100, kVowel = 0x1161, kTail = 0x11A7;
+    static constexpr u32 kLeads = 19, kVowels = 21, kTails = 28;
+    static constexpr u32 kSyllables = kLeads * kVowels * kTails;
+
+    struct Facts {
+        u32 decomposition = kNone;
+        u8 combining_class = 0;
+        bool joins_previous = false;
+    };
+    struct Mark {
+        u32 code;
+        u8 order;
+    };
+
+    Facts& edit(u32 code) { return facts_.emplace(facts_.key(0, code), {}); }
+    Facts facts(u32 code) const {
+        const Facts* found = facts_.find(facts_.key(0, code));
+        return found ? *found : Facts{};
+    }
+
+    void decompose(u32 code, std::vector<Mark>& marks) const {
+        const auto add = [&](u32 part) { marks.push_back({part, facts(part).combining_class}); };
+        if (const u32 syllable = code - kSyllable; syllable < kSyllables) {
+            add(kLead + syllable / (kVowels * kTails));
+            add(kVowel + syllable / kTails % kVowels);
+            if (syllable % kTails) add(kTail + syllable % kTails);
+        } else if (const u32 index = facts(code).decomposition; index != kNone) {
+            for_each_char(decompositions_[index], [&](u32 part, Text) { add(part); });
+        } else {
+            add(code);
+        }
+    }
+
+    u32 composite(u32 first, u32 second) const {
+        if (first - kLead < kLeads && second - kVowel < kVowels)
+            return kSyllable + ((first - kLead) * kVowels + second - kVowel) * kTails;
+        const u32 syllable = first - kSyllable;
+        if (syllable < kSyllables && syllable % kTails == 0 && second - kTail - 1 < kTails - 1)
+            return first + second - kTail;
+        const u32* found = compositions_.find(compositions_.key(first, second));
+        return found ? *found : kNone;
+    }
+
+    void compose(std::vector<Mark>& marks) const {
+        size_t size = 0;
+        Mark* starter = nullptr;
+        for (const Mark mark : marks) {
+            if (starter && (starter == &marks[size - 1] || marks[size - 1].order < mark.order)) {
+                if (const u32 code = composite(starter->code, mark.code); code != kNone) {
+                    starter->code = code;
+                    continue;
+                }
+            }
+            if (!mark.order) starter = &marks[size];
+            marks[size++] = mark;
+        }
+        marks.resize(size);
+    }
+
+    PairTable<Facts> facts_;
+    PairTable<u32> compositions_;
+    std::vector<std::string> decompositions_;
+    bool composes_;
+};
+
+}  // namespace tokkit

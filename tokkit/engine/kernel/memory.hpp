@@ -1,0 +1,142 @@
+// Buffers for the inner loops: never initialised, reused, and safe to overrun a little.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace tokkit {
+
+static_assert(std::endian::native == std::endian::little, "keys and tables are little-endian");
+
+using u8 = std::uint8_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using Text = std::string_view;
+
+// No id, no rank, no node.
+constexpr u32 kNone = ~u32{0};
+
+template <class T>
+T load(const void* from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+// Page faults and TLB misses cost more than the work done in a large table.
+inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef __linux__
+    if (bytes < (2u << 20)) return;
+    const size_t into_page = reinterpret_cast<std::uintptr_t>(data) % sysconf(_SC_PAGESIZE);
+    madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
+#endif
+}
+
+// A vector of plain values. kSlack bytes past its end may always be read and written, which lets
+// loops move whole words and registers without minding the last few bytes.
+template <class T>
+class Buffer {
+  public:
+    static constexpr size_t kSlack = 64;
+
+    Buffer() { reallocate(0); }
+    Buffer(Buffer&& other) noexcept { swap(other); }
+    Buffer& operator=(Buffer&& other) noexcept {
+        swap(other);
+        return *this;
+    }
+    ~Buffer() { std::free(data_); }
+
+    T* data() const { return data_; }
+    T* begin() const { return data_; }
+    T* end() const { return data_ + size_; }
+    size_t size() const { return size_; }
+    T& operator[](size_t index) const { return data_[index]; }
+    std::span<const T> from(size_t start) const { return {data_ + start, end()}; }
+    Text text() const { return {data_, size_}; }
+
+    // Makes room for `count` more values and returns where they go. Follow with `end_at`.
+    T* room(size_t count) {
+        if (count > capacity_ - size_) [[unlikely]]
+            reallocate(std::max(size_ + count, capacity_ * 2));
+        return end();
+    }
+    void end_at(const T* end) { size_ = end - data_; }
+    void truncate(size_t size) { size_ = size; }
+    void clear() { size_ = 0; }
+    void shrink_to_fit() { reallocate(size_); }
+
+    // Forgets the content and holds `count` undefined values.
+    T* reset(size_t count) {
+        clear();
+        room(count);
+        size_ = count;
+        return data_;
+    }
+    void push_back(T value) {
+        *room(1) = value;
+        ++size_;
+    }
+    void append(std::span<const T> values) {
+        std::copy(values.begin(), values.end(), room(values.size()));
+        size_ += values.size();
+    }
+
+  private:
+    void swap(Buffer& other) {
+        std::swap(data_, other.data_);
+        std::swap(size_, other.size_);
+        std::swap(capacity_, other.capacity_);
+    }
+    [[gnu::noinline]] void reallocate(size_t capacity) {
+        const size_t bytes = capacity * sizeof(T) + kSlack;
+        void* moved = std::realloc(data_, bytes);
+        if (!moved) throw std::bad_alloc();
+        prefer_huge_pages(moved, bytes);
+        data_ = static_cast<T*>(moved);
+        capacity_ = capacity;
+    }
+
+    T* data_ = nullptr;
+    size_t size_ = 0, capacity_ = 0;
+};
+
+using Bytes = Buffer<char>;
+using Ids = Buffer<u32>;
+
+// A fixed array that starts as zeros, on cache-line bounds, and costs memory only where touched.
+template <class T>
+class Zeroed {
+  public:
+    explicit Zeroed(size_t count) : block_(std::calloc(count * sizeof(T) + kLine, 1)) {
+        if (!block_) throw std::bad_alloc();
+        prefer_huge_pages(block_.get(), count * sizeof(T));
+        const auto address = reinterpret_cast<std::uintptr_t>(block_.get());
+        data_ = reinterpret_cast<T*>((address + kLine - 1) / kLine * kLine);
+    }
+    T* data() const { return data_; }
+    T& operator[](size_t index) const { return data_[index]; }
+
+  private:
+    static constexpr size_t kLine = 64;
+    struct Free {
+        void operator()(void* block) const { std::free(block); }
+    };
+    std::unique_ptr<void, Free> block_;
+    T* data_;
+};
+
+}  // namespace tokkit

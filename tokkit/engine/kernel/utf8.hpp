@@ -1,0 +1,166 @@
+// UTF-8. The kernel writes all its text itself, from Python strings, so none of it is malformed.
+#pragma once
+
+#include <array>
+#include <stdexcept>
+#include <string>
+
+#include "memory.hpp"
+
+namespace tokkit {
+
+constexpr u32 kCodePoints = 0x110000, kReplacement = 0xFFFD;
+
+struct Char {
+    u32 code, size;
+};
+
+inline bool is_continuation(char byte) { return (u8(byte) & 0xC0) == 0x80; }
+
+inline u32 char_size(char lead) { return u8(lead) < 0x80 ? 1 : std::countl_one(u8(lead)); }
+
+inline Char char_at(const char* at) {
+    const u32 lead = u8(at[0]);
+    const auto tail = [at](int index) { return u8(at[index]) & 0x3Fu; };
+    if (lead < 0x80) return {lead, 1};
+    if (lead < 0xE0) return {(lead & 0x1F) << 6 | tail(1), 2};
+    if (lead < 0xF0) return {(lead & 0x0F) << 12 | tail(1) << 6 | tail(2), 3};
+    return {(lead & 0x07) << 18 | tail(1) << 12 | tail(2) << 6 | tail(3), 4};
+}
+
+inline Char char_before(const char* at) {
+    do --at;
+    while (is_continuation(*at));
+    return char_at(at);
+}
+
+// Calls `visit(code point, its bytes)` for each character.
+template <class Visit>
+void for_each_char(Text text, Visit visit) {
+    for (size_t at = 0; at < text.size();) {
+        const Char c = char_at(&text[at]);
+        visit(c.code, text.substr(at, c.size));
+        at += c.size;
+    }
+}
+
+inline char* write_char(u32 code, char* out) {
+    const auto tail = [code](int shift) { return char(0x80 | (code >> shift & 0x3F)); };
+    if (code < 0x80) {
+        *out++ = char(code);
+    } else if (code < 0x800) {
+        *out++ = char(0xC0 | code >> 6), *out++ = tail(0);
+    } else if (code < 0x10000) {
+        *out++ = char(0xE0 | code >> 12), *out++ = tail(6), *out++ = tail(0);
+    } else {
+        *out++ = char(0xF0 | code >> 18), *out++ = tail(12), *out++ = tail(6), *out++ = tail(0);
+    }
+    return out;
+}
+
+inline void append_char(u32 code, Bytes& out) { out.end_at(write_char(code, out.room(4))); }
+
+// In text that came as bytes, U+DC80 to U+DCFF stand for the bytes that were not UTF-8.
+inline bool is_stray_byte(u32 code) { return code - 0xDC80 < 0x80; }
+
+// Calls `visit(byte)` for each byte that the text stands for.
+template <class Visit>
+void for_each_byte(Text text, Visit visit) {
+    for_each_char(text, [&](u32 code, Text bytes) {
+        if (is_stray_byte(code)) return visit(u8(code));
+        for (const char byte : bytes) visit(u8(byte));
+    });
+}
+
+// The byte-level alphabet: the character that spells each byte.
+inline constexpr auto kAlphabet = [] {
+    std::array<u32, 256> alphabet{};
+    for (u32 byte = 0, moved = 256; byte < 256; ++byte) {
+        const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+        alphabet[byte] = printable ? byte : moved++;
+    }
+    return alphabet;
+}();
+
+// The inside of a Python str, which may be read without the GIL while the str lives.
+struct PythonText {
+    const void* units;
+    size_t size;
+    int unit_size;
+    bool ascii;
+    bool has_stray_bytes;
+
+    u32 operator[](size_t index) const {
+        if (unit_size == 1) return static_cast<const u8*>(units)[index];
+        if (unit_size == 2) return static_cast<const std::uint16_t*>(units)[index];
+        return static_cast<const u32*>(units)[index];
+    }
+
+    PythonText slice(size_t begin, size_t end) const {
+        const void* first = static_cast<const char*>(units) + begin * unit_size;
+        return {first, end - begin, unit_size, ascii, has_stray_bytes};
+    }
+
+    void append_utf8(Bytes& out) const {
+        if (ascii) return out.append({static_cast<const char*>(units), size});
+        if (unit_size == 1) return transcode<u8>(out);
+        if (unit_size == 2) return transcode<std::uint16_t>(out);
+        transcode<u32>(out);
+    }
+
+    // Appends the bytes that it spells in the byte-level alphabet. A character from outside the
+    // alphabet becomes a sequence that no text has.
+    void append_spelt_bytes(Bytes& out) const {
+        static constexpr auto kBytes = [] {
+            std::array<int, kAlphabet[0xAD] + 1> bytes{};
+            bytes.fill(-1);
+            for (int byte = 0; byte < 256; ++byte) bytes[kAlphabet[byte]] = byte;
+            return bytes;
+        }();
+        char* end = out.room(size * 6);
+        for (size_t i = 0; i < size; ++i) {
+            const u32 code = (*this)[i];
+            if (code < kBytes.size() && kBytes[code] >= 0) {
+                *end++ = char(kBytes[code]);
+            } else {
+                *end++ = '\xFF', *end++ = '\xFE';
+                end = write_char(code, end);
+            }
+        }
+        out.end_at(end);
+    }
+
+  private:
+    template <class Unit>
+    void transcode(Bytes& out) const {
+        constexpr size_t kBlock = 16;
+        const Unit* from = static_cast<const Unit*>(units);
+        char* to = out.room(size * std::min<size_t>(sizeof(Unit) + 1, 4));
+        for (const Unit* const end = from + size; from < end;) {
+            const size_t count = std::min<size_t>(kBlock, end - from);
+            if (count == kBlock && narrow<kBlock>(from, to)) {
+                from += kBlock, to += kBlock;
+                continue;
+            }
+            for (const Unit* const stop = from + count; from < stop; ++from) {
+                const u32 code = *from;
+                const bool lost =
+                    code - 0xD800 < 0x800 && !(has_stray_bytes && is_stray_byte(code));
+                to = write_char(lost ? kReplacement : code, to);
+            }
+        }
+        out.end_at(to);
+    }
+
+    // Copies units as bytes and says whether all were ASCII. Compilers vectorise this.
+    template <size_t Count, class Unit>
+    static bool narrow(const Unit* __restrict from, char* __restrict to) {
+        for (size_t i = 0; i < Count; ++i) to[i] = char(from[i]);
+        constexpr u64 kAscii = ~u64{0} / Unit(~Unit{0}) * 0x7F;
+        u64 all = 0;
+        for (size_t i = 0; i < Count; i += 8 / sizeof(Unit)) all |= load<u64>(from + i);
+        return !(all & ~kAscii);
+    }
+};
+
+}  // namespace tokkit

@@ -1,0 +1,74 @@
+"""Put a Spec's compiled stages together."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import _tokkit_kernel as kernel
+
+from tokkit import unicode
+from tokkit.engine import steps
+from tokkit.engine.interface import EncodeWord, Engine, RawText
+from tokkit.engine.native.models import compile_model, takes_raw_bytes
+from tokkit.engine.native.seams import find_seams
+from tokkit.engine.native.steps import compile_steps, is_native, white_space
+from tokkit.engine.vocabulary import normalized_forms
+from tokkit.spec import AddedToken, Normalizer, Prepend, Spec, Splitter
+
+_ASCII_SPACES = ((0x09, 0x0D), (0x20, 0x20))
+
+
+def runs_natively(stages: Iterable[Normalizer | Splitter]) -> bool:
+    """Whether the kernel can run all of these stages."""
+    return all(map(is_native, steps.lower(stages)))
+
+
+class NativeEngine:
+    """A Spec in the kernel."""
+
+    encode_word: EncodeWord
+    """The model alone, which is always native."""
+    pipeline: Engine | None
+    """The whole tokenizer, unless one of its stages needs Python."""
+
+    def __init__(self, spec: Spec, *, cache_size: int) -> None:
+        normalizers, splitters = steps.lower(spec.normalizers), steps.lower(spec.splitters)
+        native = all(map(is_native, normalizers + splitters))
+        # Spelling bytes as characters only for the model to look them up is wasted work.
+        raw_bytes = splitters[-1:] == [steps.ByteMap()] and takes_raw_bytes(spec)
+        if raw_bytes:
+            splitters.pop()
+        if not native:
+            normalizers, splitters = [], []
+        model = compile_model(spec, raw_bytes=raw_bytes)
+
+        raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
+        normalized = normalized_forms(spec)
+        compiled = compile_steps(normalizers)
+        pipeline = kernel.Pipeline(
+            _compile_tokens(spec, raw),
+            _compile_tokens(spec, normalized),
+            compiled + compile_steps(splitters),
+            len(compiled),
+            model,
+            any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
+            cache_size,
+        )
+        seams = partial(find_seams, raw, normalizers, normalized, splitters, model)
+        encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
+        self.encode_word = encoder.encode_word
+        self.pipeline = encoder if native else None
+
+
+def _compile_tokens(spec: Spec, tokens: list[tuple[AddedToken, str]]) -> kernel.AddedTokens:
+    # Of two tokens with one text, the first listed wins.
+    by_text = {text: token for token, text in reversed(tokens) if text}
+    needs_words = any(token.single_word for token, _ in tokens)
+    return kernel.AddedTokens(
+        [
+            kernel.AddedToken(t.id, text, t.special, t.lstrip, t.rstrip, t.single_word)
+            for text, t in by_text.items()
+        ],
+        spec.added_token_order == "longest",
+        _ASCII_SPACES if spec.added_token_spaces == "ascii" else white_space(),
+        unicode.word_characters("16.0") if needs_words else (),
+    )

@@ -1,0 +1,125 @@
+"""Prove where a text can be cut without changing its ids, for threads to share a long one.
+
+A seam is a pair of characters. It is followed through the pipeline, and each step must treat the
+two sides apart, whatever surrounds them, until a splitter or the model puts a boundary there
+anyway. The kernel encodes the second side as a continuation: up to the first splitter, nothing is
+put in front of it or stripped from its start.
+"""
+
+import string
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import _tokkit_kernel as kernel
+
+from tokkit import unicode
+from tokkit.engine.native.steps import stripped_by
+from tokkit.engine.steps import CharMap, Step, pattern_of
+from tokkit.spec import AddedToken, Precompiled, Prepend, Replace, Split, Strip, UnicodeForm
+
+Pair: TypeAlias = tuple[str, str]
+Tokens: TypeAlias = Sequence[tuple[AddedToken, str]]
+
+_LEFT = string.ascii_letters + string.digits + string.punctuation
+_RIGHT = " \n"
+
+
+def find_seams(
+    raw_tokens: Tokens,
+    normalizers: Sequence[Step],
+    normalized_tokens: Tokens,
+    splitters: Sequence[Step],
+    model: kernel.Model,
+) -> list[tuple[int, int]]:
+    """The code points of each seam."""
+    raw, normalized = _TokenEdges(raw_tokens), _TokenEdges(normalized_tokens)
+
+    def is_seam(start: Pair) -> bool:
+        pair = start if raw.allow(start) else None
+        for step in normalizers:
+            pair = pair and _rewritten(step, pair)
+        return pair is not None and normalized.allow(pair) and _is_split(pair, splitters, model)
+
+    return [(ord(left), ord(right)) for left in _LEFT for right in _RIGHT if is_seam((left, right))]
+
+
+class _TokenEdges:
+    def __init__(self, tokens: Tokens) -> None:
+        self._texts = "\0".join(text for _, text in tokens)
+        self._endings = {text[-1:] for _, text in tokens}
+        self._word_starts = {text[:1] for token, text in tokens if token.single_word}
+
+    def allow(self, pair: Pair) -> bool:
+        """No token lies across the pair, ends at it, looks back over it, or swallows its left."""
+        left, right = pair
+        near = left + right in self._texts or left in self._endings or right in self._word_starts
+        return not (near or left.isspace())
+
+
+def _is_split(start: Pair, splitters: Sequence[Step], model: kernel.Model) -> bool:
+    pair: Pair | None = start
+    inside_word = False
+    for step in splitters:
+        if pair is None or (inside_word and isinstance(step, Prepend | Strip)):
+            return False
+        if not isinstance(step, Split):
+            pair = _rewritten(step, pair)
+        elif _is_boundary(step, pair):
+            return True
+        elif step.behavior in ("isolated", "contiguous") and _cut(step, pair):
+            inside_word = True
+        else:
+            return False
+    return pair is not None and model.separates(ord(pair[0]), ord(pair[1]))
+
+
+def _is_boundary(step: Split, pair: Pair) -> bool:
+    if step.behavior in ("isolated", "removed"):
+        return _cut(step, pair) == "boundary"
+    ranges = pattern_of(step).single_class
+    if step.behavior != "merged_with_next" or step.invert or ranges is None:
+        return False
+    return [unicode.contains(ranges, ord(char)) for char in pair] == [False, True]
+
+
+def _cut(step: Split | Replace, pair: Pair) -> str | None:
+    automaton = pattern_of(step).automaton
+    return automaton.cut(*pair) if automaton else None
+
+
+def _rewritten(step: Step, pair: Pair) -> Pair | None:
+    """The characters that meet after the step, if it treats the two sides apart."""
+    left, right = pair
+    match step:
+        case Prepend():
+            # A longer prefix might be present across the seam.
+            return None if step.unless_present and len(step.text) > 1 else pair
+        case Strip():
+            return None if unicode.contains(stripped_by(step), ord(left)) else pair
+        case UnicodeForm():
+            return pair if (left + right).isascii() else None
+        case Replace():
+            stays = not pattern_of(step).may_match(left) and step.content.startswith(right)
+            return pair if stays and _cut(step, pair) else None
+        case CharMap():
+            left, right = _mapped(step, left), _mapped(step, right)
+        case Precompiled(match="grapheme") if left in _LEFT and right == " ":
+            return pair if _keeps(step, left) and _keeps(step, right) else None
+        case _:
+            return None
+    return (left[-1], right[0]) if left and right else None
+
+
+def _mapped(step: CharMap, char: str) -> str:
+    for rule in step.rules:
+        if rule.first > ord(char):
+            break
+        if rule.last >= ord(char):
+            return rule.before + char * rule.keep + rule.after
+    return char
+
+
+def _keeps(step: Precompiled, char: str) -> bool:
+    from tokkit.engine.python import normalize
+
+    return normalize([step], char) == char

@@ -1,0 +1,98 @@
+"""Hand normalizing and splitting steps to the kernel."""
+
+from collections.abc import Iterable
+
+import _tokkit_kernel as kernel
+
+from tokkit import unicode
+from tokkit.engine.steps import ByteMap, CharMap, Step, pattern_of
+from tokkit.errors import TokkitError
+from tokkit.spec import (
+    Precompiled,
+    Prepend,
+    PythonNormalizer,
+    PythonSplitter,
+    Replace,
+    Split,
+    Strip,
+    UnicodeForm,
+)
+
+
+def is_native(step: Step) -> bool:
+    if isinstance(step, Split | Replace):
+        return pattern_of(step).automaton is not None
+    return not isinstance(step, PythonNormalizer | PythonSplitter)
+
+
+def white_space() -> unicode.Ranges:
+    return unicode.ranges("White_Space", "16.0")
+
+
+def stripped_by(step: Strip) -> unicode.Ranges:
+    if step.characters is None:
+        return white_space()
+    return tuple((code, code) for code in sorted(set(map(ord, step.characters))))
+
+
+def compile_steps(steps: Iterable[Step]) -> list[kernel.Rewriter | kernel.Splitter]:
+    """The kernel's steps for native ones. Each row of local steps becomes a single pass."""
+    rows: list[list[kernel.LocalStep] | kernel.Rewriter | kernel.Splitter] = []
+    for step in steps:
+        compiled = _compile(step)
+        if not isinstance(compiled, kernel.LocalStep):
+            rows.append(compiled)
+        # A chain asks only its first step what it overlooks.
+        elif rows and isinstance(rows[-1], list) and not isinstance(step, Precompiled):
+            rows[-1].append(compiled)
+        else:
+            rows.append([compiled])
+    return [kernel.LocalChain(row) if isinstance(row, list) else row for row in rows]
+
+
+def _compile(step: Step) -> kernel.LocalStep | kernel.Rewriter | kernel.Splitter:
+    match step:
+        case CharMap():
+            return kernel.CharMap(step.rules)
+        case ByteMap():
+            return kernel.ByteMap()
+        case UnicodeForm(form=form, unicode=version):
+            return kernel.UnicodeForm(
+                unicode.decompositions(version, compatibility="K" in form),
+                unicode.combining_classes(version),
+                unicode.compositions(version) if form.endswith("C") else {},
+            )
+        case Precompiled(match="grapheme"):
+            classes = unicode.grapheme_classes(unicode.GRAPHEME_VERSION)
+            return kernel.GraphemeCharsmap(_charsmap(step), [(a, b, int(c)) for a, b, c in classes])
+        case Precompiled():
+            return kernel.LongestCharsmap(_charsmap(step), list(step.keep))
+        case Prepend():
+            return kernel.Prepend(step.text, step.unless_present, step.first_only)
+        case Strip():
+            return kernel.Strip(stripped_by(step), step.left, step.right)
+        case Replace():
+            return kernel.Replace(_automaton(step), step.content)
+        case Split():
+            return kernel.Splitter(_automaton(step), kernel.Behavior[step.behavior], step.invert)
+        case PythonNormalizer() | PythonSplitter():
+            raise TypeError(f"{step} is not native")
+
+
+def _automaton(step: Split | Replace) -> kernel.Automaton:
+    automaton = pattern_of(step).automaton
+    if automaton is None:
+        raise TypeError(f"{step} is not native")
+    backward, forward = automaton.backward.tobytes(), automaton.forward.tobytes()
+    return kernel.Automaton(automaton.symbols, backward, forward, automaton.hints)
+
+
+def _charsmap(step: Precompiled) -> kernel.Charsmap:
+    data = step.charsmap
+    end = 4 + int.from_bytes(data[:4], "little")
+    try:
+        if not data or end <= len(data):
+            return kernel.Charsmap(data[4:end], data[end:].decode())
+    except UnicodeDecodeError:
+        pass
+    raise TokkitError("invalid tokenizer: the precompiled character map is corrupt.")
