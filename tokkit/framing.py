@@ -38,27 +38,31 @@ def frame(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Frame:
     return Frame(opening, closing, once=add_bos is None)
 
 
-def slots(spec: Spec, frame: Frame, first_id: int | None, *, pair: bool) -> list[Slot]:
-    """The template for one text or two, with its ends as the frame wants them."""
-    opening = frame.opening_before(first_id)
+def slots(
+    spec: Spec, add_bos: bool | None, add_eos: bool | None, first_id: int | None, *, pair: bool
+) -> list[Slot]:
+    """The template for one text or two, with its ends as the call wants them."""
+    ends = frame(spec, add_bos, add_eos)
+    opening = ends.opening_before(first_id)
     template = spec.pair_template if pair else spec.template
     if not template:
-        first = [*_slots(opening, 0), Slot(content="A"), *_slots(frame.closing, 0)]
+        first = [*_slots(opening, 0), Slot(content="A"), *_slots(ends.closing, 0)]
         second = [
-            *_slots(frame.opening, 1),
+            *_slots(ends.opening, 1),
             Slot(content="B", type_id=1),
-            *_slots(frame.closing, 1),
+            *_slots(ends.closing, 1),
         ]
         return first + second if pair else first
     head, tail = _leading(template), _trailing(template)
     middle = list(template[len(head) : len(template) - len(tail)])
-    if not (frame.opening or frame.closing) and (spec.add_bos or spec.add_eos):
+    if not (ends.opening or ends.closing) and (spec.add_bos or spec.add_eos):
         # The caller turned the frame off, and the separators are part of it.
         middle = [slot for slot in middle if isinstance(slot.content, str)]
-    if not (head and opening):
+    # A pair's template may lack an end that one text's has. Only the caller can overrule that.
+    if not opening or (not head and (add_bos or not _leading(spec.template))):
         head = _slots(opening, middle[0].type_id)
-    if not (tail and frame.closing):
-        tail = _slots(frame.closing, middle[-1].type_id)
+    if not ends.closing or (not tail and (add_eos or not _trailing(spec.template))):
+        tail = _slots(ends.closing, middle[-1].type_id)
     return head + middle + tail
 
 

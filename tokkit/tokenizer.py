@@ -227,13 +227,12 @@ class Tokenizer:
             accept: Called with each added token that would match and its start and end in the
                 text. Where it returns False, those characters are ordinary text.
         """
-        frame = self._frame(add_bos, add_eos)
         traces = [
             self._python_engine.trace(self._str(part), parse_special, accept)
             for part in ([text] if pair is None else [text, pair])
         ]
         first_id = next(iter(traces[0].ids), None)
-        template = framing.slots(self._spec, frame, first_id, pair=pair is not None)
+        template = framing.slots(self._spec, add_bos, add_eos, first_id, pair=pair is not None)
         return assemble(template, traces, self._pieces, self._decoder.token_bytes)
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:

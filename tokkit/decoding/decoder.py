@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tokkit.decoding import chain, table
 from tokkit.engine import load_kernel
-from tokkit.engine.vocabulary import pieces_by_id
+from tokkit.engine.vocabulary import normalized_forms, pieces_by_id
 from tokkit.errors import TokkitError
 from tokkit.spec import Spec
 
@@ -32,6 +32,9 @@ class Detokenizer:
     def __init__(self, spec: Spec, *, native: bool) -> None:
         self._spec = spec
         self._pieces = pieces_by_id(spec)
+        for token, form in normalized_forms(spec):
+            if not token.verbatim:
+                self._pieces[token.id] = form
         self._table = table.build(spec, self._pieces)
         self._fits_table = table.fits_table(spec.decoders)
         self._kernel = None

@@ -70,7 +70,7 @@ def build(spec: Spec, pieces: list[str]) -> Table:
         flags[id_] = KEEPS_START
     for token in spec.added_tokens:
         flags[token.id] |= SPECIAL if token.special else 0
-        if drop and drop.after_added:
+        if drop and drop.after_added and not token.normalized:
             flags[token.id] |= RESTARTS
             initial[token.id] = inner[token.id]
         elif drop and token.special:

@@ -36,7 +36,7 @@ class DropPrefixSpace:
     """
 
     after_added: bool = False
-    """Encoding also put a space after each added token, so remove those too."""
+    """Encoding also put a space after each added token that is not `normalized`: remove those."""
 
 
 @dataclass(frozen=True, kw_only=True)

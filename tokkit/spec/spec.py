@@ -29,7 +29,8 @@ class AddedToken:
     normalized_text: str | None = None
     """With `normalized`, the form to look for instead of that one."""
     verbatim: bool = True
-    """Decode to its own text: `ByteLevel`, `Metaspace`, `Replace` and `ByteFallback` pass it by."""
+    """Decode to its own text: `ByteLevel`, `Metaspace`, `Replace` and `ByteFallback` pass it by.
+    Otherwise they get the form in which it is looked for."""
 
 
 @dataclass(frozen=True, kw_only=True)
