@@ -1,0 +1,48 @@
+# Each target makes the environment that it needs. Only Python 3.11+ and a C++20 compiler are assumed.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
+
+# A kernel that does not compile is an error here, not a reason to install the Python engine alone.
+export TOKKIT_REQUIRE_NATIVE := 1
+
+.PHONY: demo test lint format conformance clean
+
+demo: $(VENV)/.tokkit
+	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 12345 🪁"
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --dist loadfile -q
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	PYTHONPATH=.:plugins:adapters $(BIN)/lint-imports --no-cache
+	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(KERNEL)
+
+conformance: $(VENV)/.test
+	$(BIN)/python scripts/conformance.py
+
+clean:
+	rm -rf .venv* build site
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.tokkit: pyproject.toml CMakeLists.txt $(KERNEL) | $(BIN)/python
+	$(BIN)/pip install -q -e . -C cmake.define.TOKKIT_WERROR=$(if $(CI),ON,OFF)
+	@touch $@
+
+# An extra's packages, without building tokkit again.
+$(VENV)/.%: pyproject.toml | $(VENV)/.tokkit
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(BIN)/pip install -q -r $@.txt
+	@touch $@
