@@ -1,70 +1,26 @@
 """Byte-pair encoding, by rank and by score."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from heapq import heapify, heappop, heappush
 from itertools import count, pairwise
 from operator import add
-from typing import TypeAlias
 
-from tokkit.engine.python.pieces import Pieces, Token
+from tokkit.engine.python.merging import Rank, merge, merge_short
+from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.errors import TokkitError
 from tokkit.spec import BPE, ScoredBPE
 
-Symbol: TypeAlias = tuple[str, int, int]
-"""A string, and the range of the first symbols that were merged to make it."""
-
-_POSITION_BITS = 40
-_POSITION = (1 << _POSITION_BITS) - 1
+_SHORT_WORD = 32
 _SPACES = "▁ Ġ"
 """How vocabularies write a space: as a marker, as itself, and in the byte-level alphabet."""
 
 
-def merge(
-    symbols: list[str],
-    rank: Callable[[tuple[str, str]], int | None],
-    join: Callable[[str, str], str] = add,
-) -> Iterator[Symbol]:
-    """Merge the neighbours of lowest rank, the leftmost on a tie, until no pair has a rank.
-
-    The symbols form a linked list, and each pair waits in a heap as one number: its rank, then
-    its position. A merge changes only the two pairs beside it, so the whole takes O(n log n).
-    """
-    size = len(symbols)
-    before = list(range(-1, size))
-    after = list(range(1, size + 1))
-    ranks = [*map(rank, pairwise(symbols)), None]
-    heap = [found << _POSITION_BITS | left for left, found in enumerate(ranks) if found is not None]
-    heapify(heap)
-    while heap:
-        entry = heappop(heap)
-        left = entry & _POSITION
-        if ranks[left] != entry >> _POSITION_BITS:
-            continue  # An earlier merge took one of the two.
-        right = after[left]
-        merged = symbols[left] = join(symbols[left], symbols[right])
-        ranks[left] = ranks[right] = None
-        following = after[left] = after[right]
-        before[following] = left
-        if following < size:
-            found = ranks[left] = rank((merged, symbols[following]))
-            if found is not None:
-                heappush(heap, found << _POSITION_BITS | left)
-        if (previous := before[left]) >= 0:
-            found = ranks[previous] = rank((symbols[previous], merged))
-            if found is not None:
-                heappush(heap, found << _POSITION_BITS | previous)
-    start = 0
-    while start < size:
-        yield symbols[start], start, after[start]
-        start = after[start]
-
-
-class Merger:
+class Merger(WordModel):
     """What all kinds of BPE share. Unless a kind says otherwise, unknown text is replaced last."""
 
-    _rank: Callable[[tuple[str, str]], int | None]
+    _rank: Rank
+    _affixed = False
 
     def __init__(self, model: BPE | ScoredBPE, pieces: Pieces) -> None:
         self._pieces = pieces
@@ -73,7 +29,16 @@ class Merger:
         self._fuse_unk = model.fuse_unk
         self._byte_fallback = model.byte_fallback
         self._whole = pieces.ids if model.ignore_merges else {}
-        self._cuttable = not model.ignore_merges
+
+    def ids(self, word: str) -> list[int]:
+        """On a short word in which nothing is unknown, all kinds agree, and need no positions."""
+        if (id_ := self._whole.get(word)) is not None:
+            return [id_]
+        if len(word) <= _SHORT_WORD and not self._affixed:
+            ids = [self._ids.get(symbol, -1) for symbol in merge_short(word, self._rank)]
+            if -1 not in ids:
+                return ids
+        return super().ids(word)
 
     def tokens(self, word: str) -> list[Token]:
         if (id_ := self._whole.get(word)) is not None:
@@ -82,7 +47,7 @@ class Merger:
 
     def cut(self, word: str) -> list[str]:
         """Parts whose ids, one after another, are the word's. Short parts can be cached."""
-        return self._cuts.split(word) if self._cuttable and self._cuts else [word]
+        return self._cuts.split(word) if self._cuts else [word]
 
     @cached_property
     def _cuts(self) -> re.Pattern[str] | None:
@@ -91,14 +56,12 @@ class Merger:
         Both must be pieces, since unknown characters fuse, vanish or merge under other names.
         """
         space = next((space for space in _SPACES if space in self._ids), None)
-        if space is None:
+        if space is None or self._whole or self._affixed:
             return None
-        joined = set(re.findall(f"(?s)(.)(?={space})", "\0\0".join(self._inner(space))))
+        spanning = (product for product in self._products() if space in product[1:])
+        joined = {left for text in spanning for left, right in pairwise(text) if right == space}
         safe = "".join(piece for piece in self._ids if len(piece) == 1 and piece not in joined)
         return re.compile(f"(?={space})(?<=[{re.escape(safe)}])") if safe else None
-
-    def _inner(self, space: str) -> Iterator[str]:
-        return (product for product in self._products() if space in product[1:])
 
     def _products(self) -> Iterable[str]:
         """Every string that a merge can make."""
@@ -137,7 +100,7 @@ class ScoredMerger(Merger):
         scores = list(model.scores)
         order = dict(zip(sorted(set(scores), reverse=True), count()))
         ranks = {piece: order[scores[id_]] for piece, id_ in pieces.ids.items()}
-        self._rank = lambda pair: ranks.get(pair[0] + pair[1])
+        self._rank = lambda pair, default: ranks.get(pair[0] + pair[1], default)
 
 
 class RankedMerger(Merger):
@@ -147,14 +110,13 @@ class RankedMerger(Merger):
         super().__init__(model, pieces)
         if model.whole_words and not model.ignore_merges:
             self._whole = {word: self._ids[word] for word in model.whole_words if word in self._ids}
-            self._cuttable = False
         self._join = _joiner(model.continuing_prefix)
         listed = zip(model.merges, count())
         self._ranks = dict(listed if model.repeated_merge == "last" else reversed([*listed]))
-        if hidden := pieces.hidden.keys() - {""}:
-            for left, right in model.merges:
+        if hidden := pieces.hidden:
+            for left, right in list(self._ranks):
                 if left in hidden or right in hidden or self._join(left, right) in hidden:
-                    self._ranks.pop((left, right), None)
+                    del self._ranks[left, right]
         self._rank = self._ranks.get
 
     def _products(self) -> Iterable[str]:
@@ -168,7 +130,7 @@ class PieceMerger(RankedMerger):
         super().__init__(model, pieces)
         self._names = model.pieces
         self._prefix, self._suffix = model.continuing_prefix, model.end_suffix
-        self._cuttable &= not (self._prefix or self._suffix)
+        self._affixed = bool(self._prefix or self._suffix)
         ids = self._ids
         for left, right in self._ranks:
             if not (left in ids and right in ids and self._join(left, right) in ids):

@@ -1,7 +1,7 @@
 """The Python engine: added tokens, normalizers, splitters and the model, in that order."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -12,10 +12,11 @@ from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_a
 from tokkit.engine.python.bpe import Merger
 from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
-from tokkit.engine.python.models import WordModel, build_model
+from tokkit.engine.python.models import build_model
 from tokkit.engine.python.offsets import Recorder, locate
-from tokkit.engine.python.pipeline import Normalization, prepare, run, run_first
-from tokkit.engine.python.splitters import Cutter
+from tokkit.engine.python.pieces import WordModel
+from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
+from tokkit.engine.python.rewriters import Rewriter
 from tokkit.framing import Frame
 from tokkit.spec import Spec
 
@@ -50,16 +51,10 @@ class PythonEngine:
         )
         self._splitters = splitters = prepare(spec.splitters)
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
-        # The last steps only rewrite each word, so they need to run only if the cache misses.
-        cached = len(splitters)
-        while cached and not (
-            isinstance(splitters[cached - 1].action, Cutter) or splitters[cached - 1].first_only
-        ):
-            cached -= 1
-        self._before_cache, self._after_cache = splitters[:cached], splitters[cached:]
+        self._before_cache, self._after_cache = _divide(splitters)
         self._merger = None
         if encode_word is None:
-            encode_word = self._model_ids
+            encode_word = self._model.ids
             self._merger = self._model if isinstance(self._model, Merger) else None
         self._encode_word = encode_word
         self._words = WordCache(self._word_ids, cache_size // 2)
@@ -135,13 +130,12 @@ class PythonEngine:
                     yield run(self._before_cache, [stretch[first:last]])
 
     def _word_ids(self, word: str) -> Sequence[int]:
-        word = "".join(run(self._after_cache, [word]))
+        for rewrite in self._after_cache:
+            if not (word := rewrite(word)):
+                return ()
         if self._merger and len(word) > _LONG_WORD:
             return list(chain.from_iterable(map(self._parts.__getitem__, self._merger.cut(word))))
-        return self._encode_word(word) if word else ()
-
-    def _model_ids(self, word: str) -> list[int]:
-        return [token[0] for token in self._model.tokens(word)]
+        return self._encode_word(word)
 
     @cached_property
     def _model(self) -> WordModel:
@@ -150,3 +144,13 @@ class PythonEngine:
 
 def _scalars(text: str) -> str:
     return replace_surrogates(text, keep_bytes=isinstance(text, RawText))
+
+
+def _divide(operations: list[Operation]) -> tuple[list[Operation], list[Callable[[str], str]]]:
+    """Set apart the last steps, which only rewrite a word and so are needed only for a new one."""
+    before = list(operations)
+    after: list[Callable[[str], str]] = []
+    while before and isinstance(last := before[-1].action, Rewriter) and not before[-1].first_only:
+        after.insert(0, last.apply)
+        before.pop()
+    return before, after

@@ -1,17 +1,10 @@
 """Choose the algorithm for a Spec's model."""
 
-from typing import Protocol
-
 from tokkit.engine.python.bpe import PieceMerger, RankedMerger, ScoredMerger
-from tokkit.engine.python.pieces import Pieces, Token
+from tokkit.engine.python.pieces import Pieces, WordModel
 from tokkit.engine.python.unigram import UnigramModel
 from tokkit.engine.python.wordpiece import WordLevelModel, WordPieceModel
 from tokkit.spec import BPE, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
-
-
-class WordModel(Protocol):
-    def tokens(self, word: str) -> list[Token]:
-        """The tokens of a word that is not empty."""
 
 
 def build_model(spec: Spec) -> WordModel:

@@ -1,5 +1,6 @@
 """What every model starts from: the pieces that text can reach, and the bytes' pieces."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -17,10 +18,20 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+class WordModel(ABC):
+    """Encodes a word that is not empty."""
+
+    @abstractmethod
+    def tokens(self, word: str) -> list[Token]: ...
+
+    def ids(self, word: str) -> list[int]:
+        return [token[0] for token in self.tokens(word)]
+
+
 class Pieces:
     def __init__(self, spec: Spec) -> None:
         pieces = spec.model.pieces
-        hidden = {id_ for id_ in hidden_ids(spec) if id_ < len(pieces)}
+        hidden = {id_ for id_ in hidden_ids(spec) if pieces[id_]}
         self.ids = {piece: id_ for id_, piece in enumerate(pieces) if piece and id_ not in hidden}
         """The id of each piece that text can reach."""
         self.hidden = {pieces[id_]: id_ for id_ in sorted(hidden) if pieces[id_] not in self.ids}

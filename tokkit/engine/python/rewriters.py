@@ -170,13 +170,15 @@ class _Replace(Rewriter):
     def sources(self, text: str) -> Iterator[Span]:
         """`tokenizers` gives the content only the match's last character.
 
-        That is followed where it leaves out nothing but white space.
+        Here the content's first character also takes what that leaves out, white space aside.
         """
         position = 0
         for start, end in self._find(text):
             yield from _unchanged(position, start)
-            first = min(end - len(text[start:end].lstrip(WHITE_SPACE)), max(end - 1, 0))
-            yield from repeat((first, end), len(self._content))
+            if self._content:
+                last = max(end - 1, 0)
+                yield min(end - len(text[start:end].lstrip(WHITE_SPACE)), last), end
+                yield from repeat((last, end), len(self._content) - 1)
             position = end
         yield from _unchanged(position, len(text))
 

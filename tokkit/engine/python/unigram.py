@@ -2,7 +2,7 @@
 
 from array import array
 
-from tokkit.engine.python.pieces import Pieces, Token
+from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.engine.python.trie import Trie
 from tokkit.spec import Unigram
 
@@ -11,7 +11,7 @@ _UNREACHED = -1
 _RESET_THRESHOLD = 100_000.0
 
 
-class UnigramModel:
+class UnigramModel(WordModel):
     def __init__(self, model: Unigram, pieces: Pieces) -> None:
         self._model = model
         self._pieces = pieces

@@ -1,11 +1,11 @@
 """WordPiece and WordLevel: the models that give up on a word as a whole."""
 
-from tokkit.engine.python.pieces import Pieces, Token
+from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.engine.python.trie import ROOT, Trie
 from tokkit.spec import WordLevel, WordPiece
 
 
-class WordPieceModel:
+class WordPieceModel(WordModel):
     def __init__(self, model: WordPiece, pieces: Pieces) -> None:
         self._model = model
         self._trie = Trie(pieces.ids.items())
@@ -27,7 +27,7 @@ class WordPieceModel:
         return tokens
 
 
-class WordLevelModel:
+class WordLevelModel(WordModel):
     def __init__(self, model: WordLevel, pieces: Pieces) -> None:
         self._ids = pieces.ids
         self._unk_id = model.unk_id
