@@ -62,7 +62,11 @@ def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ())
         else _import(point, package, version)
         for point, package, version in installed
     ]
-    found += map(_adopt, plugins)
+    # A plugin's own tests pass its module, which may well be installed too.
+    modules = {
+        point.value for point, package, _ in installed if not unwanted & {point.name, package}
+    }
+    found += (_adopt(each) for each in plugins if getattr(each, "__name__", None) not in modules)
     return sorted(_with_clashes(found), key=lambda plugin: (plugin.name, str(plugin)))
 
 

@@ -13,6 +13,7 @@ import tokkit
 from support.hf_reference import dumped, tiny
 from tokkit import Claim, Family, Format, Source, Spec, TokkitError
 from tokkit.spec import WordLevel
+from tokkit_plugins import wordpiece
 
 BUILT_IN = ["gpt2-bpe", "legacy-llama2c-binary", "llama3", "qwen2", "spm", "wordpiece"]
 WORDS = b"WORDS fern moss"
@@ -67,6 +68,11 @@ def test_a_plugin_that_is_passed_in_serves_that_call_alone(engine):
     assert tok.spec.origins["family"] == "it lists words"
     with pytest.raises(TokkitError, match="not a tokenizer in any known format"):
         tokkit.load(WORDS)
+
+
+def test_passing_a_plugin_that_is_installed_is_no_duplicate():
+    assert tokkit.load(b"[UNK]", plugins=[wordpiece]).family == "wordpiece"
+    assert tokkit.load(b"[UNK]", plugins=[wordpiece], disable=["wordpiece"]).family == "wordpiece"
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -130,7 +136,10 @@ def test_a_fault_in_a_plugins_code_names_the_plugin(plugins, message):
     ("attributes", "message"),
     [
         ({"TOKKIT_API_VERSION": 2}, "needs version 2 of the plugin API"),
-        ({"tokkit_family": tokkit.hookimpl(lambda: [words_family()])}, "unknown hook 'tokkit_family'"),
+        (
+            {"tokkit_family": tokkit.hookimpl(lambda: [words_family()])},
+            "unknown hook 'tokkit_family'",
+        ),
         ({"tokkit_families": lambda: [words_family()]}, "lacks the decorator"),
         ({"tokkit_families": tokkit.hookimpl(lambda: ["x"])}, "not a tokkit.Family"),
         ({"tokkit_formats": tokkit.hookimpl(lambda: [words_format()] * 2)}, "'words' twice"),

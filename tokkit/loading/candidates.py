@@ -22,8 +22,8 @@ def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
     for names, by_content in _ranked(folder, registry):
         if by_content or format:
             names = [name for name in names if _holds(folder, name, registry, format)]
-        # A repository holds one model, in several sizes. A folder may hold many models.
-        if len(names) > 1 and not folder.remote:
+        # A repository's GGUFs are one model in several sizes. A folder may hold many models.
+        if len(names) > 1 and not (folder.remote and names[0].lower().endswith(".gguf")):
             raise TokkitError(
                 f"{folder.label()}: {_some(names)} could each be the tokenizer. Name one of them."
             )

@@ -1,7 +1,8 @@
 """A repository on the Hugging Face Hub, as a folder whose files are fetched when opened."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -9,68 +10,68 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 
 from tokkit.errors import TokkitError
-from tokkit.loading.places import Folder
 
 _WITH_WEIGHTS = (".gguf", ".tqm")
 _BLOCK_SIZE = 4 << 20
 
 
+@dataclass(frozen=True, kw_only=True)
 class HubFolder:
-    remote = True
-
-    def __init__(self, repository: str, revision: str | None, prefix: str, paths: list[str]):
-        self._repository = repository
-        self._revision = revision
-        self._prefix = prefix
-        self.names = sorted(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+    repository: str
+    revision: str | None
+    prefix: str
+    """The path from the repository's top to this folder, with its last slash."""
+    names: Sequence[str]
+    offline: bool
+    remote: bool = True
 
     def open(self, name: str) -> BinaryIO:
-        path = self._prefix + name
-        with _explained(self._repository, self._revision):
-            if not name.lower().endswith(_WITH_WEIGHTS):
-                local = hub.hf_hub_download(self._repository, path, revision=self._revision)
-                return Path(local).open("rb")
-            cached = hub.try_to_load_from_cache(self._repository, path, revision=self._revision)
-            if isinstance(cached, str):
+        path = self.prefix + name
+        cached = hub.try_to_load_from_cache(self.repository, path, revision=self.revision)
+        has_weights = name.lower().endswith(_WITH_WEIGHTS)
+        with _explained(self.repository, self.revision):
+            if isinstance(cached, str) and (self.offline or has_weights):
                 return Path(cached).open("rb")
-            # Only the blocks that the reader asks for are fetched, and so no tensors.
-            remote = hub.HfFileSystem(skip_instance_cache=True).open(
-                f"{self._repository}/{path}", revision=self._revision, block_size=_BLOCK_SIZE
+            if has_weights:
+                # Only the blocks that the reader asks for are fetched, and so no tensors.
+                remote = hub.HfFileSystem(skip_instance_cache=True).open(
+                    f"{self.repository}/{path}", revision=self.revision, block_size=_BLOCK_SIZE
+                )
+                return cast(BinaryIO, remote)
+            return Path(hub.hf_hub_download(self.repository, path, revision=self.revision)).open(
+                "rb"
             )
-            return cast(BinaryIO, remote)
 
     def label(self, name: str = "") -> str:
-        return f"{self._repository}/{self._prefix}{name}".rstrip("/")
+        return f"{self.repository}/{self.prefix}{name}".rstrip("/")
 
 
-def locate_on_hub(hub_id: str, revision: str | None) -> tuple[Folder, str | None]:
+def locate_on_hub(hub_id: str, revision: str | None) -> tuple[HubFolder, str | None]:
     """The folder, and the file if one is named, for `owner/repository/path`."""
     parts = hub_id.rstrip("/").split("/")
     repository, path = "/".join(parts[:2]), "/".join(parts[2:])
-    paths = _list(repository, revision)
-    if path in paths:
-        name = parts[-1]
-        return HubFolder(repository, revision, path.removesuffix(name), paths), name
-    folder = HubFolder(repository, revision, f"{path}/" if path else "", paths)
-    if not folder.names:
-        alike = [each for each in paths if Path(each).suffix == Path(path).suffix] or paths
-        raise TokkitError(f"{repository} has no {path!r}. It has {', '.join(alike[:8])}.")
-    return folder, None
-
-
-def _list(repository: str, revision: str | None) -> list[str]:
-    """The repository's files, or those in the cache when the Hub does not tell."""
     try:
         with _explained(repository, revision):
             info = hub.model_info(repository, revision=revision, timeout=10)
-            return [sibling.rfilename for sibling in info.siblings or ()]
+        paths, offline = [sibling.rfilename for sibling in info.siblings or ()], False
     except TokkitError:
-        if paths := _list_cached(repository, revision):
-            return paths
-        raise
+        paths, offline = _cached_paths(repository, revision), True
+        if not any(f"{each}/".startswith(f"{path}/".lstrip("/")) for each in paths):
+            raise
+
+    name = parts[-1] if path in paths else None
+    prefix = path.removesuffix(name) if name else f"{path}/".lstrip("/")
+    names = sorted(each.removeprefix(prefix) for each in paths if each.startswith(prefix))
+    if path and not names:
+        alike = [each for each in paths if Path(each).suffix == Path(path).suffix] or paths
+        raise TokkitError(f"{repository} has no {path!r}. It has {', '.join(alike[:8])}.")
+    folder = HubFolder(
+        repository=repository, revision=revision, prefix=prefix, names=names, offline=offline
+    )
+    return folder, name
 
 
-def _list_cached(repository: str, revision: str | None) -> list[str]:
+def _cached_paths(repository: str, revision: str | None) -> list[str]:
     try:
         snapshot = Path(
             hub.snapshot_download(

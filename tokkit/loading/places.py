@@ -21,8 +21,9 @@ _FILE_ENDING = r"\.(bin|gguf|json|model|spm|tiktoken|tqm|txt)$"
 class Folder(Protocol):
     """Some files side by side."""
 
-    remote: bool
-    """Looking into a file means fetching it."""
+    @property
+    def remote(self) -> bool:
+        """Whether looking into a file means fetching it."""
 
     @property
     def names(self) -> Sequence[str]:

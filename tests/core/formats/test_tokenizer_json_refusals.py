@@ -35,7 +35,7 @@ def nested(depth):
         (bpe(type="Kestrel"), "model type 'Kestrel'"),
         (bpe(skip_merges=3), "unknown field 'skip_merges'"),
         (bpe(merges=[["a", "zz"]]), "'zz'"),
-        (bpe(merges=["a b", ["1", "2"]]), "mixes strings and pairs"),
+        (bpe(merges=["a b", ["1", "2"]]), "merges is wrong"),
         (bpe(merges=[["a", "b", "c"]]), "merges is wrong"),
         (bpe(vocab={"a": 2**40}), "the id 1099511627776"),
         (bpe(vocab={"a": "0"}), "vocab is wrong"),

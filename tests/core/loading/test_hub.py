@@ -190,11 +190,18 @@ def test_without_a_network_the_cache_serves(online, home, variables, message):
     (cached / "refs/main").write_text(COMMITS["main"])
     with socket.socket() as deaf:  # Bound and not listening, so that it refuses connections.
         deaf.bind(("127.0.0.1", 0))
-        names = ["acme/model", "acme/model@v2", "acme/whole/m.gguf", "acme/other"]
+        names = [
+            "acme/model",
+            "acme/model@v2",
+            "acme/whole/m.gguf",
+            "acme/whole/n.gguf",
+            "acme/other",
+        ]
         results = load_all(names, home, deaf.getsockname()[1], **variables)
     assert results["acme/model"] == MODEL
     assert results["acme/model@v2"] == ONLINE["acme/model@v2"]
     assert results["acme/whole/m.gguf"] == BERT
+    assert message in results["acme/whole/n.gguf"]
     assert message in results["acme/other"]
 
 

@@ -1,7 +1,8 @@
 """The four models. Parameters carry the file's field names."""
 
+import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Raw
 
@@ -60,12 +61,12 @@ def _unk_id(vocab: Mapping[str, int], unk_token: str | None) -> int | None:
     return vocab.get(unk_token)
 
 
-def _merges(raw: Raw) -> list[tuple[str, str]]:
-    merges = typed(raw, list[tuple[str, str] | str], "model BPE: merges")
-    kinds = set(map(type, merges))
-    if len(kinds) > 1:
-        raise TokkitError("model BPE: merges mixes strings and pairs. Write them all as pairs.")
-    return split_merges(merges) if str in kinds else list(merges)
+def _merges(raw: Raw) -> Sequence[tuple[str, str]]:
+    """They are all `"a b"` or all `["a", "b"]`, and the first tells which."""
+    if re.match(rb'\[\s*"', memoryview(raw)):
+        return split_merges(typed(raw, list[str], "model BPE: merges"))
+    pairs: Sequence[tuple[str, str]] = typed(raw, list[tuple[str, str]], "model BPE: merges")
+    return pairs
 
 
 def _wordpiece(
