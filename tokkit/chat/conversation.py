@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tokkit.chat import traced
-from tokkit.chat.budget import ITEM
+from tokkit.chat.estimates import ITEM
 from tokkit.chat.sandbox import Template
 from tokkit.chat.tools import tool_schema
 from tokkit.errors import TokkitError

@@ -1,8 +1,7 @@
 """Which characters of a prompt the assistant wrote."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tokkit.chat import traced
@@ -18,17 +17,16 @@ def generated(prompt: str) -> bytes:
 def inferred(
     conversation: Conversation, prompt: str, render: Callable[..., str], stops: Iterable[str]
 ) -> bytes:
-    """A 1 for each character that a model would have had to generate, for any template.
-
-    A reply starts where the generation prompt for the messages before it ends. It ends with the
-    stop token after its content, or else where the conversation up to it ends.
-    """
-    marks = bytearray(len(prompt))
-    render = partial(render, tracing=True)
+    """A 1 for each character that a model would have had to generate, for any template."""
+    marks, foreign = bytearray(len(prompt)), _having(traced.FOREIGN, prompt)
     stops = [stop for stop in stops if stop in prompt]
     for index, message in enumerate(conversation.messages):
         if is_reply(message):
-            start, end = _span(conversation, index, prompt, render, stops)
+            reply = _Reply(conversation, index, traced.plain(prompt), render)
+            start = reply.start()
+            end = reply.end(start, stops)
+            if end <= start or 1 in foreign[start:end]:
+                raise _no_mask(f"the template does not keep messages[{index}] apart from the rest")
             marks[start:end] = b"\1" * (end - start)
     return bytes(marks)
 
@@ -45,48 +43,60 @@ def of_tokens(marks: bytes, offsets: Iterable[tuple[int, int]]) -> list[int]:
     return mask
 
 
-def _span(
-    conversation: Conversation,
-    index: int,
-    prompt: str,
-    render: Callable[..., str],
-    stops: list[str],
-) -> tuple[int, int]:
-    def first(count: int, *, add_generation_prompt: bool) -> Conversation:
-        messages = conversation.messages[:count]
-        return replace(conversation, messages=messages, add_generation_prompt=add_generation_prompt)
+@dataclass(frozen=True)
+class _Reply:
+    """One of the assistant's messages, to be found in the whole conversation's prompt."""
 
-    try:
-        before = render(first(index, add_generation_prompt=True), tracing=False)
-        turn = render(first(index + 1, add_generation_prompt=False), reply=index)
-    except TokkitError as error:
-        raise _no_mask(f"the template rejects the messages up to messages[{index}]") from error
-    if not prompt.startswith(before):
-        raise _no_mask(f"messages[{index}] does not follow the template's own generation prompt")
-    if index and before == render(first(index, add_generation_prompt=False), tracing=False):
-        _check_no_header(turn, len(before), index)
-    start = len(before)
-    content_end = max(_having(traced.REPLY, turn).rfind(1) + 1, start)
-    ends = [at + len(stop) for stop in stops if (at := turn.find(stop, content_end)) >= 0]
-    end = min(ends, default=len(turn))
-    if not prompt.startswith(turn[:end]):
+    conversation: Conversation
+    index: int
+    prompt: str
+    render: Callable[..., str]
+
+    def start(self) -> int:
+        """Where the generation prompt for the messages before it ends."""
+        before, history = self._after_history([], True), self._after_history([], False)
+        if before == history:
+            # That is right only if nothing, such as a header, stands before a plain reply.
+            probe = self._after_history([{"role": "assistant", "content": "."}], False)
+            if probe[len(before) : _having(traced.REPLY, probe).find(1)].strip():
+                raise _no_mask("the template has no generation prompt")
+        if self.prompt.startswith(before):
+            return len(before)
+        # A generation prompt may go on to open the reasoning, which this reply leaves out.
+        start = self._own_characters().find(1)
+        if start <= len(history) or not before.startswith(self.prompt[:start].rstrip()):
+            raise _no_mask(f"messages[{self.index}] does not follow the generation prompt")
+        return start
+
+    def end(self, start: int, stops: list[str]) -> int:
+        """After the stop token that follows its content, or else where its turn ends."""
+        turn = self._after_history([self.conversation.messages[self.index]], False)
+        content_end = _having(traced.REPLY, turn).rfind(1) + 1 or start
+        ends = [at + len(stop) for stop in stops if (at := turn.find(stop, content_end)) >= 0]
+        end = min(ends, default=len(turn))
+        if self.prompt.startswith(turn[:end]):
+            return end
         # Many templates write a reply another way once it is no longer the last, without its
         # reasoning. It is still the same reply if it ends the same way.
         closing = turn[content_end:end]
-        content_end = _having(traced.REPLY, render(conversation, reply=index)).rfind(1) + 1
-        if content_end <= start or not prompt.startswith(closing, content_end):
-            raise _no_mask(f"the template ends messages[{index}] differently when others follow")
-        end = content_end + len(closing)
-    if end <= start or 1 in _having(traced.FOREIGN, prompt[start:end]):
-        raise _no_mask(f"the template does not keep messages[{index}] apart from the others")
-    return start, end
+        content_end = self._own_characters().rfind(1) + 1
+        if content_end <= start or not self.prompt.startswith(closing, content_end):
+            raise _no_mask(f"messages[{self.index}] ends differently when others follow")
+        return content_end + len(closing)
 
+    def _after_history(self, more: list[dict[str, Any]], add_generation_prompt: bool) -> str:
+        part = replace(
+            self.conversation,
+            messages=self.conversation.messages[: self.index] + more,
+            add_generation_prompt=add_generation_prompt,
+        )
+        try:
+            return self.render(part, tracing=bool(more), reply=self.index)
+        except TokkitError as error:
+            raise _no_mask(f"the template rejects the messages up to [{self.index}]") from error
 
-def _check_no_header(turn: str, start: int, index: int) -> None:
-    """Without a generation prompt, a reply's header cannot be told from its beginning."""
-    content_start = _having(traced.REPLY, turn).find(1, start)
-    if content_start < 0 or turn[start:content_start].strip():
-        raise _no_mask(f"the template has no generation prompt for messages[{index}]")
+    def _own_characters(self) -> bytes:
+        return _having(traced.REPLY, self.render(self.conversation, tracing=True, reply=self.index))
 
 
 def _having(flag: int, text: str) -> bytes:

@@ -1,7 +1,7 @@
 """Jinja in transformers' dialect, with every operation passing the budget and the tracing."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,11 +16,12 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext, markup_join
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace, generate_lorem_ipsum
-from jinja2.visitor import NodeTransformer
 
 from tokkit import limits
 from tokkit.chat import traced
-from tokkit.chat.budget import ITEM, SMALL, Budget
+from tokkit.chat.budget import SMALL, Budget
+from tokkit.chat.estimates import ITEM
+from tokkit.chat.instrument import Instrument
 from tokkit.chat.traced import Traced
 from tokkit.errors import TokkitError
 
@@ -63,7 +64,7 @@ class Template:
             raise
         except Exception as error:  # A template is a program, and can fail in any way.
             raise TokkitError(
-                f"The chat template rejects this conversation: {error or type(error).__name__}"
+                f"The chat template rejects this conversation: {str(error) or type(error).__name__}"
             ) from error
         finally:
             _RUN.reset(token)
@@ -80,7 +81,7 @@ def compile_template(source: str) -> Template:
         tree = _SANDBOX.parse(source)
         marks = any(node.name == "_mark" for node in tree.find_all(nodes.ExtensionAttribute))
         escapes = tree.find(nodes.EvalContextModifier) is not None
-        tree = _Instrument().visit(tree).set_environment(_SANDBOX)
+        tree = Instrument().visit(tree).set_environment(_SANDBOX)
         return Template(source, marks, escapes, _SANDBOX.from_string(tree))
     except (jinja2.TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
@@ -116,6 +117,7 @@ _SELECTING = frozenset(
 _INSTANT = frozenset({"count", "d", "default", "length"})
 # These go through all of their input, which may be a lazy sequence or a long string.
 _CONSUMING = frozenset({"batch", "groupby", "join", "list", "max", "min", "slice", "sort", "sum"})
+_LAZY = frozenset({"map", "reject", "rejectattr", "select", "selectattr", "unique"})
 
 
 def _filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -130,10 +132,9 @@ def _filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         operation = function
         if takes_context:
             operation, args = partial(function, args[0]), args[1:]
-        if consumes:
+        if consumes or (name in _LAZY and isinstance(args[0], (str, Iterator))):
             args = (_listed(args[0]), *args[1:])
-        result = _apply(label, operation, *args, **kwargs)
-        return _RUN.get().budget.steps(result, 0) if name in ("select", "reject") else result
+        return _apply(label, operation, *args, **kwargs)
 
     return run
 
@@ -177,44 +178,6 @@ def _tilde(context: nodes.EvalContext, values: tuple[Any, ...]) -> str:
     return markup_join(values) if context.autoescape else text
 
 
-class _Instrument(NodeTransformer):
-    """Routes through filters what Jinja would otherwise compile to bare Python."""
-
-    def visit_For(self, node: nodes.For) -> nodes.Node:
-        self.generic_visit(node)
-        writes = sum(len(output.nodes) for output in node.find_all(nodes.Output))
-        node.iter = _through("steps", node.iter, nodes.Const(writes))
-        return node
-
-    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
-        self.generic_visit(node)
-        return _through("tilde", nodes.Tuple(node.nodes, "load", lineno=node.lineno))
-
-    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
-        self.generic_visit(node)
-        return _through("admit", node) if isinstance(node.arg, nodes.Slice) else node
-
-    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
-        self.generic_visit(node)
-        for operand in node.ops:
-            if not isinstance(operand.expr, nodes.Const):
-                operand.expr = _through("admit", operand.expr)
-        return node
-
-    def visit_List(self, node: nodes.List | nodes.Dict | nodes.Tuple) -> nodes.Node:
-        self.generic_visit(node)
-        if isinstance(node, nodes.Tuple) and node.ctx != "load":
-            return node
-        return _through("admit", node) if node.find(nodes.Name) else node
-
-    visit_Dict = visit_Tuple = visit_List
-
-
-def _through(name: str, value: nodes.Node, *args: nodes.Expr) -> nodes.Filter:
-    # No template can spell a filter's name with a space in it.
-    return nodes.Filter(value, f"tokkit {name}", list(args), [], None, None, lineno=value.lineno)
-
-
 class _Generation(Extension):
     tags = {"generation"}  # noqa: RUF012
 
@@ -252,7 +215,7 @@ class _Dict:
         return dict(*args, **kwargs)
 
     def fromkeys(self, keys: Iterable[Any], value: Any = None) -> dict[Any, Any]:
-        return dict.fromkeys(keys, value)
+        return dict.fromkeys(_listed(keys), value)
 
 
 def _raise_exception(message: str) -> NoReturn:
@@ -308,6 +271,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self.filters[name] = _filter(name, self.filters[name])
         self.filters |= {
             "tokkit admit": _admit,
+            "tokkit list": _listed,
             "tokkit steps": lambda items, writes: _RUN.get().budget.steps(items, writes),
             "tokkit tilde": _tilde,
         }
@@ -331,6 +295,15 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             if value is not None:
                 return value
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if type(obj) is not dict or type(argument) is not str or len(argument) > SMALL:
+            _RUN.get().budget.admit(argument)
+        return super().getitem(obj, argument)
+
+    def call_test(self, *args: Any, **kwargs: Any) -> Any:
+        _RUN.get().budget.tick()
+        return super().call_test(*args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         kind, other = type(left), type(right)

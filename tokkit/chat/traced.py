@@ -110,7 +110,7 @@ def follow(
         return known
     sources = _Sources([args, list(kwargs.values())])
     if not sources.origins:
-        return result
+        return Markup(plain(result)) if isinstance(result, Markup) else result
     if not isinstance(result, str):
         raise untraceable(name)
     if any(one & GENERATED for one in sources.origins):
@@ -223,6 +223,7 @@ _RULES: dict[str, Callable[..., Any]] = {
 }
 
 _RUN = re.compile(rb"\0+|" + b"|".join(re.escape(bytes([n])) + b"+" for n in range(1, 32)))
+_MAX_SEAMS = 250_000
 _NO_MARKER = re.compile(r"[\w\s,:]*")
 
 
@@ -233,11 +234,15 @@ class _Sources:
         self.origins: set[int] = set()
         self.has_template_text = False
         """More of it than words and JSON's separators, so that a marker may be among it."""
+        self._seams = 0
         self._visit(value)
 
     def _visit(self, value: Any) -> None:
         if isinstance(value, str):
             for run in _RUN.finditer(origins_of(value)):
+                self._seams += run.start() > 0
+                if self._seams > _MAX_SEAMS:
+                    raise untraceable("a text made of too many pieces")
                 if origin := run[0][0]:
                     self.origins.add(origin)
                 if not origin & CONTENT and not _NO_MARKER.fullmatch(value, *run.span()):

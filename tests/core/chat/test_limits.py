@@ -1,0 +1,151 @@
+"""A template from a stranger cannot take the process's time, its memory or its objects."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import chats
+from support.chats import user
+
+from tokkit import TokkitError, limits
+
+TOK = chats.byte_tokenizer()
+
+
+def repeated(first, step, then=""):
+    return (
+        f"{{% set ns = namespace(x={first}) %}}"
+        f"{{% for i in range(9999) %}}{{% set ns.x = {step} %}}{{% endfor %}}{then}"
+    )
+
+
+GREEDY = [
+    "{{ 'a' * 10**11 }}",
+    "{{ [[1]] * 10**10 }}",
+    "{{ 9 ** (9 ** 12) }}",
+    "{{ 1|round(-(10**10)) }}",
+    "{{ 'a'|center(99999999999) }}",
+    "{{ 'a'.rjust(10**11) }}",
+    "{{ '\t'.expandtabs(2 * 10**9) }}",
+    "{{ 'a\nb'|indent(10**11) }}",
+    "{{ '%99999999999s' % 'a' }}",
+    "{{ '%*s' % (10**11, 'a') }}",
+    "{{ '{:99999999999}'.format('a') }}",
+    "{{ '{:{}}'.format('a', 10**11) }}",
+    "{{ '{:{}{}}'.format('a', 999999, 999999) }}",
+    "{{ ('{0}' * 10**6).format('a' * 10**6) }}",
+    "{{ ('a' * 10**6).replace('a', 'b' * 10**6) }}",
+    "{{ ('a' * 10**6)|replace(old='', new='b' * 10**6) }}",
+    "{{ ('a' * 10**6).translate({97: 'b' * 10**6}) }}",
+    "{{ ('a' * 10**6).join(range(99999)|map('string')) }}",
+    "{{ range(99999)|join('a' * 10**6) }}",
+    "{{ range(99999)|map('center', 10**6)|list }}",
+    "{{ range(99999)|map('center', 10**6)|reverse|first }}",
+    "{{ dict.fromkeys(range(99999), 'a' * 10**6) }}",
+    "{{ [[1]]|tojson(indent=10**11) }}",
+    "{{ [1]|batch(10**11, 0)|list }}",
+    "{{ [1]|slice(10**11)|list }}",
+    "{{ (1).to_bytes(10**11, 'big') }}",
+    "{{ ('a\n' * 10**6).splitlines() }}",
+    "{{ dict(*('一' * 4000000)) }}",
+    "{{ ('一' * 4000000)|unique|first }}",
+    "{{ ('一' * 99999).encode('punycode') }}",
+    "{{ lipsum(10**9) }}",
+    "{{ ('a' * 10**6).strip('b' * 10**6 + 'a') }}",
+    "{{ ('a' * 10**6)|wordwrap(1) }}",
+    "{% set a = 'a' * 10**6 %}{% for i in range(99999) %}{{ a }}{% endfor %}",
+    "{% set a = 'a' * 10**6 %}{% set b %}{% for i in range(99999) %}{{ a }}{% endfor %}{% endset %}",
+    "{% set a = 'a' * 10**6 %}{% set b %}{% for i in range(99999) %}{{ [a] }}{% endfor %}{% endset %}",
+    "{% macro f(a) %}{{ f(a ~ 'x') }}{% endmacro %}{{ f('a' * 4000000) }}",
+    "{% macro f() %}{{ f(varargs, varargs) }}{% endmacro %}{{ f() }}",
+    repeated("messages[0].content", "ns.x + ns.x"),
+    repeated("'a'", "ns.x ~ ns.x"),
+    repeated("[1]", "ns.x + ns.x"),
+    repeated("[1]", "[ns.x, ns.x]"),
+    repeated("{}", "dict(a=ns.x, b=ns.x)"),
+    repeated("3", "ns.x * ns.x"),
+    repeated("'\\\\'", "ns.x|tojson"),
+    repeated("1", "namespace(before=ns.x, text='a' * 10**6)"),
+]
+ENDLESS = [
+    "{{ range(99999)|map(attribute='real.' * 99999 ~ 'real')|list }}",
+    "{% set a = 'a' * 4000000 %}" + "{{ a is lower }}" * 500,
+    "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+    "{% for a in range(99999) %}{% for b in range(99999) if false %}{% endfor %}{% endfor %}",
+    "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(60) }}",
+    "{% for a in [1, 2] recursive %}{{ loop([1, 2]) if loop.depth < 60 }}{% endfor %}",
+    "{% block a %}{{ self.b() }}{% endblock %}{% block b %}{% for i in range(99999) %}"
+    "{{ range(99999)|select('eq', -1)|first }}{% endfor %}{% endblock %}",
+    "{% set ns = namespace(x=1) %}{% for i in range(50) %}"
+    "{% set ns.x = namespace(a=ns.x, b=ns.x) %}{% endfor %}{{ ns }}",
+]
+
+
+@pytest.mark.parametrize("template", ENDLESS)
+def test_a_template_that_never_ends_is_stopped(template, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHAT_SECONDS", 0.05)
+    with pytest.raises(TokkitError, match="ran for more than"):
+        TOK.encode_chat([user("hi")], template=template)
+
+
+def test_greedy_templates_are_refused_under_a_cap_on_memory():
+    script = f"""
+import resource
+from support import chats
+from tokkit import TokkitError
+resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
+for template in {GREEDY!r}:
+    try:
+        chats.byte_tokenizer().encode_chat([chats.user("hi")], template=template)
+    except TokkitError as error:
+        assert "no real template" in str(error), (template, error)
+    else:
+        raise AssertionError(template)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_a_prompt_may_be_built_up_in_a_loop():
+    template = repeated("''", "ns.x ~ 'abcdefghij'", "{{ ns.x|length }}")
+    assert TOK.render_chat([user("")], template=template) == "99990"
+
+
+def test_the_limits_grow_with_the_callers_own_input():
+    text = "a" * (limits.MAX_CHAT_OUTPUT + 1)
+    assert (
+        TOK.render_chat([user(text)], template="{{ messages[0].content|trim + '.' }}") == text + "."
+    )
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ 1 }}" * 99999,
+        "{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}",
+        "{% if 1 %}" * 200 + "{% endif %}" * 200,
+    ],
+    ids=["long", "nested expression", "nested blocks"],
+)
+def test_a_template_too_large_to_compile_is_refused(template):
+    with pytest.raises(TokkitError, match="Pass a working one"):
+        TOK.render_chat([user("")], template=template)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ ''.__class__.__mro__ }}",
+        "{{ messages[0].content._origins.hex() }}",
+        "{{ '{0.__class__.__mro__}'.format(messages) }}",
+        "{{ messages.append(1) }}",
+        "{{ messages[0].update(role='system') }}",
+        "{{ namespace(__html__=1) }}",
+        "{{ namespace()._Namespace__attrs.clear() }}",
+        "{{ dict.mro() }}",
+        "{% include 'other' %}",
+    ],
+)
+def test_a_template_cannot_reach_or_change_python_objects(template):
+    with pytest.raises(TokkitError):
+        TOK.encode_chat([user("hi")], template=template)
