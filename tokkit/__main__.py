@@ -1,0 +1,6 @@
+"""`python -m tokkit`."""
+
+from tokkit.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Puts the commands together, and turns whatever goes wrong into one line and an exit status."""
+
+import sys
+import warnings
+from typing import Annotated, NoReturn
+
+import typer
+
+from tokkit.cli import count, decode, encode, output, plugins
+from tokkit.errors import TokkitError
+
+_COMMANDS = (encode, decode, count, plugins)
+_ERROR = 2
+"""The status of every error, since 1 is `diff`'s answer."""
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+for _module in _COMMANDS:
+    # A paragraph that starts with \b is not wrapped.
+    _epilog = "\n  ".join(["\b\nExamples:", *_module.EXAMPLES])
+    app.command(_module.__name__.rpartition(".")[2], epilog=_epilog)(_module.command)
+
+
+@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+def _tokkit(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Open any LLM tokenizer file and get exactly its reference's ids."""
+    if version:
+        from importlib import metadata
+
+        output.line(f"tokkit {metadata.version('tokkit')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        output.text(context.get_help() + "\n")
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Run the command line, by default that of this process, and exit."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
+        try:
+            sys.exit(app(arguments, prog_name="tokkit", standalone_mode=False) or 0)
+        except TokkitError as error:
+            output.complain(str(error))
+        except typer.TyperException as error:
+            context = getattr(error, "ctx", None)
+            command = context.command_path if context else "tokkit"
+            output.complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.")
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            output.complain(f"{where}{error.strerror or error}.")
+        except MemoryError:
+            output.complain("out of memory. Give the input in smaller parts.")
+    sys.exit(_ERROR)

@@ -1,0 +1,89 @@
+"""Where a command's input comes from: an argument, files or standard input."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tokkit.cli import output
+from tokkit.errors import TokkitError
+
+STDIN = "-"
+
+# The mark of UTF-32 LE begins with that of UTF-16 LE.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class Input(NamedTuple):
+    name: str
+    """What to call it in a message."""
+    text: str
+
+
+def gather(
+    arguments: Sequence[str] | None, are_files: bool, encoding: str | None
+) -> Iterator[Input]:
+    """A command's inputs. Misuse is refused at once, and files are read one at a time."""
+    names = list(arguments or [STDIN])
+    if are_files or names == [STDIN]:
+        return (read(name, encoding) for name in names)
+    if len(names) > 1:
+        raise TokkitError(
+            f"expected one text, but got {len(names)} arguments. Put the text in quotes, or pass "
+            "--file if they are files."
+        )
+    return iter([argument(names[0], encoding)])
+
+
+def argument(text: str, encoding: str | None = None) -> Input:
+    """The text of an argument."""
+    if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+        output.warn(f"{text!r} is taken as the text itself. To read that file, pass --file.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        text = _decode("the argument", os.fsencode(text), encoding)
+    return Input("the argument", text)
+
+
+def read(name: str, encoding: str | None = None) -> Input:
+    """The text of a file, or of standard input for `-`, with its own line ends."""
+    if name != STDIN:
+        return Input(name, _decode(name, Path(os.path.expanduser(name)).read_bytes(), encoding))  # noqa: PTH111
+    if sys.stdin is None:
+        raise TokkitError("standard input is closed. Give the input as an argument or a file.")
+    if sys.stdin.isatty():
+        print("tokkit: reading standard input. End it with Ctrl-D.", file=sys.stderr)
+    return Input("standard input", _decode("standard input", sys.stdin.buffer.read(), encoding))
+
+
+def _decode(name: str, data: bytes, encoding: str | None) -> str:
+    marked = next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None)
+    codec = encoding or marked or "utf-8"
+    try:
+        text = data.decode(codec)
+    except LookupError:
+        raise TokkitError(
+            f"unknown encoding {codec!r}. Try utf-8, utf-16, cp1252 or shift_jis."
+        ) from None
+    except UnicodeError as error:
+        place = f" at byte {error.start:,}" if isinstance(error, UnicodeDecodeError) else ""
+        raise TokkitError(
+            f"{name}: not valid {codec.upper()}{place}. Name its encoding, as in "
+            "--encoding cp1252, or save it as UTF-8."
+        ) from None
+    if "\0" in text and not (encoding or marked):
+        output.warn(
+            f"{name} holds NUL characters, and was read as UTF-8. If it is UTF-16, pass "
+            "--encoding utf-16-le or utf-16-be; if not, --encoding utf-8."
+        )
+    # The UTF-16 and UTF-32 codecs have removed the mark already.
+    has_mark = codecs.lookup(codec).name not in ("utf-16", "utf-32", "utf-8-sig")
+    return text.removeprefix("\ufeff") if has_mark else text

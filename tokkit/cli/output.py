@@ -1,0 +1,99 @@
+"""Everything that a command prints goes through here. A pipe gets UTF-8, and no colour."""
+
+import json
+import os
+import re
+import sys
+from typing import Any
+
+from tokkit.escapes import draws, inert, visible
+
+_BROKEN_PIPE = 141
+"""What a shell reports for a program that SIGPIPE ended."""
+
+_KEYWORD = re.compile(
+    r"(?<= )(family|format|dialect|engine|pattern|revision|special_tokens|template|trust_content"
+    r"|add_bos|add_eos|parse_special|force|lossy)=(?:\.\.\.|(True|False)|[\"'](\w+)[\"']|(?= ))"
+)
+_TEMPLATE_KEYWORD = re.compile(r"to load\(\) as chat_template=\.\.\.( or to this call as \S+)?")
+
+
+def data(content: bytes) -> None:
+    """Print exactly these bytes, unless a terminal would take some of them for commands."""
+    if sys.stdout.isatty():
+        shown = inert(content.decode("utf-8", "surrogateescape"))
+        terminal(shown if shown.endswith("\n") else shown + "\n")
+    else:
+        _write(content)
+
+
+def text(content: str) -> None:
+    """Print text as `data` does."""
+    data(content.encode("utf-8", "backslashreplace"))
+
+
+def line(content: str) -> None:
+    """Print one line, with escapes for whatever cannot be seen."""
+    terminal(visible(content) + "\n")
+
+
+def terminal(content: str) -> None:
+    """Print text that is safe already, with any colours in it."""
+    encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+    _write(content.encode(encoding, "backslashreplace"))
+
+
+def as_json(value: Any) -> None:
+    """Print a value as one line of JSON."""
+    encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+    written = json.dumps(value, ensure_ascii=encoding.lower() != "utf-8")
+    terminal(re.sub(r"[^ -~]", _json_character, written) + "\n")
+
+
+def ids(values: list[int], in_json: bool) -> None:
+    """Print ids on one line."""
+    terminal((json.dumps(values) if in_json else " ".join(map(str, values))) + "\n")
+
+
+def warn(message: str) -> None:
+    """Print a warning as one line of standard error."""
+    print(f"tokkit: warning: {visible(with_options(message))}", file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    """Print an error as one line of standard error."""
+    print(f"tokkit: error: {visible(with_options(message))}", file=sys.stderr)
+
+
+def with_options(message: str) -> str:
+    """The library's message, with a remedy such as `pattern=...` spelt `--pattern`."""
+    return _KEYWORD.sub(_option, _TEMPLATE_KEYWORD.sub("with --template.", message))
+
+
+def _option(found: re.Match[str]) -> str:
+    keyword, flag, value = found.groups()
+    name = {"special_tokens": "special-token", "format": "read-as"}.get(keyword, keyword)
+    option = ("--no-" if flag == "False" else "--") + name.replace("_", "-")
+    if value:
+        return f"{option} {value}"
+    ends_sentence = found[0].endswith("...") and found.end() == len(found.string)
+    return option + "." if ends_sentence else option
+
+
+def _json_character(found: re.Match[str]) -> str:
+    return found[0] if draws(found[0]) else json.dumps(found[0])[1:-1]
+
+
+def _write(content: bytes) -> None:
+    try:
+        # An unbuffered stream, and a pipe that closes meanwhile, take only a part.
+        rest = memoryview(content)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python flushes again as it exits, and would report the same failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(_BROKEN_PIPE)
+        raise OSError(error.errno, error.strerror, "standard output") from None

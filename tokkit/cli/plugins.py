@@ -1,0 +1,63 @@
+"""`tokkit plugins`."""
+
+from typing import Any
+
+from tokkit.cli import options, output
+from tokkit.engine import has_kernel, load_kernel
+from tokkit.errors import TokkitError
+from tokkit.registry import DISABLE_VARIABLE, Plugin, list_plugins
+
+EXAMPLES = ("tokkit plugins", "tokkit plugins --json")
+
+
+def command(as_json: options.Json = False) -> None:
+    """List the plugins, with what each brings or why it failed.
+
+    A warning says when only the Python engine is installed.
+    """
+    plugins, engine_problem = list_plugins(), _engine_problem()
+    if as_json:
+        output.as_json([_facts(plugin) for plugin in plugins])
+    else:
+        packages = [f"{plugin.distribution} {plugin.version}" for plugin in plugins]
+        name_width = max((len(plugin.name) for plugin in plugins), default=0)
+        package_width = max(map(len, packages), default=0)
+        for plugin, package in zip(plugins, packages, strict=True):
+            output.line(f"{plugin.name:{name_width}}  {package:{package_width}}  {_state(plugin)}")
+    if engine_problem:
+        output.warn(engine_problem)
+
+
+def _facts(plugin: Plugin) -> dict[str, Any]:
+    return {
+        "name": plugin.name,
+        "distribution": plugin.distribution,
+        "version": plugin.version,
+        "formats": [each.name for each in plugin.formats],
+        "families": [each.name for each in plugin.families],
+        "error": plugin.error,
+        "disabled": plugin.disabled,
+    }
+
+
+def _state(plugin: Plugin) -> str:
+    if plugin.disabled:
+        return f"disabled by {DISABLE_VARIABLE}"
+    if plugin.error:
+        return f"error: {plugin.error}"
+    facts = _facts(plugin)
+    kinds = [kind for kind in ("families", "formats") if facts[kind]]
+    return "; ".join(f"{kind}: {', '.join(facts[kind])}" for kind in kinds) or "brings nothing"
+
+
+def _engine_problem() -> str | None:
+    if not has_kernel():
+        return (
+            "only the Python engine is installed. It gives the same ids, more slowly. For the "
+            "native engine, install tokkit again on a machine with a C++20 compiler."
+        )
+    try:
+        load_kernel()
+    except TokkitError as error:
+        return str(error)
+    return None
