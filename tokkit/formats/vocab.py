@@ -37,10 +37,7 @@ def _read_vocab_json(file: BinaryIO) -> Source:
 
 
 def _add_merges(source: Source, file: BinaryIO) -> Source:
-    lines = _lines(file)
-    if not lines:
-        raise TokkitError("the file is empty. Download it again.")
-    return replace(source, merges=split_merges(filter(None, lines)))
+    return replace(source, merges=split_merges(filter(None, _lines(file))))
 
 
 def _is_vocab_txt(file: BinaryIO) -> bool:
@@ -60,8 +57,8 @@ def _read_vocab_txt(file: BinaryIO) -> Source:
 
 def _lines(file: BinaryIO) -> list[str]:
     # Not `splitlines`, which also cuts at characters that are pieces, such as U+2028.
-    text = read_text(file).rstrip("\n")
-    return text.split("\n") if text else []
+    text = read_text(file).rstrip(" \t\n")
+    return [line.rstrip(" \t") for line in text.split("\n")] if text else []
 
 
 VOCAB_JSON = Format(

@@ -56,6 +56,14 @@ def _add_tokens(tokens: Tokens, settings: Settings, complete: bool, label: str) 
             TokkitWarning,
             stacklevel=2,
         )
+    for key in ("bos_token", "eos_token"):
+        if (text := _content(settings.tokenizer.get(key))) and tokens.id(text) is None:
+            warnings.warn(
+                f"{label} has no token {text!r:.80}, which the folder's settings name as {key}. "
+                "Correct the name, or give it an id with special_tokens=.",
+                TokkitWarning,
+                stacklevel=2,
+            )
     if not complete:
         done = {token.text for token in listed}
         for text, flags in controls.items():

@@ -29,6 +29,7 @@ _OTHER_FILES = {
     rb"\x80[\x02-\x05]": f"this is a pickle, which tokkit never runs. {_INSTEAD}",
     rb'.{4}\0{4}\{"': f"these are weights in safetensors format. {_INSTEAD}",
     rb"lmgg|fmgg|tjgg": "this is a GGML file, from before GGUF. Load the model's tokenizer.json.",
+    rb"\s*(```|//|/\*)[^{]*\{": "a comment or a code fence stands before its JSON. Remove that.",
     rb"#version": "these are a BPE's merges alone. Load the vocab.json beside them.",
     rb'\s*\{.*"(tokenizer_class|model_type|model_max_length|[be]os_token(_id)?|unk_token)"': (
         f"these are a model's settings, without a vocabulary. {_INSTEAD}"

@@ -37,7 +37,8 @@ SAVED = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "no last newline": lambda text: text.rstrip("\n").encode(),
-    "more newlines": lambda text: f"{text}\n\n".encode(),
+    "more newlines": lambda text: f"{text}\n  \n".encode(),
+    "spaces at line ends": lambda text: re.sub("(?<=[b,])\n", " \n", text).encode(),
 }
 
 
@@ -51,7 +52,7 @@ def test_how_the_files_were_saved_makes_no_difference(tmp_path, format, save):
     assert tok.encode("ab ab") == ids
     assert tok.vocab_size == {"tokenizer.json": 262, "vocab.json": 259, "vocab.txt": 4}[format]
     assert tok.id_to_token(tok.pad_id) == "é"
-    assert tok.spec.chat_templates["default"].rstrip("\n") == "é\n{{ messages[0].content }}"
+    assert tok.spec.chat_templates["default"].rstrip() == "é\n{{ messages[0].content }}"
 
 
 def test_any_spelling_of_a_path_will_do(tmp_path, monkeypatch):
@@ -99,6 +100,7 @@ def test_the_order_of_a_tokenizer_jsons_keys_is_free():
         (b"#version: 0.2\na b\n", "merges alone"),
         ("[UNK]\ncafé\n".encode("cp1252"), "not valid UTF-8 at byte 9"),
         (CONTENT.replace("é".encode(), b"\xe9"), "valid UTF-8"),
+        (b"// Mine\n" + CONTENT, "a comment or a code fence"),
         (b"Dear reader,\nthis is a letter.\n", "not a tokenizer in any known format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

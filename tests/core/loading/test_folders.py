@@ -128,6 +128,12 @@ def test_a_listed_token_never_takes_the_id_of_another(load):
     assert tok.decode([AB]) == "ab"
 
 
+def test_an_eos_token_that_the_vocabulary_lacks_is_warned_about(load):
+    with pytest.warns(tokkit.TokkitWarning, match="no token '<eot>'.*eos_token"):
+        load({"tokenizer.json": tiny(), "tokenizer_config.json": {"eos_token": "<eot>"}})
+    assert load({}, special_tokens={"<eot>": 300}).eos_id == 300
+
+
 def test_stop_ids_join_eos_and_the_generation_config(load):
     files = {
         "tokenizer_config.json": {"eos_token": "</s>"},
