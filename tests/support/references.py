@@ -6,6 +6,7 @@ Each oracle has `encode(text, add_special=False, parse_special=False)`.
 import base64
 import ctypes
 import hashlib
+import json
 import struct
 from functools import cache
 from pathlib import Path
@@ -180,6 +181,11 @@ def tokenizer_bin():
         target.write_bytes(data)
 
     return assets.cached("tokenizer.bin", write)
+
+
+def llama2c_ids():
+    """The awkward texts, each with the ids that llama2.c gave for it, BOS included."""
+    return json.loads(Path(__file__).with_name("llama2c-ids.json").read_text(encoding="utf-8"))
 
 
 def _mistral(name):

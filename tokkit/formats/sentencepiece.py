@@ -16,6 +16,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 _PIECE = 1
 _MODELS = {1: "UNIGRAM", 2: "BPE", 3: "WORD", 4: "CHAR"}
 _KINDS = frozenset(PieceKind)
+_NORMAL = PieceKind.NORMAL.value
 
 # The name and the default of each field, by its number in sentencepiece_model.proto.
 _TRAINER = {
@@ -40,8 +41,7 @@ _SECTIONS = {
     5: ("denormalizer_spec", _NORMALIZER),
 }
 
-_START = re.compile(rb"\x0a(.)\x0a(.)", re.DOTALL)
-_FLOAT = struct.Struct("<f")
+_START = re.compile(rb"\x0a([\x80-\xff]?[\0-\x7f])\x0a([\x80-\xff]?[\0-\x7f])")
 
 
 def _damaged(cause: str) -> TokkitError:
@@ -79,17 +79,18 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
             raise _damaged("it is cut short inside a field")
 
 
-def _piece(data: bytes) -> tuple[str, float, int]:
+def _piece(data: bytes) -> tuple[bytes, bytes, int]:
+    """The text, the packed score and the kind."""
+    # Nearly every piece is a short text and a score, which is worth not parsing in general.
+    if 7 < len(data) < 0x80 and data[1] == len(data) - 7 and data[0] == 0x0A and data[-5] == 0x15:
+        return data[2:-5], data[-4:], _NORMAL
     fields = dict(_fields(data))
-    text, score, kind = fields.get(1), fields.get(2, bytes(4)), fields.get(3, PieceKind.NORMAL)
+    text, score, kind = fields.get(1), fields.get(2, bytes(4)), fields.get(3, _NORMAL)
     if not (text and isinstance(text, bytes) and isinstance(score, bytes) and len(score) == 4):
         raise _damaged("a piece lacks its text or its score")
     if not isinstance(kind, int) or kind not in _KINDS:
         raise _damaged("a piece has an unknown type")
-    try:
-        return text.decode(), _FLOAT.unpack(score)[0], int(kind)
-    except UnicodeDecodeError:
-        raise _damaged(f"the piece {text[:40]!r} is not UTF-8") from None
+    return text, score, kind
 
 
 def _settings(data: bytes, table: Mapping[int, tuple[str, object]]) -> dict[str, Any]:
@@ -110,8 +111,10 @@ def _settings(data: bytes, table: Mapping[int, tuple[str, object]]) -> dict[str,
 def _matches(file: BinaryIO) -> bool:
     # There is no magic number. The first field is a piece, which holds its text, a score of five
     # bytes and perhaps a type of two.
-    start = _START.match(file.read(4))
-    return start is not None and ord(start[1]) - ord(start[2]) - 2 in (0, 2, 5, 7)
+    if not (start := _START.match(file.read(6))):
+        return False
+    rest = _varint(start[1], 0)[0] - (1 + len(start[2]) + _varint(start[2], 0)[0])
+    return rest in (0, 2, 5, 7)
 
 
 def _read(file: BinaryIO) -> Source:
@@ -134,7 +137,12 @@ def _read(file: BinaryIO) -> Source:
     model_type = metadata["trainer_spec"]["model_type"]
     if model_type not in _MODELS:
         raise _damaged(f"its model type is {model_type}")
-    pieces, scores, kinds = zip(*rows, strict=True)
+    try:
+        pieces = [text.decode() for text, _, _ in rows]
+    except UnicodeDecodeError as error:
+        raise _damaged(f"the piece {error.object[:40]!r} is not UTF-8") from None
+    scores = struct.unpack(f"<{len(rows)}f", b"".join([score for _, score, _ in rows]))
+    kinds = [kind for _, _, kind in rows]
     return Source(
         model=_MODELS[model_type], pieces=pieces, scores=scores, kinds=kinds, metadata=metadata
     )

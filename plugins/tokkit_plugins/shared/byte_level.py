@@ -28,8 +28,9 @@ def known_ranks(source: Source, known: Mapping[str, Ranks]) -> Ranks | None:
 
 
 def claim_ranks(source: Source, known: Mapping[str, Ranks]) -> Claim | None:
-    ranks = known_ranks(source, known)
-    return ranks and Claim(reason=f"the ranks are those of {ranks.name}", specificity=50)
+    if (ranks := known_ranks(source, known)) is None:
+        return None
+    return Claim(reason=f"the ranks are those of {ranks.name}", specificity=50)
 
 
 def from_ranks(source: Source, ranks: Ranks) -> Spec:

@@ -11,6 +11,7 @@ from tokkit.spec import (
     ByteLevel,
     Decoder,
     DropPrefixSpace,
+    Lowercase,
     Normalizer,
     Prepend,
     Replace,
@@ -62,7 +63,7 @@ def table(*rows: tuple[str, Pre]) -> dict[str, Pre]:
 
 def pre_name(source: Source) -> str | None:
     """The name that llama.cpp goes by: empty if the file has none, None for other sources."""
-    if source.format != "gguf" or source.model not in ("gpt2", "gemma4"):
+    if source.format != "gguf" or source.model not in ("gpt2", "gemma4", "whitespace"):
         return None
     return "gemma4" if source.model == "gemma4" else ggml.setting(source, "pre", "")
 
@@ -112,6 +113,10 @@ def build(source: Source, pre: Pre) -> Spec:
         normalizers.append(Prepend(text="▁", unless_present=True, first_only=True))
         decoders = (*decoders, DropPrefixSpace())
     splits = _splits(source, pre)
+    if source.model == "whitespace":
+        splits = (Split(pattern=r"\s+", behavior="removed"), *splits)
+        if ggml.setting(source, "normalizer.lowercase", pre_name(source) != "whitespace"):
+            normalizers.append(Lowercase(unicode="15.1", simple=True))
     return replace(
         spec,
         normalizers=(*normalizers, *pre.normalizers),

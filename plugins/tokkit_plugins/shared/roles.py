@@ -35,6 +35,7 @@ def complete(source: Source, spec: Spec, conventions: Conventions) -> Spec:
     stop_ids = spec.stop_ids | {added[text] for text in conventions.stops if text in added}
     origins = dict(spec.origins)
     if stop_ids != spec.stop_ids:
+        stop_ids |= {ids["eos"]} if "eos" in ids else set()
         origins["stop_ids"] = "the family's end tokens"
     spec = replace(
         spec,

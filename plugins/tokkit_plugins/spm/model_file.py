@@ -4,6 +4,7 @@ import math
 import struct
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
 
 from tokkit import PieceKind, Source, Spec, TokkitError, TokkitWarning
 from tokkit.spec import (
@@ -33,7 +34,7 @@ _EOS_CLASSES = ("T5Tokenizer", "MT5Tokenizer")
 def ids_of(source: Source, *kinds: PieceKind) -> list[int]:
     """The ids whose pieces are of these kinds."""
     wanted = set(map(int, kinds))
-    return [id_ for id_, kind in enumerate(source.kinds) if kind in wanted]
+    return list(compress(count(), map(wanted.__contains__, source.kinds)))
 
 
 def single(value: float) -> float:
@@ -46,7 +47,7 @@ def unknown_score(source: Source) -> float:
     if not all(map(math.isfinite, source.scores)):
         raise TokkitError("a piece's score is not a finite number. Download the file again.")
     normal = ids_of(source, PieceKind.NORMAL) if source.kinds else range(len(source.scores))
-    return single(min((source.scores[id_] for id_ in normal), default=0.0) - _UNKNOWN_PENALTY)
+    return single(min(map(source.scores.__getitem__, normal), default=0.0) - _UNKNOWN_PENALTY)
 
 
 def normalizers(

@@ -1,0 +1,202 @@
+"""Compare tokkit with the reference of every real tokenizer file, and print a Markdown table.
+
+It takes far more text than the tests do, and for one vocabulary of each family and reference
+every code point. The exit status is 1 if any ids differ.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import tokkit
+from support import assets, comparison, hf_reference, pre_names, references
+from support.texts import AWKWARD
+
+SWEPT = {
+    "llama.cpp": ("gpt-2", "llama-bpe", "qwen2", "llama-spm", "bert-bge", "nomic-bert-moe"),
+    "sentencepiece": ("t5", "mistral-v3"),
+    "tiktoken": ("o200k_base", "llama3", "qwen"),
+    "tokenizers": (
+        "openai-community/gpt2",
+        "HuggingFaceTB/SmolLM3-3B",
+        "google-bert/bert-base-uncased",
+        "google-t5/t5-small",
+    ),
+}
+LONGEST_TEXT = 4000
+"""llama.cpp's regular expressions overflow the stack on much longer words."""
+CODE_POINTS_PER_TEXT = 128
+
+
+class Tokenizers:
+    """`tokenizers`, called as the other references are."""
+
+    def __init__(self, path: Path) -> None:
+        self._reference = hf_reference.Reference(path)
+        tokens = self._reference.control_tokens
+        self._controls = {id_ for id_, text in tokens.items() if "unk" not in text.lower()}
+
+    def encode(self, text: str, *, parse_special: bool) -> list[int] | None:
+        """None where its Unigram makes a control token of plain text, which tokkit never does."""
+        ids = self._reference.encode(text, parse_special=parse_special, add_special_tokens=False)
+        return ids if parse_special or self._controls.isdisjoint(ids) else None
+
+
+class Recorded:
+    """llama2.c, by the ids that it gave for the awkward texts."""
+
+    def __init__(self, _path: Path) -> None:
+        self._ids = dict(references.llama2c_ids())
+
+    def encode(self, text: str, *, parse_special: bool) -> list[int] | None:
+        return self._ids[text][1:] if text in self._ids and not parse_special else None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A row of the table: one file, or several of one kind."""
+
+    name: str
+    reference: str
+    files: Callable[[], list[Path]]
+    oracle: Callable[[Path], object]
+    small: bool = False
+    """Its files are many, and made for the generated texts."""
+
+
+def subjects(scratch: Path) -> Iterator[Subject]:
+    def one(find: Callable[..., Path], *arguments: str) -> Callable[[], list[Path]]:
+        return lambda: [find(*arguments)]
+
+    def tokenizer_json(repository: str) -> Path:
+        return assets.hub(repository) / "tokenizer.json"
+
+    def encoding(name: str, _path: Path) -> object:
+        return references.tiktoken_encoding.__wrapped__(name)
+
+    def named_files() -> list[Path]:
+        return [pre_names.write(name, scratch / f"{name}.gguf") for name in pre_names.names()]
+
+    for name in references.GGUF_VOCABULARIES:
+        yield Subject(name, "llama.cpp", one(assets.gguf, name), references.LlamaCpp)
+    yield Subject("every `pre` name", "llama.cpp", named_files, references.LlamaCpp, small=True)
+    for name, find in references.SENTENCEPIECE_MODELS.items():
+        yield Subject(name, "sentencepiece", one(find), references.SentencePiece)
+    for name in references.RANK_FILES:
+        yield Subject(name, "tiktoken", one(references.rank_file, name), partial(encoding, name))
+    for name in hf_reference.REPOSITORIES:
+        yield Subject(name, "tokenizers", one(tokenizer_json, name), Tokenizers)
+    yield Subject("tokenizer.bin", "llama2.c", one(references.tokenizer_bin), Recorded)
+
+
+def corpus(path: Path, size: int) -> list[str]:
+    """About `size` characters from the start of a JSONL file whose records have a `text`."""
+    texts = []
+    with path.open(encoding="utf-8") as lines:
+        for line in filter(str.strip, lines):
+            texts.append(json.loads(line)["text"][:LONGEST_TEXT])
+            if (size := size - len(texts[-1])) <= 0:
+                break
+    return texts
+
+
+def sweep() -> Iterator[str]:
+    """Every code point. Whether it is a letter, a number or a space moves the cuts around it."""
+    characters = (chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
+    while batch := list(islice(characters, CODE_POINTS_PER_TEXT)):
+        yield "".join(f" a{character}123{character}'s" for character in batch)
+
+
+def cases(subject: Subject, tokenizer: tokkit.Tokenizer, real: list[str], swept: bool):
+    """Each text, and whether control tokens are parsed in it."""
+    added = comparison.added_texts(tokenizer)
+    if subject.small:
+        # Few and long, because llama.cpp compiles its patterns anew for each stretch of text.
+        texts = [*comparison.generated(30, seed=1, parts=2000), "".join(AWKWARD), " ".join(added)]
+        yield from ((text, True) for text in texts)
+        return
+    generated = comparison.generated(2000, *added, seed=1, parts=30)
+    yield from ((text, False) for text in (*AWKWARD, *generated, *real))
+    if subject.reference != "sentencepiece":
+        yield from ((text, True) for text in (*AWKWARD, *generated[: len(generated) // 4]))
+    if swept:
+        yield from ((text, False) for text in sweep())
+
+
+def difference(tokenizer: tokkit.Tokenizer, got: list[int], wanted: list[int]) -> str:
+    at = next((i for i, (a, b) in enumerate(zip(got, wanted, strict=False)) if a != b), len(got))
+    near = slice(max(at - 3, 0), at + 4)
+    return f"near {tokenizer.decode(wanted[near])!a}: wanted {wanted[near]}, got {got[near]}"
+
+
+def check(subject: Subject, engines: list[str], real: list[str], swept: bool) -> tuple[str, int]:
+    """The subject's row, and how many texts differed. The first few are described on stderr."""
+    texts = tokens = 0
+    wrong = dict.fromkeys(engines, 0)
+    families = set()
+    for path in subject.files():
+        oracle = subject.oracle(path)
+        tokenizers = [tokkit.load(path, engine=engine) for engine in engines]
+        families.add(tokenizers[0].family or "none")
+        for text, parse_special in cases(subject, tokenizers[0], real, swept):
+            if (wanted := oracle.encode(text, parse_special=parse_special)) is None:
+                continue
+            texts, tokens = texts + 1, tokens + len(wanted)
+            for each in tokenizers:
+                got = each.encode(text, add_bos=False, add_eos=False, parse_special=parse_special)
+                wrong[each.engine] += got != wanted
+                if got != wanted and wrong[each.engine] <= 5:
+                    where = f"{subject.name}, {path.name}, {each.engine}, {parse_special=}"
+                    print(f"{where}: {text[:80]!a}", difference(each, got, wanted), file=sys.stderr)
+        if isinstance(oracle, references.LlamaCpp):
+            oracle.close()
+    family = families.pop() if len(families) == 1 else "several"
+    cells = [subject.name, family, subject.reference, f"{texts:,}", f"{tokens:,}"]
+    return row([*cells, "yes" if swept else "", *map(str, wrong.values())]), sum(wrong.values())
+
+
+def row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="*", type=Path, help="JSONL files with a text field")
+    parser.add_argument("--size", type=int, default=100_000, help="characters from each corpus")
+    parser.add_argument("--engine", choices=("native", "python"), help="instead of both")
+    parser.add_argument("--only", default="", help="the rows whose name or reference has this")
+    parser.add_argument("--no-sweep", action="store_true", help="leave out the code points")
+    options = parser.parse_args()
+    engines = [options.engine] if options.engine else ["native", "python"]
+    real = [*comparison.real(options.size)]
+    for path in options.corpora:
+        real += corpus(path, options.size)
+
+    warnings.filterwarnings("ignore", ".*tokenizer.ggml.pre", tokkit.TokkitWarning)
+    header = ["Vocabulary", "Family", "Reference", "Texts", "Tokens", "Every code point"]
+    print(row([*header, *(f"Mismatches, {engine}" for engine in engines)]))
+    print(row([*["---"] * 3, "--:", "--:", "---", *["--:"] * len(engines)]))
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for subject in subjects(Path(scratch)):
+            if options.only in f"{subject.name} {subject.reference}":
+                swept = not options.no_sweep and subject.name in SWEPT.get(subject.reference, ())
+                line, wrong = check(subject, engines, real, swept)
+                print(line, flush=True)
+                results.append(wrong)
+    if not results:
+        parser.error(f"no row has {options.only!r} in its name or reference")
+    return 1 if any(results) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

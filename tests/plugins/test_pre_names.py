@@ -1,0 +1,144 @@
+"""Each `tokenizer.ggml.pre` name, written into a copy of a vocabulary, against llama.cpp."""
+
+from itertools import combinations
+
+import pytest
+import tokenizers
+
+import tokkit
+from support import assets, comparison, hf_reference, pre_names, references
+from tokkit_plugins import gpt2_bpe, llama3, qwen2, spm
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*tokenizer.ggml.pre:tokkit.TokkitWarning")
+
+TABLES = (gpt2_bpe.NAMES, llama3.NAMES, qwen2.NAMES, spm.NAMES)
+# One long text, because llama.cpp compiles its patterns anew for each.
+TEXT = "".join(comparison.generated(400)) + " zzyzx\n\n\n!" + " " * 21 + "end \t "
+WITH_ADDED = "\nа <mask> b<|user|><think>"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("names")
+
+
+def test_each_name_of_llama_cpp_belongs_to_exactly_one_plugin():
+    assert sorted(name for table in TABLES for name in table) == pre_names.names()
+
+
+@pytest.mark.parametrize("name", pre_names.names())
+def test_a_name_means_what_it_means_to_llama_cpp(name, folder):
+    path = pre_names.write(name, folder / "named.gguf")
+    reference = references.LlamaCpp(path)
+    native = tokkit.load(path, engine="native")
+    for text in (TEXT, WITH_ADDED):
+        expected = reference.encode(text, add_special=True, parse_special=True)
+        for tokenizer in (native, tokkit.Tokenizer(native.spec, engine="python")):
+            assert tokenizer.encode(text, parse_special=True) == expected
+    assert (native.bos_id, native.eos_id) == (reference.id("bos"), reference.id("eos"))
+    assert native.stop_ids == reference.stop_ids()
+    reference.close()
+
+
+def test_that_check_tells_the_patterns_apart(folder):
+    names = {tuple(pre.splits): name for table in TABLES[:3] for name, pre in table.items()}
+    ids = {}
+    for name in names.values():
+        plain = {"tokenizer.ggml.add_bos_token": False}
+        reference = references.LlamaCpp(pre_names.write(name, folder / "named.gguf", plain))
+        ids[name] = reference.encode(TEXT.replace("zzyzx", ""))
+        reference.close()
+    alike = {frozenset(pair) for pair in combinations(ids, 2) if ids[pair[0]] == ids[pair[1]]}
+    # These pairs are two spellings of one rule.
+    assert alike == {frozenset({"llada-moe", "grok-2"})}
+
+
+@pytest.mark.parametrize(
+    ("name", "patterns"),
+    [
+        ("superbpe", [r"\p{N}+", r"(?=(\d{3})+(?!\d))"]),
+        ("gpt-4o", [None]),
+        ("tiny_aya", [r"\d{1,3}(?=(?:\d{3})*\b)", None]),
+        (
+            "kimi-k2",
+            [
+                r"[\p{Han}]+|"
+                + "|".join(
+                    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+                    + first
+                    + r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+                    + second
+                    + r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+                    for first, second in ("*+", "+*")
+                )
+                + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+            ],
+        ),
+    ],
+)
+def test_the_original_dialect_splits_by_the_training_patterns(name, patterns, folder, engine):
+    """None stands for the pattern of o200k_base."""
+    o200k = references.tiktoken_encoding("o200k_base").encoding._pat_str
+    path = pre_names.write(name, folder / "named.gguf")
+    pieces, merges = (
+        references.unpack(references.gguf_keys.__wrapped__(path)[f"tokenizer.ggml.{key}"])
+        for key in ("tokens", "merges")
+    )
+    pairs = [tuple(merge.split(" ")) for merge in dict.fromkeys(merges)]
+    trained = tokenizers.Tokenizer(
+        tokenizers.models.BPE({piece: id_ for id_, piece in enumerate(pieces)}, pairs)
+    )
+    stages = tokenizers.pre_tokenizers
+    splits = [stages.Split(tokenizers.Regex(each or o200k), "isolated") for each in patterns]
+    trained.pre_tokenizer = stages.Sequence(
+        [*splits, stages.ByteLevel(add_prefix_space=False, use_regex=False)]
+    )
+    expected = trained.encode(TEXT).ids
+    assert tokkit.load(path, dialect="original", engine=engine).encode(TEXT) == expected
+    assert tokkit.load(path, engine=engine).encode(TEXT) != expected
+
+
+@pytest.mark.parametrize("name", [name for name, pre in gpt2_bpe.NAMES.items() if pre.original])
+def test_on_plain_english_the_original_dialect_decodes_to_the_text(name, folder):
+    tokenizer = tokkit.load(pre_names.write(name, folder / "named.gguf"), dialect="original")
+    assert (
+        tokenizer.decode(tokenizer.encode("It's 1234567, OK?", add_bos=False))
+        == "It's 1234567, OK?"
+    )
+
+
+def test_a_missing_name_warns_and_splits_as_llama_cpp_does(folder):
+    path = references.changed_gguf(
+        assets.gguf("llama-bpe"), folder / "bare.gguf", {"tokenizer.ggml.pre": None}
+    )
+    text = "Lot 1234567 (north).\n\nOK"
+    with pytest.warns(tokkit.TokkitWarning, match="pre is missing.*pattern="):
+        guessed = tokkit.load(path)
+    assert guessed.encode(text) == references.LlamaCpp(path).encode(text)
+
+    right = hf_reference.reference("HuggingFaceTB/SmolLM3-3B").encode(text)
+    assert guessed.encode(text) != right
+    assert tokkit.load(path, family="llama3").encode(text, add_bos=False) == right
+
+
+def test_the_name_default_warns_too(folder):
+    with pytest.warns(tokkit.TokkitWarning, match="pre is 'default'"):
+        tokkit.load(pre_names.write("default", folder / "named.gguf"))
+
+
+def test_an_unknown_name_is_refused_with_ways_out_that_work(folder):
+    reference = references.LlamaCpp(pre_names.write("qwen2", folder / "named.gguf"))
+    path = pre_names.write("kestrel-9", folder / "model.gguf")
+    with pytest.raises(
+        tokkit.TokkitError, match=r"model.gguf.*'kestrel-9'.*pattern=.*tokenizer.json"
+    ):
+        tokkit.load(path)
+    pattern = references.tiktoken_encoding("qwen").encoding._pat_str
+    text = TEXT.replace("ſ", "s")
+    assert tokkit.load(path, pattern=pattern).encode(text) == reference.encode(text)
+    assert tokkit.load(path, family="qwen2").encode(text) == reference.encode(text)
+
+
+def test_a_plugin_takes_its_names_with_it(folder):
+    with pytest.raises(tokkit.TokkitError, match="unknown pre-tokenizer 'qwen35'"):
+        tokkit.load(pre_names.write("qwen35", folder / "named.gguf"), disable=["qwen2"])
