@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat, takewhile
+from itertools import chain, pairwise, repeat, takewhile
 from typing import TypeAlias
 
 from tokkit import unicode
@@ -112,14 +112,19 @@ class _UnicodeForm(Rewriter):
         return unicode.normalize(self._step.form, text, self._step.unicode)
 
     def sources(self, text: str) -> Iterator[Span]:
-        """A change of 1 inserts a character, 0 replaces one, and -n replaces n + 1."""
+        """A change of 1 inserts a character, 0 replaces one, and -n replaces n + 1.
+
+        An inserted character stems from the last one replaced. `tokenizers` gives a composed
+        character only its first part. Here it takes every part that no inserted one does.
+        """
+        stream = unicode.normalize_changes(self._step.form, text, self._step.unicode)
         position = 0
-        source = (0, 1)
-        for _, change in unicode.normalize_changes(self._step.form, text, self._step.unicode):
-            if change <= 0:
-                source = (position, position + 1 - change)
-                position = source[1]
-            yield source
+        for change, following in pairwise(chain((change for _, change in stream), [0])):
+            if change > 0:
+                yield max(position - 1, 0), max(position, 1)
+                continue
+            start, position = position, position + 1 - change
+            yield start, position - 1 if change < 0 < following else position
 
 
 class _Precompiled(Rewriter):

@@ -1,0 +1,114 @@
+"""Pipelines put together at random from the components of `tokenizers` behave as they do there."""
+
+import json
+import re
+
+import tokenizers
+from hypothesis import assume, given, reject, settings
+from hypothesis import strategies as st
+
+import tokkit
+from support.pipelines import TEXTS, pipelines
+
+many_examples = settings(max_examples=max(settings().max_examples, 200))
+SOME_TEXTS = st.lists(TEXTS, min_size=1, max_size=6)
+
+
+def ask(function, *arguments, **options):
+    """The reference's answer. An example on which it fails or panics proves nothing."""
+    try:
+        return function(*arguments, **options)
+    except BaseException as error:
+        if type(error).__name__ in ("Exception", "PanicException"):
+            reject()
+        raise
+
+
+def load_both(pipeline, engine):
+    reference = ask(tokenizers.Tokenizer.from_str, json.dumps(pipeline))
+    if reference.normalizer:
+        # The reference finds an empty form everywhere, and picks between equal forms at random.
+        texts = [token["content"] for token in pipeline["added_tokens"] if token["normalized"]]
+        forms = {ask(reference.normalizer.normalize_str, text) for text in texts} - {""}
+        assume(len(forms) == len(texts))
+    return tokkit.load(reference.to_str().encode(), engine=engine), reference
+
+
+def always_framed(tokenizer):
+    """The reference adds BOS even to a text that begins with one."""
+    return {"add_bos": tokenizer.spec.add_bos, "add_eos": tokenizer.spec.add_eos}
+
+
+@many_examples
+@given(pipelines(), SOME_TEXTS, st.booleans())
+def test_ids_are_the_same(engine, pipeline, texts, parse_special):
+    tokenizer, reference = load_both(pipeline, engine)
+    reference.encode_special_tokens = not parse_special
+    options = {"parse_special": parse_special, **always_framed(tokenizer)}
+    expected = [ask(reference.encode, text).ids for text in texts]
+    assert [tokenizer.encode(text, **options) for text in texts] == expected
+    assert tokenizer.encode_batch(texts, **options) == expected
+    assert [tokenizer.count(text, **options) for text in texts] == list(map(len, expected))
+
+
+@many_examples
+@given(pipelines(), TEXTS, TEXTS)
+def test_pairs_are_the_same(engine, pipeline, text, pair):
+    tokenizer, reference = load_both(pipeline, engine)
+    expected = ask(reference.encode, text, pair)
+    assume(reference.encode(text, add_special_tokens=False).ids[:1] != [tokenizer.bos_id])
+    tokens = tokenizer.tokenize(text, pair, parse_special=True)
+    assert tokens.ids == expected.ids
+    assert tokens.type_ids == expected.type_ids
+    assert tokens.word_ids == expected.word_ids
+
+
+def loses_its_place(pipeline, text):
+    """Whether the reference may shift offsets onto other characters, or past the text's end.
+
+    Its BPE adds up lengths, which goes wrong after a dropped character or an affix spelt in bytes.
+    Its character map overlooks a deletion at the start of a stretch.
+    """
+    model = pipeline["model"]
+    if model["type"] == "BPE":
+        affixed = model["continuing_subword_prefix"] or model["end_of_word_suffix"]
+        partial_bytes = affixed or "<0xFF>" not in model["vocab"]
+        if partial_bytes if model["byte_fallback"] else not model["unk_token"]:
+            return True
+    return "\x01" in text and "Precompiled" in json.dumps(pipeline["normalizer"])
+
+
+def covered(offsets):
+    return {position for start, end in offsets for position in range(start, end)}
+
+
+@many_examples
+@given(pipelines(), SOME_TEXTS)
+def test_offsets_are_the_same_unless_the_reference_loses_a_character(engine, pipeline, texts):
+    tokenizer, reference = load_both(pipeline, engine)
+    for text in texts:
+        expected = ask(reference.encode, text)
+        tokens = tokenizer.tokenize(text, parse_special=True, **always_framed(tokenizer))
+        assert tokens.ids == expected.ids
+        assert tokens.word_ids == expected.word_ids
+        nothing_lost = covered(tokens.offsets) <= covered(expected.offsets)
+        if nothing_lost and not loses_its_place(pipeline, text):
+            assert tokens.offsets == expected.offsets
+
+
+@many_examples
+@given(pipelines(), SOME_TEXTS, st.booleans())
+def test_decoded_text_is_the_same_unless_the_reference_loses_some(engine, pipeline, texts, skip):
+    tokenizer, reference = load_both(pipeline, engine)
+    # A verbatim token decodes to its own text, even where the reference would respell it.
+    respells = re.search("Replace|Metaspace|ByteLevel", json.dumps(pipeline["decoder"]))
+    left_out = {
+        token.id
+        for token in tokenizer.spec.added_tokens
+        if token.verbatim and (respells or (token.normalized and reference.normalizer))
+    }
+    for text in texts:
+        ids = [id_ for id_ in ask(reference.encode, text).ids if id_ not in left_out]
+        expected = ask(reference.decode, ids, skip_special_tokens=skip)
+        if "\ufffd" not in expected:
+            assert tokenizer.decode(ids, skip_special=skip) == expected
