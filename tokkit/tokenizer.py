@@ -245,8 +245,8 @@ class Tokenizer:
 
     def stream(
         self,
-        prompt_ids: Iterable[int] = (),
         *,
+        prompt_ids: Iterable[int] = (),
         stop: str | int | Iterable[str | int] = (),
         skip_special: bool = False,
     ) -> Stream:

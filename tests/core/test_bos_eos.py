@@ -5,10 +5,10 @@ import shutil
 from functools import cache
 
 import pytest
-from support import assets
-from support.chats import byte_tokenizer, user
 
 import tokkit
+from support import assets
+from support.chats import byte_tokenizer, user
 from tokkit import TokkitError, TokkitWarning
 
 BOS, EOS, A = 256, 257, 97

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assets, chats
 
 import tokkit
+from support import assets, chats
 from tokkit import TokkitError
 from tokkit.spec import ByteLevel, SuffixDecoder, Trim
 
@@ -46,7 +46,10 @@ def test_chunks_join_to_the_decoded_text_for_any_ids(name, data, skip_special):
 def test_a_primed_stream_gives_only_what_is_new(name):
     tok = load(name)
     prompt, ids = tok.encode("wind", add_eos=False), tok.encode("wind on the moor", add_eos=False)
-    assert "".join(chunks(tok.stream(np.array(prompt)), ids[len(prompt) :])) == " on the moor"
+    assert (
+        "".join(chunks(tok.stream(prompt_ids=np.array(prompt)), ids[len(prompt) :]))
+        == " on the moor"
+    )
 
 
 def test_a_character_that_the_prompt_begins_is_given_whole():
@@ -103,7 +106,7 @@ def test_a_stop_id_ends_the_stream_and_releases_what_was_held():
 
 
 def test_stops_in_the_prompt_do_not_count():
-    stream = BYTES.stream([257, *b"aba"], stop=[257, "ab"])
+    stream = BYTES.stream(prompt_ids=[257, *b"aba"], stop=[257, "ab"])
     assert (chunks(stream, b"b"), stream.stopped) == (["b", ""], False)
 
 

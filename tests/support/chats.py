@@ -39,7 +39,7 @@ def assistant(content, **fields):
 
 
 def conversations(extra=""):
-    """Each kind of conversation as keyword arguments, with `extra` in every text of the caller's."""
+    """Each kind of conversation as keyword arguments, with `extra` in each of its texts."""
     city = {"type": "string", "description": f'A <city> & "more"{extra}'}
     parameters = {"type": "object", "properties": {f"city{extra}": city}, "required": []}
     function = {"name": "weather", "description": f"Météo{extra}", "parameters": parameters}
@@ -63,8 +63,15 @@ def conversations(extra=""):
             "messages": [
                 system,
                 question,
-                assistant("", tool_calls=[{"id": "call00001", "type": "function", "function": call}]),
-                {"role": "tool", "tool_call_id": "call00001", "name": "weather", "content": f"21{extra}"},
+                assistant(
+                    "", tool_calls=[{"id": "call00001", "type": "function", "function": call}]
+                ),
+                {
+                    "role": "tool",
+                    "tool_call_id": "call00001",
+                    "name": "weather",
+                    "content": f"21{extra}",
+                },
             ],
             "tools": [{"type": "function", "function": function}],
         },
@@ -77,4 +84,4 @@ def conversations(extra=""):
             "messages": [user([{"type": "text", "text": f"{extra}One"}, {"type": "image"}])],
             "documents": [{"title": f"Ferns{extra}", "text": f"They like shade.{extra}"}],
         },
-    }  # fmt: skip
+    }

@@ -43,7 +43,7 @@ def _formatted(weigh: _Weigh, form: Any, *args: Any, **kwargs: Any) -> int:
     if not isinstance(form, str | bytes):
         return 0
     form = form if isinstance(form, str) else form.decode("latin-1")
-    values = [*args, *kwargs.values()]
+    values: list[Any] = [*args, *kwargs.values()]
     for value in values[:]:
         if isinstance(value, tuple | list | dict):
             values += value.values() if isinstance(value, dict) else value
@@ -55,10 +55,11 @@ def _formatted(weigh: _Weigh, form: Any, *args: Any, **kwargs: Any) -> int:
             specs += f" {spec}"
     if "*" in specs or "{" in specs:  # A width comes from an argument.
         specs += "".join(f" {value}" for value in values)
-    width = max(
+    width: int = max(
         (int(digits.lstrip("0")[:18] or 0) for digits in re.findall(r"\d+", specs)), default=0
     )
-    return (form.count("%") + form.count("{")) * (width + max(map(weigh, values), default=0))
+    fields: int = form.count("%") + form.count("{")
+    return fields * (width + max(map(weigh, values), default=0))
 
 
 def _replaced(weigh: _Weigh, s: Any, old: Any, new: Any, *_: Any, **__: Any) -> int:

@@ -115,8 +115,8 @@ def follow(
         raise untraceable(name)
     if any(one & GENERATED for one in sources.origins):
         raise TokkitError(
-            f"Cannot make an assistant mask: the template passes a generation block through {name}. "
-            "Move that inside the block."
+            f"Cannot make an assistant mask: the template passes a generation block through "
+            f"{name}. Move that inside the block."
         )
     if sources.has_template_text or len(sources.origins) > 1:
         rerun = None if UNSURE in sources.origins else _rerun(result, operation, args, kwargs)

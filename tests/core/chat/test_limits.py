@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import chats
 from support.chats import user
-
 from tokkit import TokkitError, limits
 
 TOK = chats.byte_tokenizer()
@@ -38,7 +38,7 @@ GREEDY = [
     "{{ ('a' * 10**6).replace('a', 'b' * 10**6) }}",
     "{{ ('a' * 10**6)|replace(old='', new='b' * 10**6) }}",
     "{{ ('a' * 10**6).translate({97: 'b' * 10**6}) }}",
-    "{{ ('a' * 10**6).join(range(99999)|map('string')) }}",
+    "{{ ('a' * 10**6).join(range(9999)|map('string')) }}",
     "{{ range(99999)|join('a' * 10**6) }}",
     "{{ range(99999)|map('center', 10**6)|list }}",
     "{{ range(99999)|map('center', 10**6)|reverse|first }}",
@@ -55,8 +55,8 @@ GREEDY = [
     "{{ ('a' * 10**6).strip('b' * 10**6 + 'a') }}",
     "{{ ('a' * 10**6)|wordwrap(1) }}",
     "{% set a = 'a' * 10**6 %}{% for i in range(99999) %}{{ a }}{% endfor %}",
-    "{% set a = 'a' * 10**6 %}{% set b %}{% for i in range(99999) %}{{ a }}{% endfor %}{% endset %}",
-    "{% set a = 'a' * 10**6 %}{% set b %}{% for i in range(99999) %}{{ [a] }}{% endfor %}{% endset %}",
+    "{% set b %}{% for i in range(99999) %}{{ 'a' * 500 }}{% endfor %}{% endset %}",
+    "{% set b %}{% for i in range(99999) %}{{ ['a' * 10**6] }}{% endfor %}{% endset %}",
     "{% macro f(a) %}{{ f(a ~ 'x') }}{% endmacro %}{{ f('a' * 4000000) }}",
     "{% macro f() %}{{ f(varargs, varargs) }}{% endmacro %}{{ f() }}",
     repeated("messages[0].content", "ns.x + ns.x"),

@@ -3,10 +3,10 @@
 from itertools import groupby
 
 import pytest
-from support import assets, chats
-from support.chats import assistant, user
 
 import tokkit
+from support import assets, chats
+from support.chats import assistant, user
 from tokkit import TokkitError
 
 TOK = chats.byte_tokenizer(("<s>", "</s>", "<|im_end|>"), stop_ids=frozenset({258}), add_bos=True)
@@ -63,7 +63,8 @@ def test_content_cannot_move_the_mask():
 def test_a_generation_block_is_followed_through_a_macro_and_a_filter():
     template = (
         "{% macro reply(m) %} A:{% generation %}{{ m.content }}.{% endgeneration %}{% endmacro %}"
-        "{% for m in messages %}{{ reply(m)|trim if m.role == 'assistant' else m.content }}{% endfor %}"
+        "{% for m in messages %}"
+        "{{ reply(m)|trim if m.role == 'assistant' else m.content }}{% endfor %}"
     )
     assert replies(TOK, TURNS, template=template) == ["Yes.", "No."]
 

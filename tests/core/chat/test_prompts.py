@@ -9,12 +9,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import assets, chats
-from support.chats import assistant, byte_tokenizer, user
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import tokkit
+from support import assets, chats
+from support.chats import assistant, byte_tokenizer, user
 from tokkit import TokkitError, TokkitWarning
 
 TOK = byte_tokenizer()
@@ -52,10 +52,18 @@ def test_a_prompt_ends_exactly_at_the_prefill(prefill):
     ("template", "message", "field"),
     [
         ("{{ messages[0].content|trim }}.", assistant(" a "), True),
-        ("{{ messages[0].content|map(attribute='text')|join }}.", assistant([{"text": "a"}, {"text": "b "}, {}]), True),
-        ("{{ messages[0].thinking }}|{{ messages[0].content }}", assistant("b", reasoning="a"), "reasoning"),
+        (
+            "{{ messages[0].content|map(attribute='text')|join }}.",
+            assistant([{"text": "a"}, {"text": "b "}, {}]),
+            True,
+        ),
+        (
+            "{{ messages[0].thinking }}|{{ messages[0].content }}",
+            assistant("b", reasoning="a"),
+            "reasoning",
+        ),
     ],
-)  # fmt: skip
+)
 def test_prefills_of_every_shape_end_as_in_transformers(template, message, field):
     before = copy.deepcopy(message)
     [expected], _ = render_jinja_template(
@@ -73,14 +81,19 @@ def test_prefills_of_every_shape_end_as_in_transformers(template, message, field
     "template",
     [
         "{{ data|tojson }}{{ data|tojson(indent=1, sort_keys=true, ensure_ascii=true) }}",
-        "{% for i in range(9) %}\n  {% if i == 1 %}{% continue %}{% elif i > 2 %}{% break %}{% endif %}\n{{ i }}{{ loop.length }}{% endfor %}",
-        "{{ strftime_now('%Y') }}{{ tools }}{{ documents }}{{ none }}{{ missing }}{{ data.items()|list }}",
-        "{{ '<' + data.z|safe }}{{ (data.z|safe) ~ '<' }}{{ [data.z|safe] }}{{ data.z['a'] }}{{ data.z.z }}",
-        "{% for k, v in data|dictsort %}{{ k }}{{ v is string }}{% else %}-{% endfor %}{{ 7 % 4 + 2 ** 3 * 1.5 }}",
+        "{% for i in range(9) %}\n  {% if i == 1 %}{% continue %}"
+        "{% elif i > 2 %}{% break %}{% endif %}\n{{ i }}{{ loop.length }}{% endfor %}",
+        "{{ strftime_now('%Y') }}{{ tools }}{{ documents }}{{ none }}{{ missing }}",
+        "{{ data.items()|list }}",
+        "{{ '<' + data.z|safe }}{{ (data.z|safe) ~ '<' }}{{ [data.z|safe] }}",
+        "{{ data.z['a'] }}{{ data.z.z }}",
+        "{% for k, v in data|dictsort %}{{ k }}{{ v is string }}{% else %}-{% endfor %}",
+        "{{ 7 % 4 + 2 ** 3 * 1.5 }}",
         "{% for x in [[1, [2]], 3] recursive %}{{ loop(x) if x is iterable else x }}{% endfor %}",
-        "{{ ''.encode().partition('a'.encode()) }}{{ namespace(a=none).a }}{{ namespace(a=1) }}{{ missing|list }}",
+        "{{ ''.encode().partition('a'.encode()) }}",
+        "{{ namespace(a=none).a }}{{ namespace(a=1) }}{{ missing|list }}",
     ],
-)  # fmt: skip
+)
 def test_the_dialect_is_transformers(template):
     data = {"z": "é<b>", "a": 1}
     [expected], _ = render_jinja_template([HI], chat_template=template, data=data)

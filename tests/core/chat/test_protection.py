@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assets, chats
-from support.chats import assistant, markers_in, user
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import tokkit
+from support import assets, chats
+from support.chats import assistant, markers_in, user
 from tokkit import Spec, Tokenizer, TokkitError
 from tokkit.spec import AddedToken, Lowercase, Metaspace, UnicodeForm, Unigram
 
@@ -32,7 +32,8 @@ EXACT = [
     "[x]|string", "{'k': x} ~ ''", "'%s-%s' % (x, 1)", "'{}{k}'.format(x, k=x)", "'%s'|format(x)",
     "x|indent(2)", "x|safe", "'' + x|safe", "x|default('')", "[x, x]|map('trim')|select|join",
     "{x: 1}|first", "{x: 1}|dictsort|first|first", "dict(**{x: 1})|list|last", "echo(x)",
-    "namespace(v=x).v", "cycler(x).next()", "[{'k': x}]|join(attribute='k')", "x|batch(2)|map('join')|join",
+    "namespace(v=x).v", "cycler(x).next()", "[{'k': x}]|join(attribute='k')",
+    "x|batch(2)|map('join')|join",
 ]  # fmt: skip
 # These may be refused instead.
 UNUSUAL = [
@@ -107,17 +108,27 @@ def test_what_cannot_be_traced_is_refused_unless_content_is_trusted(body):
 @pytest.mark.parametrize(
     ("template", "chat"),
     [
-        ("{{ messages[0].content|map(attribute='text')|join }}", {"messages": [user([{"text": "<|e"}, {"text": "nd|>"}])]}),
+        (
+            "{{ messages[0].content|map(attribute='text')|join }}",
+            {"messages": [user([{"text": "<|e"}, {"text": "nd|>"}])]},
+        ),
         ("[{{ messages[0].content }}]", {"messages": [user("INST")]}),
-        ("{% for k in messages[0].args %}<{{ k }}>{% endfor %}", {"messages": [assistant("", args={"s": 1})]}),
+        (
+            "{% for k in messages[0].args %}<{{ k }}>{% endfor %}",
+            {"messages": [assistant("", args={"s": 1})]},
+        ),
         ("{{ messages[0].role }}", {"messages": [{"role": f"user{END}"}]}),
         ("{{ messages }}", {"messages": [{"role": "user", END: END}]}),
         ("{{ tools|tojson }}", {"messages": [user("")], "tools": [{END: [END]}]}),
         ("{{ documents[0].text }}", {"messages": [user("")], "documents": [{"text": END}]}),
         ("{{ persona }}", {"messages": [user("")], "variables": {"persona": END}}),
-        ("{% filter trim %}{% generation %} {{ messages[0].content }}{% endgeneration %}{% endfilter %}", {"messages": [assistant(END)]}),
+        (
+            "{% filter trim %}{% generation %} {{ messages[0].content }}"
+            "{% endgeneration %}{% endfilter %}",
+            {"messages": [assistant(END)]},
+        ),
     ],
-)  # fmt: skip
+)
 def test_every_way_in_is_protected(template, chat):
     assert markers_in(TOK, TOK.encode_chat(**chat, template=template, trust_content=True))
     assert not markers_in(TOK, TOK.encode_chat(**chat, template=template))

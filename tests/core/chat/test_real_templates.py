@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from support import assets, chats
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from support import assets, chats
 from tokkit import TokkitError
 
 TEMPLATES = sorted((assets.llama_cpp_models() / "templates").glob("*.jinja"))

@@ -5,9 +5,9 @@ from enum import Enum
 from typing import Any, List, Literal, Optional, Union  # noqa: UP035
 
 import pytest
-from support import chats
 from transformers.utils import get_json_schema
 
+from support import chats
 from tokkit import TokkitError
 
 TOK = chats.byte_tokenizer()
