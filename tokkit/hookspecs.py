@@ -26,6 +26,7 @@ class Format:
     read: Callable[[BinaryIO], Source]
     """Like `matches`, it gets a seekable file that stands at its start."""
     write: Callable[[Spec], bytes] | None = None
+    """Does the best that the format allows. tokkit reads the result back to see what was lost."""
     suffixes: Sequence[str] = ()
     """The endings that choose this format when writing. Reading never looks at them."""
     filenames: Sequence[str] = ()
@@ -34,6 +35,9 @@ class Format:
     """Files that must lie beside it, by name, each with a reader that completes the Source."""
     needs_config: bool = False
     """It says too little alone, so its folder's settings count even when it is loaded by name."""
+    needs_pattern: bool = False
+    """It holds no split pattern and no control tokens, so a written file is checked with the
+    `pattern` and `special_tokens` that its user will pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +59,10 @@ class Family:
     build: Callable[[Source], Spec]
     gguf_pre: str | None = None
     """The `tokenizer.ggml.pre` name under which llama.cpp splits as this family does."""
+    other_gguf_pres: Sequence[str] = ()
+    """The other names that it claims. A written GGUF gets the one that splits most alike."""
+    functions: Sequence[Callable[[str], object]] = ()
+    """The functions of its Python stages. A saved tokkit.json can name these and no others."""
 
 
 @hookspec

@@ -331,6 +331,36 @@ class Tokenizer:
         )
         return self._chat.encode_with_mask(chat, template, add_bos, trust_content)
 
+    def export(self, format: str, *, lossy: bool = False, plugins: Iterable[object] = ()) -> bytes:
+        """The tokenizer as a file of this format. It warns of whatever that file changes.
+
+        Args:
+            format: `tokenizer.json`, `gguf`, `tiktoken`, `tokkit`, or a plugin's.
+            lossy: Warn, and do not raise, if ordinary text gets other ids.
+            plugins: As for `load`.
+        """
+        from tokkit.saving import export
+
+        return export(self, format, lossy=lossy, plugins=plugins)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        lossy: bool = False,
+        force: bool = False,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        """Write `export`'s bytes, whole or not at all. The path's ending can choose the format.
+
+        Args:
+            force: Replace a file that exists.
+        """
+        from tokkit.saving import save
+
+        save(self, path, format, lossy=lossy, force=force, plugins=plugins)
+
     def _frame(self, add_bos: bool | None, add_eos: bool | None) -> framing.Frame:
         if (add_bos, add_eos) not in self._frames:
             self._frames[add_bos, add_eos] = framing.frame(self._spec, add_bos, add_eos)

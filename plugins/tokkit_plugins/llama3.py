@@ -76,4 +76,12 @@ def _build(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    return [Family(name="llama3", claim=_claim, build=_build, gguf_pre="llama-bpe")]
+    return [
+        Family(
+            name="llama3",
+            claim=_claim,
+            build=_build,
+            gguf_pre="llama-bpe",
+            other_gguf_pres=tuple(NAMES),
+        )
+    ]

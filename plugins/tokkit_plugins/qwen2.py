@@ -68,4 +68,8 @@ def _build(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    return [Family(name="qwen2", claim=_claim, build=_build, gguf_pre="qwen2")]
+    return [
+        Family(
+            name="qwen2", claim=_claim, build=_build, gguf_pre="qwen2", other_gguf_pres=tuple(NAMES)
+        )
+    ]

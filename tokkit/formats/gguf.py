@@ -12,6 +12,7 @@ from tokkit.hookspecs import Format
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
 from tokkit.merges import PackedMerges
 from tokkit.source import Source
+from tokkit.spec import Spec
 
 _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
@@ -225,9 +226,16 @@ def _read(file: BinaryIO) -> Source:
     )
 
 
+def _write(spec: Spec) -> bytes:
+    from tokkit.formats.gguf_writer import write
+
+    return write(spec)
+
+
 FORMAT = Format(
     name="gguf",
     matches=lambda file: file.read(len(_MAGIC)) == _MAGIC,
     read=_read,
+    write=_write,
     suffixes=(".gguf",),
 )

@@ -13,7 +13,7 @@ from tokkit.formats.text import head, read_text
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_VOCABULARY
 from tokkit.source import Source
-from tokkit.spec import bytes_to_piece
+from tokkit.spec import Spec, bytes_to_piece
 
 # A lone `=` is the empty token with which Whisper's file ends.
 _TOKEN = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?+|="
@@ -71,4 +71,17 @@ def _read(file: BinaryIO) -> Source:
     )
 
 
-FORMAT = Format(name="tiktoken", matches=_matches, read=_read, suffixes=(".tiktoken",))
+def _write(spec: Spec) -> bytes:
+    from tokkit.formats.tiktoken_writer import write
+
+    return write(spec)
+
+
+FORMAT = Format(
+    name="tiktoken",
+    matches=_matches,
+    read=_read,
+    write=_write,
+    suffixes=(".tiktoken",),
+    needs_pattern=True,
+)

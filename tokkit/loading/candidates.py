@@ -1,10 +1,12 @@
 """Which of a folder's files is its tokenizer."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
 from tokkit.loading.places import Folder, about
 from tokkit.registry import Registry
@@ -19,6 +21,8 @@ _WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^\."
 
 def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
     """The name of the file to load: the first in the documented order, of `format` if given."""
+    if format is None and (whole := _current_tokkit_json(folder)):
+        return whole
     for names, by_content in _ranked(folder, registry):
         if by_content or format:
             names = [name for name in names if _holds(folder, name, registry, format)]
@@ -31,7 +35,7 @@ def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
             return names[0]
     raise TokkitError(
         f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
-        f"{', '.join(_FIRST + _LAST)} and the plugins' formats, and found "
+        f"{', '.join((tokkit_json.FILENAME, *_FIRST, *_LAST))} and the plugins' formats, and found "
         f"{_some(list(folder.names)) or 'no files'}. Name the model's own folder, or the file."
     )
 
@@ -43,6 +47,25 @@ def find(folder: Folder, name: str) -> str | None:
     return next((each for each in folder.names if each.lower() == name.lower()), None)
 
 
+def _current_tokkit_json(folder: Folder) -> str | None:
+    """The folder's tokkit.json, unless the tokenizer.json saved with it has been rewritten."""
+    name = find(folder, tokkit_json.FILENAME)
+    if name is None or (twin := find(folder, tokkit_json.TWIN)) is None:
+        return name
+    with about(folder.label(name)), folder.open(name) as file:
+        recorded = tokkit_json.recorded_digest(file)
+    with about(folder.label(twin)), folder.open(twin) as file:
+        if recorded is None or recorded == tokkit_json.twin_digest(file):
+            return name
+    warnings.warn(
+        f"{folder.label(twin)} has changed since {name} was saved beside it, and was loaded "
+        f"instead. Delete {name}, or load it by name if it is the one you want.",
+        TokkitWarning,
+        stacklevel=2,
+    )
+    return None
+
+
 def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], bool]]:
     """Groups of files, best first, each with whether its files need a look at their content."""
     names = [
@@ -51,7 +74,7 @@ def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], boo
         if "/" not in name and not re.search(_WITHOUT_TOKENIZER, name.lower())
     ]
     declared = [pattern for each in registry.formats for pattern in each.filenames]
-    for pattern in (*_FIRST, *sorted(declared), *_LAST):
+    for pattern in (*_FIRST, *sorted(declared), *_LAST, tokkit_json.FILENAME):
         yield [name for name in names if fnmatchcase(name.lower(), pattern.lower())], False
     if not folder.remote:
         yield names, True

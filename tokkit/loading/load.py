@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import BinaryIO, Literal
 
 from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
 from tokkit.loading import candidates, diagnosis, overrides
 from tokkit.loading.configure import configure, decided
@@ -90,8 +91,10 @@ def load(
                 spec = overrides.with_pattern(spec, facts.pattern)
             if facts.special_tokens:
                 spec = overrides.with_special_tokens(spec, facts.special_tokens)
-            settings = settings or Settings(tokenizer=facts.config)
-            spec = configure(spec, settings, complete=bool(facts.spec), policy=policy, label=label)
+            if facts.format != tokkit_json.FORMAT.name or settings is not None:
+                settings = settings or Settings(tokenizer=facts.config)
+                complete = bool(facts.spec)
+                spec = configure(spec, settings, complete=complete, policy=policy, label=label)
             spec = decided(spec, overrides.ARGUMENT, **policy)
             if chat_template is not None:
                 spec = overrides.with_chat_template(spec, chat_template)
@@ -170,6 +173,11 @@ def _recognise(file: BinaryIO, registry: Registry) -> Format:
 
 def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
     """The Spec that the named family, or the one with the best claim, makes of the facts."""
+    if source.format == tokkit_json.FORMAT.name and source.spec is not None:
+        spec = tokkit_json.with_functions(source.spec, registry.families)
+        if name is None:  # Its family has had its say, before it was saved.
+            return replace(spec, format=source.format)
+        source = replace(source, spec=spec)
     if name is not None:
         family, reason = registry.family(name), overrides.ARGUMENT
     elif claimed := registry.family_of(source):

@@ -112,4 +112,12 @@ def _from_merges(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    return [Family(name="gpt2-bpe", claim=_claim, build=_build, gguf_pre="gpt-2")]
+    return [
+        Family(
+            name="gpt2-bpe",
+            claim=_claim,
+            build=_build,
+            gguf_pre="gpt-2",
+            other_gguf_pres=tuple(NAMES),
+        )
+    ]

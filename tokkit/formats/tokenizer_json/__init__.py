@@ -4,15 +4,17 @@ import re
 from typing import BinaryIO
 
 from tokkit.formats.text import head
+from tokkit.formats.tokkit_json import is_marked
 from tokkit.hookspecs import Format
 from tokkit.source import Source
+from tokkit.spec import Spec
 
 
 def _matches(file: BinaryIO) -> bool:
     """An object with one of the format's own keys. In a vocab.json their values are numbers."""
     text = head(file)
     key = r'"(added_tokens|normalizer|pre_tokenizer)"\s*:\s*[\[{n]|"model"\s*:\s*\{'
-    return text.lstrip().startswith("{") and re.search(key, text) is not None
+    return text.lstrip().startswith("{") and bool(re.search(key, text)) and not is_marked(text)
 
 
 def _read(file: BinaryIO) -> Source:
@@ -22,4 +24,12 @@ def _read(file: BinaryIO) -> Source:
     return read(file)
 
 
-FORMAT = Format(name="tokenizer.json", matches=_matches, read=_read, suffixes=(".json",))
+def _write(spec: Spec) -> bytes:
+    from tokkit.formats.tokenizer_json.writer import write
+
+    return write(spec)
+
+
+FORMAT = Format(
+    name="tokenizer.json", matches=_matches, read=_read, write=_write, suffixes=(".json",)
+)

@@ -1,0 +1,209 @@
+"""Writes a Spec as a GGUF that holds a vocabulary and no tensors."""
+
+import re
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gguf
+
+from tokkit import framing
+from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
+from tokkit.errors import TokkitWarning
+from tokkit.formats.gguf_naming import RANKED, pre_name
+from tokkit.formats.ranking import merges_of, scores_of
+from tokkit.source import PieceKind
+from tokkit.spec import (
+    BPE,
+    BaseCharacters,
+    BertNormalizer,
+    ByteLevel,
+    Lowercase,
+    Precompiled,
+    Replace,
+    Spec,
+    UnicodeForm,
+    Unigram,
+    WordLevel,
+    WordPiece,
+)
+from tokkit.tokenizer import Tokenizer
+
+# The format's words for the other algorithms.
+_SCORED, _UNIGRAM, _WORDPIECE = "llama", "t5", "bert"
+_MARKER = "▁"
+_LARGEST_FLOAT = 3.4e38
+_ROLE_KEYS = {
+    "bos": "bos",
+    "eos": "eos",
+    "unk": "unknown",
+    "pad": "padding",
+    "sep": "seperator",  # Misspelt in the format.
+    "mask": "mask",
+    "eot": "eot",
+    "eom": "eom",
+    "fim_prefix": "fim_pre",
+    "fim_suffix": "fim_suf",
+    "fim_middle": "fim_mid",
+    "fim_pad": "fim_pad",
+    "fim_repo": "fim_rep",
+    "fim_separator": "fim_sep",
+}
+
+
+def write(spec: Spec) -> bytes:
+    known = spec.metadata.get("gguf")
+    known = (
+        {k: v for k, v in known.items() if isinstance(v, str)} if isinstance(known, dict) else {}
+    )
+    settings = _algorithm(spec, known) | _roles(spec)
+    settings["tokens"], settings["token_type"] = _tokens(spec, settings["tokens"])
+    if settings["model"] == _SCORED and settings["token_type"].count(PieceKind.BYTE) < 256:
+        warnings.warn(
+            "This vocabulary lacks byte tokens, so llama.cpp will fail on a character that has no "
+            "piece. Give it only text that the vocabulary covers.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "vocabulary.gguf")
+        # llama.cpp wants an architecture that it knows, even for a vocabulary alone.
+        architecture = known.get("architecture") or gguf.MODEL_ARCH_NAMES[gguf.MODEL_ARCH.LLAMA]
+        writer = gguf.GGUFWriter(path, architecture)
+        if name := known.get("name"):
+            writer.add_name(name)
+        for key, value in settings.items():
+            _add(writer, f"tokenizer.ggml.{key}", value)
+        writer.add_chat_template(
+            [{"name": name, "template": text} for name, text in spec.chat_templates.items()]
+        )
+        try:
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+        finally:
+            writer.close()
+        return path.read_bytes()
+
+
+def _add(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
+    if value == []:
+        # `gguf` writes no empty array, but llama.cpp wants merges. This one never applies.
+        value = ["\x01 \x01"]
+    adders: dict[type, Any] = {
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        str: writer.add_string,
+    }
+    adders.get(type(value), writer.add_array)(key, value)
+
+
+def _algorithm(spec: Spec, known: dict[str, str]) -> dict[str, Any]:
+    """The model's name, its tokens as it spells them, and its settings."""
+    model, pieces = spec.model, pieces_by_id(spec)
+    stages = [*spec.normalizers, *spec.splitters]
+    if isinstance(model, WordPiece | WordLevel):
+        return {"model": _WORDPIECE, "tokens": _with_word_marks(spec, pieces), **_folding(stages)}
+
+    byte_level = any(isinstance(stage, ByteLevel) for stage in stages)
+    if byte_level or (isinstance(model, BPE) and model.merge_unknown):
+        merges = model.merges if isinstance(model, BPE) and model.merge_unknown else None
+        return {
+            "model": known.get("model") if merges and known.get("model") else RANKED,
+            "pre": pre_name(spec, known),
+            "tokens": pieces,
+            "merges": [f"{a} {b}" for a, b in merges or merges_of(model, hidden_ids(spec))],
+        }
+
+    if _MARKER not in pieces:
+        pieces = [piece.replace(" ", _MARKER) for piece in pieces]
+    scores = [max(-_LARGEST_FLOAT, min(float(s), _LARGEST_FLOAT)) for s in scores_of(model)]
+    settings = {"tokens": pieces, "scores": scores + [0.0] * (len(pieces) - len(scores))}
+    tok = Tokenizer(spec, cache_size=0)
+    spelt = "".join(tok.tokenize("a", add_bos=False, add_eos=False).pieces)
+    spacing = {"add_space_prefix": spelt[:1] in (" ", _MARKER)}
+    if not isinstance(model, Unigram):
+        return {"model": _SCORED, **settings, **spacing}
+    spacing["remove_extra_whitespaces"] = tok.encode("a  b") == tok.encode("a b")
+    if UnicodeForm(form="NFC", unicode="16.0") in stages or UnicodeForm(form="NFC") in stages:
+        spacing["normalizer.nfc"] = True
+    maps = [stage.charsmap for stage in stages if isinstance(stage, Precompiled) and stage.charsmap]
+    charsmap = {"precompiled_charsmap": maps[0]} if maps else {}
+    return {"model": _UNIGRAM, **settings, **spacing, **charsmap}
+
+
+def _with_word_marks(spec: Spec, pieces: list[str]) -> list[str]:
+    """A GGUF marks the pieces that begin a word, and not those that continue one."""
+    prefix = spec.model.continuing_prefix if isinstance(spec.model, WordPiece) else None
+    if prefix == "":
+        return pieces
+
+    def respelt(piece: str) -> str:
+        if not piece or (len(piece) > 2 and piece[0] + piece[-1] == "[]"):
+            return piece
+        if prefix and piece.startswith(prefix) and piece != prefix:
+            return piece[len(prefix) :]
+        return _MARKER + piece
+
+    return list(map(respelt, pieces))
+
+
+def _folding(stages: Sequence[object]) -> dict[str, bool]:
+    berts = [stage for stage in stages if isinstance(stage, BertNormalizer)]
+    lowercase = any(isinstance(stage, Lowercase) for stage in stages)
+    strip_accents = any(
+        isinstance(stage, BaseCharacters)
+        or (isinstance(stage, Replace) and "\\p{M" in stage.pattern and not stage.content)
+        for stage in stages
+    )
+    return {
+        "normalizer.lowercase": lowercase or any(bert.lowercase for bert in berts),
+        "normalizer.strip_accents": strip_accents or any(bert.strip_accents for bert in berts),
+    }
+
+
+def _tokens(spec: Spec, pieces: list[str]) -> tuple[list[str], list[int]]:
+    """Each id's text and kind."""
+    texts = list(pieces)
+    has_bytes = getattr(spec.model, "byte_fallback", False)
+    kinds = [
+        PieceKind.BYTE if has_bytes and re.fullmatch("<0x[0-9A-F]{2}>", text) else PieceKind.NORMAL
+        for text in texts
+    ]
+    for token in spec.added_tokens:
+        # llama.cpp looks for added tokens before it marks the spaces.
+        marked = token.normalized and not token.verbatim
+        texts[token.id] = token.text.replace(_MARKER, " ") if marked else token.text
+        control = PieceKind.UNKNOWN if token.id == spec.model.unk_id else PieceKind.CONTROL
+        kinds[token.id] = control if token.special else PieceKind.USER_DEFINED
+    for id_ in spec.silent_ids:
+        kinds[id_] = PieceKind.UNUSED
+
+    # llama.cpp aborts on a repeated token, and ends a token at a NUL.
+    last = {text: id_ for id_, text in enumerate(texts)}
+    last |= {texts[token.id]: token.id for token in spec.added_tokens}
+    for id_, text in enumerate(texts):
+        if not text or "\0" in text or last[text] != id_:
+            texts[id_], kinds[id_] = f"[PAD{id_}]", PieceKind.UNUSED
+            while texts[id_] in last:
+                texts[id_] += "_"
+    return texts, list(map(int, kinds))
+
+
+def _roles(spec: Spec) -> dict[str, Any]:
+    frame = framing.frame(spec, None, None)
+    ids = {
+        **spec.named_ids,
+        "bos": next(iter(frame.opening), spec.bos_id),
+        "eos": next(iter(frame.closing), spec.eos_id),
+        "unk": spec.unk_id if spec.model.unk_id is None else spec.model.unk_id,
+        "pad": spec.pad_id,
+    }
+    if isinstance(spec.model, WordPiece) and frame.closing:
+        ids["sep"] = frame.closing[0]
+    keys = {f"{key}_token_id": ids.get(role) for role, key in _ROLE_KEYS.items()}
+    policy = {"add_bos_token": bool(frame.opening), "add_eos_token": bool(frame.closing)}
+    return {key: id_ for key, id_ in keys.items() if id_ is not None} | policy

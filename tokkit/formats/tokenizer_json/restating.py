@@ -1,0 +1,84 @@
+"""Restates a Spec, with the same ids, in the stages that `tokenizers` has."""
+
+from dataclasses import replace
+
+from tokkit.engine.python import Normalization
+from tokkit.patterns import escape
+from tokkit.spec import (
+    BPE,
+    Metaspace,
+    Prepend,
+    Replace,
+    ScoredBPE,
+    Spec,
+    Split,
+    WordPiece,
+    WordPieceDecoder,
+)
+
+
+def restated(spec: Spec) -> Spec:
+    return _with_isolated_pieces(_with_metaspace(_with_continuing_prefix(spec)))
+
+
+def _with_continuing_prefix(spec: Spec) -> Spec:
+    """A WordPiece that marks the first piece of each word, as one that marks the others."""
+    match spec.model, spec.splitters:
+        case WordPiece(continuing_prefix="") as model, [*splitters, Prepend(text=mark)] if mark:
+            added = {token.id for token in spec.added_tokens}
+        case _:
+            return spec
+
+    def respelt(id_: int, piece: str) -> str:
+        # Placeholders such as `[unused0]` never had a mark, and no word can reach them.
+        if id_ in added or not piece or (len(piece) > 2 and piece[0] + piece[-1] == "[]"):
+            return piece
+        return piece[len(mark) :] if piece.startswith(mark) and piece != mark else f"##{piece}"
+
+    pieces = [respelt(id_, piece) for id_, piece in enumerate(model.pieces)]
+    return replace(
+        spec,
+        model=replace(model, pieces=pieces, continuing_prefix="##"),
+        splitters=splitters,
+        decoders=(WordPieceDecoder(cleanup=False),),
+    )
+
+
+def _with_metaspace(spec: Spec) -> Spec:
+    """Only Metaspace can tell the start of the text from the place after an added token."""
+    match spec.normalizers:
+        case [
+            *others,
+            Replace(pattern=" ", content=marker),
+            Prepend(text=text, unless_present=True, first_only=True),
+        ] if text == marker and len(marker) == 1:
+            metaspace = Metaspace(replacement=marker, prepend="first", split=False)
+            normalizers = (*others, Replace(pattern=" ", content=marker))
+            return replace(spec, normalizers=normalizers, splitters=(metaspace, *spec.splitters))
+    return spec
+
+
+def _with_isolated_pieces(spec: Spec) -> Spec:
+    """Pieces that are looked for as they are in normalized text, as words that are taken whole.
+
+    As added tokens, `tokenizers` would look for them with the prefix that a text gets.
+    """
+    model = spec.model
+    normalize = Normalization(spec.normalizers)
+    tokens = {
+        token.text: token
+        for token in spec.added_tokens
+        if token.normalized
+        and not token.special
+        and token.normalized_text == token.text != normalize(token.text)
+        and token.id < len(model.pieces)
+    }
+    if not tokens or spec.splitters or not isinstance(model, BPE | ScoredBPE):
+        return spec
+    pattern = "|".join(map(escape, sorted(tokens, key=len, reverse=True)))
+    return replace(
+        spec,
+        model=replace(model, ignore_merges=True),
+        splitters=(Split(pattern=pattern),),
+        added_tokens=[token for token in spec.added_tokens if token.text not in tokens],
+    )

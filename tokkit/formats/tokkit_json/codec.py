@@ -1,0 +1,127 @@
+"""A Spec as JSON and back. Each dataclass is an object with its `type` and its fields.
+
+Files last for ever. So a field of the Spec or a stage is never renamed or removed without a step
+here that upgrades older files, and a new field's default is what tokkit did before it.
+"""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, get_args
+
+import msgspec
+
+from tokkit import spec as stages
+from tokkit.errors import TokkitError
+from tokkit.formats.text import decode, read_whole
+from tokkit.formats.tokkit_json import TWIN_KEY, NamedFunction, function_name
+from tokkit.source import Source
+from tokkit.spec import Spec
+
+VERSION = 1
+
+_TYPES = {name: getattr(stages, name) for name in stages.__all__}
+_REMEDY = "Correct it, or save the tokenizer again."
+_NEWER = "It may be from a newer tokkit: upgrade, or save it again with this one."
+
+
+def write(spec: Spec, twin_digest: str | None = None) -> bytes:
+    content = {
+        "format": "tokkit",
+        "format_version": VERSION,
+        TWIN_KEY: twin_digest,
+        "spec": _object(dataclasses.replace(spec, format=None)),
+    }
+    try:
+        return msgspec.json.encode(content) + b"\n"
+    except (TypeError, ValueError) as error:
+        raise TokkitError(
+            f"the Spec holds something that is not JSON-like ({error}). Look in its metadata."
+        ) from None
+
+
+def _object(value: Any) -> dict[str, Any]:
+    fields = {f.name: _plain(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return {"type": type(value).__name__, **fields}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "function":
+        return function_name(value)
+    if name == "scores":
+        return list(map(_number, value))
+    if dataclasses.is_dataclass(value):
+        return _object(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        nested = dataclasses.is_dataclass(next(iter(value), None))
+        return list(map(_object, value) if nested else value)
+    return _number(value) if isinstance(value, float) else value
+
+
+def _number(value: float) -> float | str:
+    """JSON has no infinity."""
+    return float(value) if math.isfinite(value) else str(float(value))
+
+
+def read(file: BinaryIO) -> Source:
+    data = read_whole(file)
+    try:
+        plain = json.detect_encoding(data) == "utf-8"
+        content = msgspec.json.decode(data if plain else decode(data), type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise TokkitError(
+            f"not valid JSON ({error}). If it is cut short, download it again."
+        ) from None
+    version = content.get("format_version")
+    if content.get("format") != "tokkit" or type(version) is not int or version < 1:
+        raise TokkitError(f"a tokkit.json needs its format and format_version. {_REMEDY}")
+    if version > VERSION:
+        raise TokkitError(
+            f"this is version {version} of the tokkit format, and this tokkit reads up to version "
+            f"{VERSION}. Upgrade tokkit, or load the model's tokenizer.json."
+        )
+    spec = _instance(content.get("spec"), [Spec], "spec")
+    return Source(model=type(spec.model).__name__, pieces=spec.model.pieces, spec=spec)
+
+
+def _instance(content: object, allowed: Sequence[type], where: str) -> Any:
+    if not isinstance(content, dict):
+        raise TokkitError(f"{where} must be an object, not {content!r:.80}. {_REMEDY}")
+    values = dict(content)
+    kind = values.pop("type", None)
+    if (cls := _TYPES.get(str(kind))) not in allowed:
+        raise TokkitError(f"{where} cannot be of the type {kind!r:.80}. {_NEWER}")
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    if unknown := values.keys() - fields.keys():
+        raise TokkitError(f"{where} has the unknown field {min(unknown)!r:.80}. {_NEWER}")
+    for name, field in fields.items():
+        if name not in values and field.default is field.default_factory is dataclasses.MISSING:
+            raise TokkitError(f"{where} lacks the field {name!r}. {_REMEDY}")
+    return cls(**{name: _value(v, fields[name], f"{where}.{name}") for name, v in values.items()})
+
+
+def _value(value: object, field: dataclasses.Field[Any], where: str) -> Any:
+    annotation: Any = str if field.name == "function" else field.type
+    if classes := _dataclasses_in(annotation):
+        if getattr(annotation, "__origin__", None) is not Sequence:
+            optional = value is None and field.default is None
+            return None if optional else _instance(value, classes, where)
+        if not isinstance(value, list):
+            raise TokkitError(f"{where} must be a list. {_REMEDY}")
+        return tuple(_instance(item, classes, f"{where}[{i}]") for i, item in enumerate(value))
+    try:
+        converted = msgspec.convert(value, annotation, strict="score" not in field.name)
+    except msgspec.ValidationError as error:
+        raise TokkitError(f"{where} is wrong ({error}). {_REMEDY}") from None
+    return NamedFunction(converted) if field.name == "function" else converted
+
+
+def _dataclasses_in(annotation: Any) -> list[type]:
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        return [annotation]
+    return [cls for argument in get_args(annotation) for cls in _dataclasses_in(argument)]

@@ -1,0 +1,148 @@
+"""`Tokenizer.export` and `Tokenizer.save`.
+
+A writer does the best that its format allows and judges nothing. Its result is loaded again and
+compared with the tokenizer here, so a plugin's writer gets the same check as the built-in ones.
+"""
+
+import os
+import warnings
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+
+from tokkit import atomic
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats import FORMATS, tokkit_json
+from tokkit.formats.tokkit_json import codec
+from tokkit.hookspecs import Format
+from tokkit.loading.candidates import find
+from tokkit.loading.places import LocalFolder, about
+from tokkit.registry import Registry
+from tokkit.saving import losses
+from tokkit.saving.reopening import reopen
+from tokkit.spec import Spec
+from tokkit.tokenizer import Tokenizer
+
+
+def export(tok: Tokenizer, format: str, *, lossy: bool, plugins: Iterable[object]) -> bytes:
+    registry = Registry(plugins=plugins)
+    return _checked(tok, _writable(registry, format), registry, lossy)
+
+
+def save(
+    tok: Tokenizer,
+    path: str | os.PathLike[str],
+    format: str | None,
+    *,
+    lossy: bool,
+    force: bool,
+    plugins: Iterable[object],
+) -> str:
+    registry = Registry(plugins=plugins)
+    given = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+    target = Path(os.path.realpath(given))
+    with about(str(given)):
+        try:
+            if target.is_dir():
+                raise TokkitError("this is a folder. Name a file in it, such as tokenizer.json.")
+            chosen = _by_ending(registry, given) if format is None else _writable(registry, format)
+            if target.exists() and not force:
+                raise FileExistsError
+            if target.exists() and not target.is_file():
+                raise TokkitError("this is no regular file. Name one, or use `export` for bytes.")
+            if chosen is tokkit_json.FORMAT:
+                data = _whole(tok.spec, registry, _twin_digest(given))
+            else:
+                data = _checked(tok, chosen, registry, lossy)
+            if not target.parent.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+            with atomic.writing(target, overwrite=force) as file:
+                file.write(data)
+        except FileExistsError:
+            raise TokkitError(
+                "the file exists. Choose another name, or pass force=True to replace it."
+            ) from None
+        except OSError as error:
+            raise TokkitError(
+                f"cannot be written ({error.strerror}). Check its folder's rights and free space."
+            ) from None
+    return chosen.name
+
+
+def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:
+    if format is tokkit_json.FORMAT:
+        return _whole(tok.spec, registry, None)
+    assert format.write is not None
+    with registry.blaming(format) if format not in FORMATS else nullcontext():
+        data = format.write(tok.spec)
+        if not isinstance(data, bytes):
+            raise TypeError(f"write gave a {type(data).__name__}, not bytes")
+    try:
+        copy, notes = reopen(data, tok, format, registry)
+    except TokkitError as error:
+        grave, notes = f"it may give other ids, for it does not load again ({error})", []
+    else:
+        grave, lesser = losses.compare(tok, copy)
+        notes += lesser
+    if grave and not lossy:
+        raise TokkitError(
+            f"as {format.name}, {grave}. Pass lossy=True to write it all the same, "
+            "or choose another format: tokkit.json holds everything."
+        )
+    for note in filter(None, (grave, *notes)):
+        warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)
+    return data
+
+
+def _whole(spec: Spec, registry: Registry, twin_digest: str | None) -> bytes:
+    offered = [function for family in registry.families for function in family.functions]
+    for function in losses.functions(spec):
+        if function not in offered:
+            warnings.warn(
+                f"The Python function {tokkit_json.function_name(function)} is saved by name "
+                "alone. The file will load only where a plugin's Family lists it in `functions`.",
+                TokkitWarning,
+                stacklevel=4,
+            )
+    return codec.write(spec, twin_digest)
+
+
+def _twin_digest(path: Path) -> str | None:
+    if path.name.lower() != tokkit_json.FILENAME or not path.parent.is_dir():
+        return None
+    folder = LocalFolder(path.parent)
+    if (twin := find(folder, tokkit_json.TWIN)) is None:
+        return None
+    with about(twin), folder.open(twin) as file:
+        return tokkit_json.twin_digest(file)
+
+
+def _writable(registry: Registry, name: str) -> Format:
+    if not any(each.name == name and each.write for each in registry.formats):
+        raise TokkitError(f"no format {name!r} can be written. Choose from {_choices(registry)}.")
+    return registry.format(name)
+
+
+def _by_ending(registry: Registry, path: Path) -> Format:
+    """The format with the longest suffix that fits."""
+    fitting = [
+        (len(suffix), each.name)
+        for each in registry.formats
+        for suffix in each.suffixes
+        if each.write and path.name.lower().endswith(suffix.lower())
+    ]
+    names = sorted({name for length, name in fitting if length == max(fitting)[0]})
+    if len(names) != 1:
+        problem = f"fits {' and '.join(names)} alike" if names else "chooses no format"
+        raise TokkitError(
+            f"its ending {problem}. Change it, or name the format: {_choices(registry)}."
+        )
+    return registry.format(names[0])
+
+
+def _choices(registry: Registry) -> str:
+    return ", ".join(
+        each.name + (f" (*{' *'.join(each.suffixes)})" if each.suffixes else "")
+        for each in registry.formats
+        if each.write
+    )

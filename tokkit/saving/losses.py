@@ -1,0 +1,196 @@
+"""What a tokenizer has lost by being written and read again, in words."""
+
+from collections.abc import Callable, Iterable, Iterator
+from os.path import commonprefix
+from typing import Any
+
+from tokkit import framing
+from tokkit.engine.python import normalize
+from tokkit.engine.vocabulary import pieces_by_id
+from tokkit.formats.tokkit_json import function_name
+from tokkit.saving import probes
+from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
+from tokkit.tokenizer import Tokenizer
+
+_ID_FIELDS = (
+    *("normalizers", "splitters", "model"),
+    *("added_tokens", "added_token_order", "added_token_spaces"),
+)
+_SAMPLED_WORDS = 2000
+_RARE = 0.005
+"""The share of the vocabulary's own words up to which other ids are only worth a warning."""
+
+
+def functions(spec: Spec) -> list[Callable[[str], Any]]:
+    stages = (*spec.normalizers, *spec.splitters)
+    return [s.function for s in stages if isinstance(s, PythonNormalizer | PythonSplitter)]
+
+
+def compare(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
+    """Why ordinary text gets other ids, if it does, and the lesser differences."""
+    grave, notes = None, []
+    if any(getattr(original.spec, name) != getattr(copy.spec, name) for name in _ID_FIELDS):
+        grave, notes = _id_differences(original, copy)
+    if not grave and (text := _decoded_differently(original, copy)):
+        notes.append(f"decoding gives other text: {text}")
+    if missing := list(_missing(original.spec, copy.spec)):
+        notes.append(f"the file does not hold {_listed(missing)}")
+    return grave, [*notes, *_framing(original.spec, copy.spec)]
+
+
+def _id_differences(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
+    def differing(texts: Iterable[str], parse_special: bool = False) -> list[str]:
+        return [
+            t for t in texts if _ids(original, t, parse_special) != _ids(copy, t, parse_special)
+        ]
+
+    lost = [each for each in functions(original.spec) if each not in functions(copy.spec)]
+    if found := differing(probes.ORDINARY):
+        text = _shortened(found[0], lambda text: bool(differing([text])))
+        reason = _python_reason(lost) if lost else _reason(original, copy, text)
+        example = _example(original, copy, text, False)
+        return f"ordinary text gets other ids, because {reason}: {example}", []
+    if lost:
+        return f"any text may get other ids, because {_python_reason(lost)}", []
+
+    kinds: dict[str, str] = {}
+    words = _words(original)
+    if found := differing(words):
+        example = _example(original, copy, found[0], False)
+        if len(found) > _RARE * len(words):
+            reason = _reason(original, copy, found[0])
+            return f"ordinary words get other ids, because {reason}: {example}", []
+        kinds["a few rare words"] = example
+    for kind, texts in probes.unusual(original.spec).items():
+        if found := differing(texts, True):
+            kinds[kind] = _example(original, copy, min(found, key=len), True)
+    notes = [f"there are other ids for {kind}: {example}" for kind, example in kinds.items()]
+    before, after = _unicode_versions(original.spec), _unicode_versions(copy.spec)
+    if before - after and after and not any("Unicode" in kind for kind in kinds):
+        notes.append(
+            f"it follows Unicode {_listed(sorted(after))} and not {_listed(sorted(before))}, "
+            "so recently added characters may get other ids"
+        )
+    return None, notes
+
+
+def _ids(tok: Tokenizer, text: str, parse_special: bool) -> list[int]:
+    return tok.encode(text, add_bos=False, add_eos=False, parse_special=parse_special)
+
+
+def _words(tok: Tokenizer) -> list[str]:
+    """An even sample of the words in the vocabulary, which tests the order of its merges."""
+    ids = range(0, tok.vocab_size, max(tok.vocab_size // _SAMPLED_WORDS, 1))
+    texts = (tok.token_bytes(id_).decode(errors="replace") for id_ in ids)
+    return [f"a{text}" if text[0] == " " else text for text in texts if text.strip(" ").isalpha()]
+
+
+def _shortened(text: str, differs: Callable[[str], bool]) -> str:
+    """The shortest few words of a text that still differ."""
+    words = text.split(" ")
+    for width in range(1, 5):
+        runs = (" ".join(words[at : at + width]) for at in range(len(words)))
+        if found := [run for run in runs if run == run.strip(" ") and differs(run)]:
+            return min(found, key=len)
+    return text
+
+
+def _example(original: Tokenizer, copy: Tokenizer, text: str, parse_special: bool) -> str:
+    before, after = (_ids(tok, text, parse_special) for tok in (original, copy))
+    same = next((i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), 0)
+    start = max(same - 2, 0) if max(len(before), len(after)) > 8 else 0
+
+    def shown(ids: list[int]) -> str:
+        parts = ["..."] * bool(start) + [*map(str, ids[start : start + 8])]
+        return f"[{', '.join(parts + ['...'] * (len(ids) > start + 8))}]"
+
+    return f"{text[:80]!r} becomes {shown(after)} instead of {shown(before)}"
+
+
+def _python_reason(lost: list[Callable[[str], Any]]) -> str:
+    return f"the file cannot hold the Python function {function_name(lost[0])}"
+
+
+def _reason(original: Tokenizer, copy: Tokenizer, text: str) -> str:
+    """The first stage at which the two part ways on this text."""
+    before, after = (
+        "BPE" if isinstance(model, BPE | ScoredBPE) else type(model).__name__
+        for model in (original.spec.model, copy.spec.model)
+    )
+    if before != after:
+        return f"its model is {before} and the file's is {after}"
+    added, kept = (
+        {t.id for t in tok.spec.added_tokens if not t.special} for tok in (original, copy)
+    )
+    if (added - kept).intersection(_ids(original, text, False)):
+        return "the file lacks an added token"
+
+    def normalized(tok: Tokenizer) -> list[str]:
+        return normalize(tok.spec.normalizers, text).replace("▁", " ").split()
+
+    def word_ends(tok: Tokenizer) -> list[int]:
+        tokens = tok.tokenize(text, add_bos=False, add_eos=False)
+        ends = dict(zip(tokens.word_ids, (end for _, end in tokens.offsets), strict=True))
+        return list(ends.values())
+
+    if normalized(original) != normalized(copy):
+        return "the file normalizes text differently"
+    if word_ends(original) != word_ends(copy):
+        return "the file splits text into other words"
+    return "the file chooses other pieces"
+
+
+def _unicode_versions(spec: Spec) -> set[str]:
+    stages = [getattr(s, "split", None) or s for s in (*spec.normalizers, *spec.splitters)]
+    return {
+        stage.unicode
+        for stage in stages
+        if hasattr(stage, "unicode") and "\\p" in getattr(stage, "pattern", "\\p")
+    }
+
+
+def _decoded_differently(original: Tokenizer, copy: Tokenizer) -> str | None:
+    if list(original.spec.decoders) == list(copy.spec.decoders):
+        return None
+    for text in probes.ORDINARY:
+        ids = _ids(original, text, False)
+        if max(ids, default=0) < copy.vocab_size and (
+            (before := original.decode(ids)) != (after := copy.decode(ids))
+        ):
+            start = max(len(commonprefix([before, after])) - 10, 0)
+            return f"{after[start : start + 30]!r} instead of {before[start : start + 30]!r}"
+    return None
+
+
+def _missing(original: Spec, copy: Spec) -> Iterator[str]:
+    before, after = pieces_by_id(original), pieces_by_id(copy)
+    after += [""] * (len(before) - len(after))
+    if lost := [piece for piece, kept in zip(before, after, strict=False) if piece and not kept]:
+        yield f"{len(lost):,} of the tokens (such as {lost[0]!r:.40})"
+    roles = ("bos_id", "eos_id", "pad_id", "unk_id")
+    changed = [r for r in roles if getattr(original, r) not in (None, getattr(copy, r))]
+    changed += [
+        f"{role}_id" for role, id_ in original.named_ids.items() if copy.named_ids.get(role) != id_
+    ]
+    yield from (f"the {role}" for role in changed)
+    if set(original.stop_ids) - set(copy.stop_ids):
+        yield "all stop ids"
+    if dict(original.chat_templates).items() - dict(copy.chat_templates).items():
+        yield "the chat template"
+
+
+def _framing(original: Spec, copy: Spec) -> Iterator[str]:
+    def around(spec: Spec) -> list[int | str]:
+        frame = framing.frame(spec, None, None)
+        return [*frame.opening, "text", *frame.closing]
+
+    if around(original) != around(copy):
+        after, before = (" ".join(map(str, around(spec))) for spec in (copy, original))
+        yield (
+            f"other ids go around a text: [{after}] instead of [{before}]. "
+            "Pass add_bos= and add_eos= when you load it"
+        )
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
