@@ -1,0 +1,109 @@
+"""llama-cpp-python's OpenAI-compatible server, with every model a `TokkitLlama`.
+
+Run it with `python -m tokkit_adapters.llama_cpp.server`. It takes that server's flags and config
+file, and one more setting: `tokenizer`.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
+
+import llama_cpp
+
+from tokkit import TokkitError
+from tokkit_adapters.llama_cpp.host import how_to_install
+from tokkit_adapters.llama_cpp.llama import TokkitLlama
+
+try:
+    from llama_cpp.server import __main__ as host
+    from llama_cpp.server import app, errors, model, settings
+    from pydantic import Field
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"The server needs {error.name}, a part of llama-cpp-python's `server` extra. "
+        f"{how_to_install('[server]')}",
+        name=error.name,
+    ) from None
+
+
+class _LoadError(Exception):
+    """A model or its tokenizer cannot be loaded, which is no fault of a client's."""
+
+
+class _ModelSettings(settings.ModelSettings):
+    tokenizer: str | None = Field(
+        default=None,
+        description="The tokenizer's file, folder or Hub id. By default, the model's own file.",
+    )
+
+
+class _Settings(settings.ServerSettings, _ModelSettings):
+    pass
+
+
+class _ConfigFileSettings(settings.ConfigFileSettings):
+    models: list[_ModelSettings] = Field(default=[])  # type: ignore[assignment]
+
+
+def _loader(default_source: str | None) -> Callable[[_ModelSettings], llama_cpp.Llama]:
+    """The server's own way from settings to a model, which now ends in a `TokkitLlama`."""
+    load = model.LlamaProxy.load_llama_from_model_settings
+
+    def load_with_tokkit(given: _ModelSettings) -> llama_cpp.Llama:
+        source = given.tokenizer or default_source or given.hf_pretrained_model_name_or_path
+
+        class Served(TokkitLlama):
+            def __init__(self, model_path: str, **options: Any) -> None:
+                super().__init__(model_path, **options | {"tokenizer": source})
+
+        if given.chat_format != "hf-autotokenizer":
+            # tokkit reads that tokenizer, so transformers need not.
+            given = given.model_copy(update={"hf_pretrained_model_name_or_path": None})
+        try:
+            with patch.object(llama_cpp, "Llama", Served):
+                return load(given)
+        except (TokkitError, ValueError) as error:
+            raise _LoadError(error) from error
+
+    return load_with_tokkit
+
+
+def _refusing_bad_requests(describe: Callable[..., Any]) -> Callable[..., Any]:
+    """A prompt that tokkit refuses is the client's error, which it should not send again."""
+
+    def described(handler: object, error: Exception, body: object = None) -> Any:
+        if not isinstance(error, TokkitError):
+            return describe(handler, error, body)
+        kind = "invalid_request_error"
+        return 400, errors.ErrorResponse(message=str(error), type=kind, param=None, code=None)
+
+    return described
+
+
+def main() -> None:
+    """Serve until interrupted."""
+    # Beside a config file the server ignores its flags. This one then holds for each model in
+    # the file that names no tokenizer.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--tokenizer")
+    load = staticmethod(_loader(parser.parse_known_args()[0].tokenizer))
+    describe = _refusing_bad_requests(errors.RouteErrorHandler.error_message_wrapper)
+
+    # The server has no hooks, so its names are rebound for as long as it runs.
+    with (
+        patch.multiple(host, Settings=_Settings, ModelSettings=_ModelSettings),
+        patch.object(host, "ConfigFileSettings", _ConfigFileSettings),
+        patch.object(app, "ConfigFileSettings", _ConfigFileSettings),
+        patch.object(model.LlamaProxy, "load_llama_from_model_settings", load),
+        patch.object(errors.RouteErrorHandler, "error_message_wrapper", describe),
+    ):
+        try:
+            host.main()  # type: ignore[no-untyped-call]
+        except _LoadError as error:
+            sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""The check that a tokenizer's ids mean what the model's do."""
+
+import re
+from itertools import zip_longest
+
+from tokkit import PieceKind, Source, Tokenizer, TokkitError
+from tokkit.spec import bytes_to_piece
+
+_PLACEHOLDER = re.compile(
+    r"[<\[]\W?(?:control|dummy|empty|extra(?!_id)|pad|place▁?holder|reserved|special|unused)"
+    r"[a-z_▁]*\d+\W?[>\]]",
+    re.IGNORECASE,
+)
+"""The names of rows that only fill a table: `[PAD151900]`, `<|reserved_special_token_3|>`."""
+
+
+def check(tokenizer: Tokenizer, model: Source, label: str) -> None:
+    """Raise a TokkitError that names the first id on which the two disagree, and both sizes."""
+    ours = [tokenizer.id_to_token(id_) or "" for id_ in range(tokenizer.vocab_size)]
+    pairs = enumerate(zip_longest(ours, model.pieces, fillvalue=""))
+    unequal = [(id_, our, their) for id_, (our, their) in pairs if our != their]
+    our_texts = {our for _, our, _ in unequal}
+    # A token that both have, at different ids, has moved: that is no renaming.
+    moved = {their for _, _, their in unequal if their in our_texts and not _is_filler(their)}
+    added = {token.id for token in tokenizer.spec.added_tokens}
+
+    for id_, our, their in unequal:
+        if id_ >= len(model.pieces):
+            agree = not our
+        elif our and _is_respelt(our, their, tokenizer.token_bytes(id_), model):
+            agree = True
+        else:
+            kind = model.kinds[id_] if model.kinds else PieceKind.NORMAL
+            they_fill = _is_filler(their) or kind == PieceKind.UNUSED
+            they_added = kind in (PieceKind.CONTROL, PieceKind.USER_DEFINED)
+            we_fill = _is_filler(our)
+            renamed = (they_fill and (we_fill or id_ in added)) or (our and we_fill and they_added)
+            agree = bool(renamed) and not moved & {our, their}
+        if not agree:
+            raise TokkitError(
+                f"{label}: the tokenizer's ids are not this model's. The first difference is id "
+                f"{id_}: {_shown(their)} in the model, {_shown(our)} in the tokenizer. "
+                f"{sizes(tokenizer, model)} Pass the tokenizer that the model was converted from."
+            )
+
+
+def sizes(tokenizer: Tokenizer, model: Source) -> str:
+    return f"The model has {len(model.pieces)} ids and the tokenizer {tokenizer.vocab_size}."
+
+
+def _is_filler(piece: str) -> bool:
+    return not piece or _PLACEHOLDER.fullmatch(piece) is not None
+
+
+def _is_respelt(our: str, their: str, data: bytes, model: Source) -> bool:
+    """Whether the GGUF has the same piece, in its own spelling."""
+    if model.model == "bert":
+        return their == (our[2:] if our.startswith("##") else f"▁{our}")
+    # llama.cpp reads a piece only as far as a NUL.
+    if their.replace("▁", " ") == our.partition("\0")[0].replace("▁", " "):
+        return True
+    if model.model == "gpt2":
+        return their == bytes_to_piece(data)
+    return their.replace("▁", " ").encode() == data != b""
+
+
+def _shown(piece: str) -> str:
+    return repr(piece[:80]) if piece else "no token"
