@@ -11,7 +11,7 @@ export TOKKIT_REQUIRE_NATIVE := 1
 .PHONY: demo test lint format conformance clean
 
 demo: $(VENV)/.tokkit
-	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 12345 🪁"
+	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist loadfile -q

@@ -1,5 +1,8 @@
 """Open any LLM tokenizer file and get exactly its reference's ids."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
 from tokkit.loading import load
@@ -9,9 +12,30 @@ from tokkit.spec import Spec
 from tokkit.streaming import Stream
 from tokkit.tokenizer import Tokenizer
 
+if TYPE_CHECKING:
+    from tokkit.comparison import Comparison, compare
+    from tokkit.description import Description, describe
+else:
+    _ON_DEMAND = {
+        **dict.fromkeys(("Comparison", "compare"), "tokkit.comparison"),
+        **dict.fromkeys(("Description", "describe"), "tokkit.description"),
+    }
+
+    def __getattr__(name: str) -> object:
+        """Keeps what few programs use out of the start-up time."""
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'tokkit' has no attribute {name!r}")
+        return getattr(import_module(_ON_DEMAND[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
     "API_VERSION",
     "Claim",
+    "Comparison",
+    "Description",
     "Family",
     "Format",
     "PieceKind",
@@ -22,6 +46,8 @@ __all__ = [
     "Tokenizer",
     "TokkitError",
     "TokkitWarning",
+    "compare",
+    "describe",
     "hookimpl",
     "list_plugins",
     "load",

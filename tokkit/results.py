@@ -70,6 +70,12 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def _repr_html_(self) -> str:
+        """A notebook draws the tokens in colour, as `tokkit show` does."""
+        from tokkit.display import fragment
+
+        return fragment(self)
+
 
 def assemble(
     template: Sequence[Slot],

@@ -1,15 +1,17 @@
 """Puts the commands together, and turns whatever goes wrong into one line and an exit status."""
 
 import sys
+import traceback
 import warnings
 from typing import Annotated, NoReturn
 
 import typer
 
-from tokkit.cli import count, decode, encode, output, plugins
+from tokkit.cli import chat, count, decode, diff, encode, inspect, output, plugins, show
 from tokkit.errors import TokkitError
+from tokkit.escapes import inert
 
-_COMMANDS = (encode, decode, count, plugins)
+_COMMANDS = (encode, decode, count, chat, show, inspect, diff, plugins)
 _ERROR = 2
 """The status of every error, since 1 is `diff`'s answer."""
 
@@ -53,4 +55,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
             output.complain(f"{where}{error.strerror or error}.")
         except MemoryError:
             output.complain("out of memory. Give the input in smaller parts.")
+        except Exception:
+            # A fault of tokkit or a plugin. Python's own status for it would be 1.
+            print(inert(traceback.format_exc()), end="", file=sys.stderr)
     sys.exit(_ERROR)

@@ -1,6 +1,7 @@
 """Where a command's input comes from: an argument, files or standard input."""
 
 import codecs
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -44,7 +45,7 @@ def gather(
 
 def argument(text: str, encoding: str | None = None) -> Input:
     """The text of an argument."""
-    if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+    if names_a_file(text):
         output.warn(f"{text!r} is taken as the text itself. To read that file, pass --file.")
     try:
         text.encode()
@@ -53,15 +54,38 @@ def argument(text: str, encoding: str | None = None) -> Input:
     return Input("the argument", text)
 
 
-def read(name: str, encoding: str | None = None) -> Input:
+def read(name: str, encoding: str | None = None, *, is_json: bool = False) -> Input:
     """The text of a file, or of standard input for `-`, with its own line ends."""
-    if name != STDIN:
-        return Input(name, _decode(name, Path(os.path.expanduser(name)).read_bytes(), encoding))  # noqa: PTH111
+    if name == STDIN:
+        name, data = "standard input", _standard_input()
+    else:
+        data = path(name).read_bytes()
+    if is_json and not encoding:
+        encoding = json.detect_encoding(data)
+    return Input(name, _decode(name, data, encoding))
+
+
+def path(name: str) -> Path:
+    """The path that a name stands for, also where the shell has left a `~` in it."""
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:
+        return Path(name)
+
+
+def names_a_file(text: str) -> bool:
+    try:
+        return path(text).exists() and not path(text).is_dir()
+    except OSError:  # It is too long for a name.
+        return False
+
+
+def _standard_input() -> bytes:
     if sys.stdin is None:
         raise TokkitError("standard input is closed. Give the input as an argument or a file.")
     if sys.stdin.isatty():
         print("tokkit: reading standard input. End it with Ctrl-D.", file=sys.stderr)
-    return Input("standard input", _decode("standard input", sys.stdin.buffer.read(), encoding))
+    return sys.stdin.buffer.read()
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> str:

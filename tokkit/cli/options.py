@@ -12,8 +12,7 @@ from tokkit.errors import TokkitError
 from tokkit.loading import load
 from tokkit.tokenizer import Tokenizer
 
-SOURCE_HELP = "A tokenizer file, a model's folder, or a Hub id."
-DialectName = Literal["file", "original"]
+_SOURCE_HELP = "A tokenizer file, a model's folder, or a Hub id."
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AddBos = Annotated[
@@ -41,23 +40,22 @@ Encoding = Annotated[
         help="The input's encoding. By default UTF-8, or what a byte-order mark says.",
     ),
 ]
-Engine = Annotated[Literal["auto", "native", "python"], typer.Option(help="The engine to run.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerSource:
     """Which tokenizer to open, and how."""
 
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)]
+    source: str
     family: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Build SOURCE with this family.")
+        str | None, typer.Option(metavar="NAME", help="The family to build it with.")
     ] = None
     read_as: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help="SOURCE's format. In a folder, this picks the file."),
+        typer.Option(metavar="FORMAT", help="Its format. In a folder, this picks the file."),
     ] = None
     dialect: Annotated[
-        DialectName,
+        Literal["file", "original"],
         typer.Option(help="The ids of the format's own tool, or of the training tokenizer."),
     ] = "file"
     pattern: Annotated[
@@ -69,7 +67,9 @@ class TokenizerSource:
     revision: Annotated[
         str | None, typer.Option(metavar="NAME", help="A branch, tag or commit on the Hub.")
     ] = None
-    engine: Engine = "auto"
+    engine: Annotated[
+        Literal["auto", "native", "python"], typer.Option(help="The engine to run.")
+    ] = "auto"
 
     def load(self, *, add_bos: bool | None = None, add_eos: bool | None = None) -> Tokenizer:
         return load(
@@ -87,18 +87,31 @@ class TokenizerSource:
 
 
 def takes_tokenizer(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of a command's first parameter, a `TokenizerSource`, on the command line."""
-    shared = inspect.signature(TokenizerSource).parameters
-    source, *options = shared.values()
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (source, *own, *options)]
+    """Offer each `TokenizerSource` parameter of a command as an argument and its options.
+
+    Where there are several, the options end in the parameter's name: `--dialect-a`.
+    """
+    own = list(inspect.signature(command).parameters.values())
+    names = [each.name for each in own if each.annotation is TokenizerSource]
+    suffixes = {name: f"_{name}" if len(names) > 1 else "" for name in names}
+    _, *shared = inspect.signature(TokenizerSource).parameters.values()
+
+    def as_argument(parameter: inspect.Parameter) -> inspect.Parameter:
+        argument = typer.Argument(metavar=parameter.name.upper(), help=_SOURCE_HELP)
+        return parameter.replace(annotation=Annotated[str, argument])
+
+    offered = [as_argument(each) if each.name in names else each for each in own]
+    offered += [each.replace(name=each.name + end) for each in shared for end in suffixes.values()]
 
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
-        command(TokenizerSource(**{name: values.pop(name) for name in shared}), **values)
+        for name, end in suffixes.items():
+            chosen = {each.name: values.pop(each.name + end) for each in shared}
+            values[name] = TokenizerSource(source=values[name], **chosen)
+        command(**values)
 
-    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    gathered.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in offered}
     return gathered
 
 

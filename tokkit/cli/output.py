@@ -28,8 +28,8 @@ def data(content: bytes) -> None:
 
 
 def text(content: str) -> None:
-    """Print text as `data` does."""
-    data(content.encode("utf-8", "backslashreplace"))
+    """Print text as `data` does. A lone surrogate is U+FFFD, as it is to a tokenizer."""
+    data(re.sub(r"[\ud800-\udfff]", "\ufffd", content).encode())
 
 
 def line(content: str) -> None:

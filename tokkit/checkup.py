@@ -1,0 +1,153 @@
+"""Faults that a tokenizer can have and still load. Each is told with its remedy."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from tokkit.display import counted
+from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
+from tokkit.errors import TokkitError
+from tokkit.spec import BPE, ByteLevel, Spec
+from tokkit.spec.alphabet import ALPHABET
+from tokkit.tokenizer import Tokenizer
+
+_NEVER_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
+_EXAMPLES = 3
+_REPLY, _NEXT = "Kestrels hover", "And what do owls do"
+_TURNS = (
+    {"role": "user", "content": "Tell me of a bird"},
+    {"role": "assistant", "content": _REPLY},
+    {"role": "user", "content": _NEXT},
+)
+
+
+def problems(tokenizer: Tokenizer) -> list[str]:
+    return [*_endless_turns(tokenizer), *_duplicates(tokenizer.spec), *_lost_text(tokenizer.spec)]
+
+
+def unknown_text(spec: Spec) -> Literal["bytes", "unknown token", "dropped"]:
+    """What becomes of a character without a piece."""
+    if _is_byte_level(spec) or getattr(spec.model, "byte_fallback", False):
+        return "bytes"
+    return "dropped" if spec.model.unk_id is None else "unknown token"
+
+
+def missing_bytes(spec: Spec) -> list[int]:
+    """The bytes without a token, in a tokenizer that spells unknown text in bytes."""
+    if unknown_text(spec) != "bytes":
+        return []
+    model, hidden = spec.model, hidden_ids(spec)
+    # Byte fallback finds its pieces even where they are hidden from text.
+    fallbacks = set(model.pieces) if getattr(model, "byte_fallback", False) else set()
+    pieces = {piece for id_, piece in enumerate(model.pieces) if id_ not in hidden}
+    added = {token.text for token in spec.added_tokens if not token.special}
+    prefixes = {"", getattr(model, "continuing_prefix", "")}
+    suffixes = {"", model.end_suffix if isinstance(model, BPE) else ""}
+    spellings = ALPHABET if _is_byte_level(spec) else "".join(map(chr, range(0x80)))
+
+    def has_token(byte: int) -> bool:
+        if f"<0x{byte:02X}>" in fallbacks or (byte < 0x80 and chr(byte) in added):
+            return True
+        if byte == ord(" ") and not _is_byte_level(spec):
+            return True  # It reaches the model as a marker.
+        spelling = spellings[byte : byte + 1]
+        forms = {prefix + spelling + suffix for prefix in prefixes for suffix in suffixes}
+        return bool(spelling) and forms <= pieces
+
+    return [byte for byte in range(256) if not has_token(byte)]
+
+
+def _is_byte_level(spec: Spec) -> bool:
+    return any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
+
+
+def _lost_text(spec: Spec) -> Iterator[str]:
+    remedy = "Remove or replace such characters before encoding, or use a fuller vocabulary."
+    if unknown_text(spec) == "dropped":
+        yield (
+            "There are no byte tokens and no unknown token, so a character without a piece is "
+            f"dropped. {remedy}"
+        )
+    missing = missing_bytes(spec)
+    if harmful := [byte for byte in missing if byte not in _NEVER_IN_UTF8]:
+        fate = "dropped" if spec.model.unk_id is None else "encoded as the unknown token"
+        others = [byte for byte in missing if byte in _NEVER_IN_UTF8]
+        aside = f", and {_hex(others)}, which UTF-8 never uses" if others else ""
+        yield (
+            f"No token stands for {counted(len(missing), 'byte')}: {_hex(harmful)}{aside}. "
+            f"In a text they are {fate}. {remedy}"
+        )
+
+
+def _hex(values: list[int]) -> str:
+    return " ".join(f"0x{value:02X}" for value in values)
+
+
+def _duplicates(spec: Spec) -> Iterator[str]:
+    pieces = pieces_by_id(spec)
+    for id_ in spec.silent_ids:
+        pieces[id_] = ""
+    repeated = [piece for piece, times in Counter(pieces).items() if piece and times > 1]
+    if repeated:
+        examples = [
+            f"{wanted!r:.60} is "
+            + " and ".join([str(id_) for id_, piece in enumerate(pieces) if piece == wanted][:4])
+            for wanted in repeated[:_EXAMPLES]
+        ]
+        yield (
+            f"The vocabulary has {counted(len(repeated), 'duplicate token')} "
+            f"({'; '.join(examples)}), and text reaches only one id of each. Give each id a piece "
+            "of its own, or convert the model again."
+        )
+
+
+def _endless_turns(tokenizer: Tokenizer) -> Iterator[str]:
+    from tokkit.chat.sandbox import compile_template
+
+    for name, source in sorted(tokenizer.spec.chat_templates.items()):
+        compiled = False
+        try:
+            compile_template(source)
+            compiled = True
+            ending = _ending_without_stop(tokenizer, source)
+        except TokkitError as error:
+            # A template for tools or documents may rightly refuse a plain conversation.
+            if name == "default" or not compiled:
+                yield f"The chat template {name!r} cannot render a plain conversation. {error}"
+            continue
+        if ending is None:
+            continue
+        added = {token.id: token.text for token in tokenizer.spec.added_tokens}
+        end = next((id_ for id_ in ending if added.get(id_, "").strip()), None)
+        if end is None:
+            text = tokenizer.decode(ending)
+            yield (
+                f"The chat template {name!r} ends a turn with the plain text {text!r:.60}, which "
+                "does not stop generation. Check that it is this model's template, or make that "
+                "text a stop string."
+            )
+        else:
+            yield (
+                f"The chat template {name!r} ends a turn with {added[end]!r:.60} ({end}), which "
+                f"does not stop generation. Add {end} to eos_token_id in generation_config.json, "
+                "make it a GGUF's tokenizer.ggml.eot_token_id, or pass it as a stop when you "
+                "generate."
+            )
+
+
+def _ending_without_stop(tokenizer: Tokenizer, source: str) -> list[int] | None:
+    """The ids between a reply and the next message, unless generation stops there."""
+
+    def after_reply(turns: int) -> list[int] | None:
+        prompt = tokenizer.render_chat(_TURNS[:turns], add_generation_prompt=False, template=source)
+        _, found, rest = prompt.partition(_REPLY)
+        text = rest.partition(_NEXT)[0].strip()
+        ids = tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=True)
+        return ids if found else None
+
+    last, between = after_reply(2), after_reply(3)
+    if last is None or between is None:
+        return None
+    # Some templates end the latest reply with another token than earlier ones.
+    first = [id_ for id_ in last if tokenizer.token_bytes(id_).strip()][:1]
+    return between if tokenizer.stop_ids.isdisjoint(first + between) else None

@@ -1,0 +1,131 @@
+"""`tokkit chat`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from tokkit.cli import inputs, options, output
+from tokkit.errors import TokkitError
+from tokkit.spec import Spec
+
+EXAMPLES = (
+    """tokkit chat model.gguf '[{"role": "user", "content": "Hi"}]'""",
+    "tokkit chat model.gguf request.json --ids --variable enable_thinking=false",
+)
+
+_SHAPE = 'Give a list such as [{"role": "user", "content": "Hi"}], or an object with "messages".'
+
+
+@options.takes_tokenizer
+def command(
+    source: options.TokenizerSource,
+    messages: Annotated[
+        str,
+        typer.Argument(
+            metavar="MESSAGES",
+            help="JSON, or the name of a file with it. Without it, or for -, standard input.",
+            show_default=False,
+        ),
+    ] = inputs.STDIN,
+    is_file: options.AreFiles = False,
+    encoding: options.Encoding = None,
+    template: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="One of the model's templates, a file, or Jinja source."),
+    ] = None,
+    variable: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For the template: JSON or text. Repeatable."),
+    ] = None,
+    add_generation_prompt: Annotated[
+        bool | None,
+        typer.Option(
+            "--add-generation-prompt/--no-add-generation-prompt",
+            help="Open the assistant's reply. By default yes, unless continuing.",
+        ),
+    ] = None,
+    continue_final_message: Annotated[
+        bool, typer.Option("--continue-final-message", help="End inside the last message.")
+    ] = False,
+    as_ids: Annotated[bool, typer.Option("--ids", help="Print the prompt's ids.")] = False,
+    add_bos: options.AddBos = None,
+    trust_content: Annotated[
+        bool, typer.Option("--trust-content", help="Read markers in the messages as tokens too.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Print the prompt for a conversation, or its ids.
+
+    MESSAGES is a list of messages, or a request with "messages" and perhaps "tools", "documents"
+    and "chat_template_kwargs". A pipe gets exactly the prompt, with no newline added.
+    """
+    if not as_ids and (trust_content or add_bos is not None):
+        raise TokkitError("--add-bos and --trust-content change only the ids. Pass --ids too.")
+    is_json = not is_file and messages.lstrip("\ufeff \t\r\n")[:1] in ("[", "{", "")
+    if is_json and not inputs.names_a_file(messages):
+        request = _request(inputs.argument(messages, encoding))
+    else:
+        request = _request(inputs.read(messages, encoding, is_json=True))
+    tokenizer = source.load()
+    call: dict[str, Any] = {
+        "tools": request.get("tools"),
+        "documents": request.get("documents"),
+        "variables": (request.get("chat_template_kwargs") or {})
+        | dict(map(_variable, variable or ())),
+        "template": _template(template, tokenizer.spec),
+        "add_generation_prompt": add_generation_prompt,
+        "continue_final_message": continue_final_message,
+    }
+    if as_ids:
+        call |= {"add_bos": add_bos, "trust_content": trust_content}
+        output.ids(tokenizer.encode_chat(request["messages"], **call), as_json)
+    else:
+        prompt = tokenizer.render_chat(request["messages"], **call)
+        (output.as_json if as_json else output.text)(prompt)
+
+
+def _request(given: inputs.Input) -> dict[str, Any]:
+    if not given.text.strip():
+        raise TokkitError(f"{given.name} is empty. {_SHAPE}")
+    try:
+        value = json.loads(given.text)
+    except RecursionError:
+        raise TokkitError(f"{given.name}: the JSON is nested too deeply. {_SHAPE}") from None
+    except ValueError as error:
+        raise TokkitError(f"{given.name}: not valid JSON ({error}). {_SHAPE}") from None
+    request = value if isinstance(value, dict) else {"messages": value}
+    if not isinstance(request.get("messages"), list):
+        raise TokkitError(f"{given.name}: no list of messages. {_SHAPE}")
+    for number, message in enumerate(request["messages"], 1):
+        if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
+            raise TokkitError(f'{given.name}: message {number} has no "role". {_SHAPE}')
+    if not isinstance(request.get("chat_template_kwargs"), dict | None):
+        raise TokkitError(f'{given.name}: "chat_template_kwargs" must be an object.')
+    return request
+
+
+def _variable(option: str) -> tuple[str, Any]:
+    name, equals, value = option.partition("=")
+    if not (equals and name.isidentifier()):
+        raise TokkitError(f"--variable takes NAME=VALUE, such as thinking=false, not {option!r}.")
+    try:
+        # Python's False would be a string, and so true.
+        return name, json.loads(
+            {"True": "true", "False": "false", "None": "null"}.get(value, value)
+        )
+    except (ValueError, RecursionError):
+        return name, value
+
+
+def _template(choice: str | None, spec: Spec) -> str | None:
+    if choice is None or choice in spec.chat_templates:
+        return choice
+    if inputs.names_a_file(choice):
+        return inputs.read(choice).text
+    if "{" not in choice:
+        raise TokkitError(
+            f"--template {choice!r} is no file, no Jinja source and none of this tokenizer's "
+            f"templates ({', '.join(spec.chat_templates) or 'it has none'})."
+        )
+    return choice

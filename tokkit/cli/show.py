@@ -1,0 +1,77 @@
+"""`tokkit show`."""
+
+import io
+import os
+import shutil
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from tokkit import display
+from tokkit.cli import inputs, options, output
+from tokkit.errors import TokkitError
+from tokkit.results import Tokens
+
+EXAMPLES = (
+    'tokkit show openai-community/gpt2 "Hello, wörld!"',
+    "tokkit show model.gguf --file notes.txt --html > tokens.html",
+)
+
+
+@options.takes_tokenizer
+def command(
+    source: options.TokenizerSource,
+    texts: options.Texts = None,
+    are_files: options.AreFiles = False,
+    encoding: options.Encoding = None,
+    add_bos: options.AddBos = None,
+    add_eos: options.AddEos = None,
+    parse_special: options.ParseSpecial = False,
+    color: Annotated[
+        Literal["auto", "always", "never"], typer.Option(help="By default, only in a terminal.")
+    ] = "auto",
+    as_html: Annotated[bool, typer.Option("--html", help="Print a web page.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Draw a text's tokens in colour, with their ids."""
+    if as_html and as_json:
+        raise TokkitError("pass either --html or --json.")
+    if texts and len(texts) > 1:
+        raise TokkitError(
+            f"show takes one text or file, but got {len(texts)} arguments. "
+            + ("For a page, write --html > FILE." if as_html else "Put a text in quotes.")
+        )
+    (given,) = inputs.gather(texts, are_files, encoding)
+    tokens = source.load().tokenize(
+        given.text, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special
+    )
+    if as_html:
+        output.text(display.page(tokens, source.source))
+    elif as_json:
+        rows = zip(tokens.ids, tokens.pieces, tokens.data, tokens.offsets, strict=True)
+        output.as_json(
+            [
+                {"id": id_, "piece": piece, "bytes": data.hex(), "start": start, "end": end}
+                for id_, piece, data, (start, end) in rows
+            ]
+        )
+    else:
+        wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        wanted = wanted and os.environ.get("TERM") != "dumb"
+        _draw(tokens, in_colour=wanted if color == "auto" else color == "always")
+        sizes = display.counted(len(tokens), "token"), display.counted(len(given.text), "character")
+        output.line(", ".join(sizes))
+
+
+def _draw(tokens: Tokens, *, in_colour: bool) -> None:
+    from rich.console import Console
+
+    console = Console(file=io.StringIO(), force_terminal=True, color_system="256", no_color=False)
+    for line in display.terminal_lines(tokens, shutil.get_terminal_size().columns):
+        if in_colour:
+            with console.capture() as captured:
+                console.print(line, soft_wrap=True)
+            output.terminal(captured.get())
+        else:
+            output.terminal(line.plain + "\n")

@@ -1,0 +1,147 @@
+"""`tokkit.describe`: what a tokenizer does, and why."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
+
+from tokkit import checkup, framing
+from tokkit.decoding.table import fits_table
+from tokkit.display import counted
+from tokkit.spec import BPE, PythonNormalizer, PythonSplitter
+from tokkit.tokenizer import Tokenizer
+
+_LONGEST_LIST = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One step from text to ids, or back."""
+
+    kind: Literal["added tokens", "normalizer", "splitter", "model", "decoder"]
+    summary: str
+    """Its name and the settings that differ from the defaults, for people to read."""
+    engine: Literal["native", "python"]
+    reason: str | None = None
+    """Why the kernel cannot run it, if this is the stage at fault."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """The facts about a tokenizer. `dataclasses.asdict` makes them fit for JSON."""
+
+    format: str | None
+    family: str | None
+    engine: Literal["native", "python"]
+    vocab_size: int
+    stages: Sequence[Stage]
+    opening_ids: Sequence[int]
+    """What `encode` puts before a text by default: the BOS, or nothing."""
+    closing_ids: Sequence[int]
+    """What it puts after."""
+    roles: Mapping[str, int]
+    """The ids of `bos`, `eos`, `pad`, `unk` and the other roles that the tokenizer fills."""
+    stop_ids: Sequence[int]
+    pieces: Mapping[int, str | None]
+    """The pieces of all the ids above."""
+    chat_templates: Sequence[str]
+    """Their names."""
+    has_fallback_template: bool
+    """There are none, and the family's is used instead."""
+    origins: Mapping[str, str]
+    """Where `family`, `add_bos`, `add_eos`, `stop_ids` and other decisions came from."""
+    unknown_text: Literal["bytes", "unknown token", "dropped"]
+    """What becomes of a character that has no piece."""
+    missing_bytes: Sequence[int]
+    """Where that is `bytes`, those without a token."""
+    warnings: Sequence[str]
+    """What looks wrong, each with its remedy. `load` has warned already of what it had to guess."""
+
+
+def describe(tokenizer: Tokenizer) -> Description:
+    """What a tokenizer consists of, where its settings came from, and what looks wrong with it."""
+    spec = tokenizer.spec
+    frame = framing.frame(spec, None, None)
+    usual = {"bos": spec.bos_id, "eos": spec.eos_id, "pad": spec.pad_id, "unk": spec.unk_id}
+    roles = {role: id_ for role, id_ in {**usual, **spec.named_ids}.items() if id_ is not None}
+    mentioned = {*frame.opening, *frame.closing, *roles.values(), *spec.stop_ids}
+    return Description(
+        format=spec.format,
+        family=spec.family,
+        engine=tokenizer.engine,
+        vocab_size=tokenizer.vocab_size,
+        stages=list(_stages(tokenizer)),
+        opening_ids=list(frame.opening),
+        closing_ids=list(frame.closing),
+        roles=roles,
+        stop_ids=sorted(spec.stop_ids),
+        pieces={id_: tokenizer.id_to_token(id_) for id_ in sorted(mentioned)},
+        chat_templates=sorted(spec.chat_templates),
+        has_fallback_template=not spec.chat_templates and spec.fallback_chat_template is not None,
+        origins=dict(spec.origins),
+        unknown_text=checkup.unknown_text(spec),
+        missing_bytes=checkup.missing_bytes(spec),
+        warnings=checkup.problems(tokenizer),
+    )
+
+
+def _stages(tokenizer: Tokenizer) -> Iterator[Stage]:
+    spec, engine = tokenizer.spec, tokenizer.engine
+    text_stages = [*spec.normalizers, *spec.splitters]
+    reasons = [_why_not_native(stage) if engine == "native" else None for stage in text_stages]
+    # The kernel takes a text through all of these stages, or through none.
+    text_engine: Literal["native", "python"] = "python" if any(reasons) else engine
+
+    if spec.added_tokens:
+        controls = sum(token.special for token in spec.added_tokens)
+        summary = f"{controls:,} control, {len(spec.added_tokens) - controls:,} other"
+        yield Stage(kind="added tokens", summary=summary, engine=text_engine)
+    for index, (stage, reason) in enumerate(zip(text_stages, reasons, strict=True)):
+        yield Stage(
+            kind="normalizer" if index < len(spec.normalizers) else "splitter",
+            summary=_summary(stage),
+            engine=text_engine,
+            reason=reason,
+        )
+    sizes = [counted(len(spec.model.pieces), "piece")]
+    if isinstance(spec.model, BPE):
+        sizes.append(counted(len(spec.model.merges), "merge"))
+    yield Stage(kind="model", summary=_summary(spec.model, *sizes), engine=engine)
+
+    by_table = fits_table(spec.decoders)
+    for index, decoder in enumerate(spec.decoders):
+        is_cause = fits_table(spec.decoders[:index]) and not fits_table(spec.decoders[: index + 1])
+        yield Stage(
+            kind="decoder",
+            summary=_summary(decoder),
+            engine=engine if by_table else "python",
+            reason="it looks beyond one token" if is_cause and engine == "native" else None,
+        )
+
+
+def _why_not_native(stage: Any) -> str | None:
+    from tokkit.engine.native import runs_natively
+
+    if runs_natively([stage]):
+        return None
+    if isinstance(stage, PythonNormalizer | PythonSplitter):
+        return "it is a Python function"
+    return "its pattern needs backtracking"
+
+
+def _summary(value: Any, *first: str) -> str:
+    """Like `repr`, but without defaults and bulk, and with patterns as they are written."""
+    if is_dataclass(value):
+        settings = [
+            f"{field.name}={_summary(getattr(value, field.name))}"
+            for field in fields(value)
+            if field.repr and getattr(value, field.name) != field.default
+        ]
+        inside = ", ".join([*first, *settings])
+        return type(value).__name__ + (f"({inside})" if inside else "")
+    if isinstance(value, str):
+        return f'"{value}"'
+    if isinstance(value, tuple | list) and len(value) > _LONGEST_LIST:
+        return counted(len(value), "item")
+    if callable(value) and hasattr(value, "__qualname__"):
+        return f"{value.__module__}.{value.__qualname__}"
+    return repr(value)
