@@ -42,13 +42,11 @@ def _add_merges(source: Source, file: BinaryIO) -> Source:
 
 def _is_vocab_txt(file: BinaryIO) -> bool:
     """Lines of single words, among them a usual control token or a word's continuation."""
-    text = head(file)
-    lines = [line.rstrip(_SPACES) for line in text.split("\n")]
-    return (
-        "\0" not in text
-        and any(re.fullmatch(r"\[(UNK|PAD|CLS)\]|<unk>|##\w+", line) for line in lines)
-        and sum(" " in line for line in lines) * 10 <= len(lines)
-    )
+    text = "\n" + head(file)
+    if "\0" in text or not re.search(r"\n(\[(UNK|PAD|CLS)\]|<unk>|##\w+)[ \t]*(\n|\Z)", text):
+        return False
+    lines = text.split("\n")
+    return sum(" " in line.rstrip() for line in lines) * 10 <= len(lines)
 
 
 def _read_vocab_txt(file: BinaryIO) -> Source:

@@ -149,6 +149,10 @@ def _with_policy(
 
 
 def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
+    if "stop_ids" in spec.origins and not (
+        settings.tokenizer or settings.generation or settings.model
+    ):
+        return spec  # The family has given its reference's set, which may leave EOS out.
     generation = _ids(settings.generation, "eos", tokens)
     model = _ids(settings.model, "eos", tokens)
     sources = {

@@ -1,14 +1,14 @@
 """The four models. Parameters carry the file's field names."""
 
-import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from msgspec import Raw
 
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.formats.text import pieces_by_id, split_merges
+from tokkit.formats.text import pieces_by_id
 from tokkit.formats.tokenizer_json.components import call, typed
+from tokkit.formats.tokenizer_json.merges import read_merges
 from tokkit.spec import BPE, Model, Unigram, WordLevel, WordPiece
 from tokkit.spec.alphabet import ALPHABET
 
@@ -36,7 +36,7 @@ def _bpe(
         )
     model = BPE(
         pieces=pieces_by_id(vocab),
-        merges=_merges(merges),
+        merges=read_merges(merges),
         unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix or "",
         end_suffix=end_of_word_suffix or "",
@@ -59,14 +59,6 @@ def _unk_id(vocab: Mapping[str, int], unk_token: str | None) -> int | None:
             stacklevel=2,
         )
     return vocab.get(unk_token)
-
-
-def _merges(raw: Raw) -> Sequence[tuple[str, str]]:
-    """They are all `"a b"` or all `["a", "b"]`, and the first tells which."""
-    if re.match(rb'\[\s*"', memoryview(raw)):
-        return split_merges(typed(raw, list[str], "model BPE: merges"))
-    pairs: Sequence[tuple[str, str]] = typed(raw, list[tuple[str, str]], "model BPE: merges")
-    return pairs
 
 
 def _wordpiece(

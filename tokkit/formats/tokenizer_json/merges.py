@@ -1,0 +1,52 @@
+"""A BPE's merges, which are all written `"a b"` or all `["a", "b"]`."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from tokkit.formats.text import split_merges
+from tokkit.formats.tokenizer_json.components import typed
+from tokkit.merges import PackedMerges
+
+_WHAT = "model BPE: merges"
+_ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"\0 ")
+
+
+def read_merges(raw: msgspec.Raw) -> Sequence[tuple[str, str]]:
+    as_strings = re.match(rb'\[\s*"', memoryview(raw)) is not None
+    if (data := _packed(raw, as_strings)) is not None:
+        return PackedMerges(data)
+    if as_strings:
+        return split_merges(typed(raw, list[str], _WHAT))
+    pairs: Sequence[tuple[str, str]] = typed(raw, list[tuple[str, str]], _WHAT)
+    return pairs
+
+
+def _packed(raw: msgspec.Raw, as_strings: bool) -> bytes | None:
+    """The merges without an object for each, or None unless each is two plain pieces.
+
+    Once indented, the list has a line break in every separator and in no string. Replacing the
+    separators leaves one JSON string.
+    """
+    text = msgspec.json.format(raw, indent=1)
+    opening, between, closing = (
+        (b'[\n "', b'",\n "', b'"\n]')
+        if as_strings
+        else (b'[\n [\n  "', b'"\n ],\n [\n  "', b'"\n ]\n]')
+    )
+    if not (text.startswith(opening) and text.endswith(closing)):
+        return None
+    count = text.count(between) + 1
+    text = text[len(opening) : -len(closing)].replace(between, rb"\u0000")
+    if not as_strings:
+        if text.count(b'",\n  "') != count:
+            return None
+        text = text.replace(b'",\n  "', b" ")
+    try:
+        data = msgspec.json.decode(b'"%s\\u0000"' % text, type=str).encode()
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    separators = data.translate(None, delete=_ALL_BUT_SEPARATORS)
+    odd = b"\0 " in data or b"#version" in data or data.startswith(b" ")
+    return data if separators == b" \0" * count and not odd else None
