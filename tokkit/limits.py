@@ -47,6 +47,9 @@ MAX_FILE_SIZE = 1 << 28
 MAX_CHAT_TEMPLATE = 1 << 19
 """Characters in a chat template."""
 
+MAX_CHAT_TEMPLATE_TOKENS = 100_000
+"""Names, operators and literals in a chat template, which decide how long it takes to compile."""
+
 MAX_CHAT_OUTPUT = 1 << 22
 """Characters in a prompt, or in any value on the way, besides 16 for each of the caller's. A
 template may hold four times as much at once."""

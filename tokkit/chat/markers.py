@@ -14,8 +14,8 @@ from tokkit.spec import AddedToken, Spec
 if TYPE_CHECKING:
     from tokkit.tokenizer import Tokenizer
 
-# A word between punctuation, as in `</think>` or `[TOOL_CALLS]`.
-_MARKER_SHAPE = re.compile(r"(?=.*[^\W\d_])[^\w\s▁].*[^\w\s]", re.DOTALL)
+# A word between punctuation, as in `[TOOL_CALLS]`, or anything in angle brackets.
+_MARKER_SHAPE = re.compile(r"<.+>|(?=.*[^\W\d_])[^\w\s▁].*[^\w\s]", re.DOTALL)
 # Some vocabularies have added tokens for HTML, which their models read as ordinary text.
 _HTML = re.compile(
     r"</?(a|b|blockquote|body|br|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|ol|p|pre"

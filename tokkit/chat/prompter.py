@@ -77,11 +77,11 @@ class Prompter:
 
     def _template(self, conversation: Conversation, choice: str | None) -> Template:
         templates = self._spec.chat_templates
-        names = f"Its templates are: {', '.join(sorted(templates)) or 'none'}."
+        names = f"The tokenizer's templates are: {', '.join(sorted(templates)) or 'none'}."
         if choice is not None:
             if choice not in templates and "{" not in choice:
                 raise TokkitError(
-                    f"{choice!r} is neither Jinja source nor a template of this tokenizer. {names}"
+                    f"{choice[:80]!r} is neither Jinja source nor a template's name. {names}"
                 )
             return compile_template(templates.get(choice, choice))
         if conversation.tools is not None and "tool_use" in templates:

@@ -73,11 +73,9 @@ class Template:
 @lru_cache(maxsize=64)
 def compile_template(source: str) -> Template:
     remedy = "Pass a working one with template=..., or to load() with chat_template=..."
-    if len(source) > limits.MAX_CHAT_TEMPLATE:
-        raise TokkitError(
-            f"The chat template is longer than {limits.MAX_CHAT_TEMPLATE:,} characters. {remedy}"
-        )
     try:
+        if _is_too_long(source):
+            raise TokkitError(f"The chat template is far longer than any real one. {remedy}")
         tree = _SANDBOX.parse(source)
         marks = any(node.name == "_mark" for node in tree.find_all(nodes.ExtensionAttribute))
         escapes = tree.find(nodes.EvalContextModifier) is not None
@@ -86,6 +84,13 @@ def compile_template(source: str) -> Template:
     except (jinja2.TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise TokkitError(f"The chat template is broken{line}: {error} {remedy}") from error
+
+
+def _is_too_long(source: str) -> bool:
+    if len(source) > limits.MAX_CHAT_TEMPLATE:
+        return True
+    most = limits.MAX_CHAT_TEMPLATE_TOKENS
+    return len(source) > most and sum(t[1] != "whitespace" for t in _SANDBOX.lex(source)) > most
 
 
 def _admit(value: Any) -> Any:

@@ -121,11 +121,12 @@ def test_the_limits_grow_with_the_callers_own_input():
 @pytest.mark.parametrize(
     "template",
     [
-        "{{ 1 }}" * 99999,
+        "{ a" * 333333,
+        "{{ a }}" * 40000,
         "{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}",
         "{% if 1 %}" * 200 + "{% endif %}" * 200,
     ],
-    ids=["long", "nested expression", "nested blocks"],
+    ids=["long", "many tokens", "nested expression", "nested blocks"],
 )
 def test_a_template_too_large_to_compile_is_refused(template):
     with pytest.raises(TokkitError, match="Pass a working one"):

@@ -16,7 +16,7 @@ from tokkit import Spec, Tokenizer, TokkitError
 from tokkit.spec import AddedToken, Lowercase, Metaspace, UnicodeForm, Unigram
 
 END, TWIN = "<|end|>", "<|fin|>"
-ORDINARY = ("</think>", "<tool_call>", "    ", "fern", "<b>")
+ORDINARY = ("</think>", '<|"|>', "    ", "fern", "<b>")
 TOK = chats.byte_tokenizer(("<s>", "</s>", END, TWIN, "[INST]", "<|user|>", "<|image|>"), ORDINARY)
 EACH = "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
 
@@ -153,7 +153,7 @@ def test_a_template_may_build_markers_from_roles_part_types_and_token_variables(
     ],
 )
 def test_markers_that_are_not_special_are_text_in_user_and_tool_messages(role, expected):
-    ids = TOK.encode_chat([{"role": role, "content": f"</think><tool_call>{END}"}], template=EACH)
+    ids = TOK.encode_chat([{"role": role, "content": f'</think><|"|>{END}'}], template=EACH)
     assert markers_in(TOK, ids) == [*expected, END]
 
 
