@@ -1,0 +1,87 @@
+"""What `add_special_tokens` puts around one text or two."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Literal, TypeAlias
+
+from tokkit import Spec, TokkitError
+from tokkit.spec import Slot
+
+Template: TypeAlias = tuple[Slot, ...]
+
+_A = Slot(content="A")
+
+
+def template(spec: Spec, *, pair: bool, special: bool) -> Template:
+    """The slots of one row. Without `special`, those of the texts alone."""
+    opening, closing = _ends(spec)
+    if not pair:
+        slots = (*opening, *(_parts(spec.template)[1] or (_A,)), *closing)
+    elif spec.pair_template:
+        head, middle, tail = _parts(spec.pair_template)
+        own_head, _, own_tail = _parts(spec.template)
+        # A pair's template may lack an end on purpose, where that of one text spells it out.
+        if not opening or not (head or own_head):
+            head = _typed(opening, middle[0].type_id)
+        if not closing or not (tail or own_tail):
+            tail = _typed(closing, middle[-1].type_id)
+        slots = head + middle + tail
+    else:
+        second = (*opening, Slot(content="B"), *closing)
+        slots = _typed((*opening, _A, *closing), 0) + _typed(second, 1)
+    return slots if special else tuple(slot for slot in slots if isinstance(slot.content, str))
+
+
+def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | None) -> Spec:
+    """The Spec with BOS or EOS turned on, as `id_`, or off. The other end stays as it is."""
+    own_id = spec.bos_id if role == "bos" else spec.eos_id
+    id_ = own_id if id_ is None else id_
+    if role == "bos":
+        changed = replace(spec, add_bos=wanted, bos_id=id_)
+    else:
+        changed = replace(spec, add_eos=wanted, eos_id=id_)
+    opening, closing = _ends(changed)
+    if wanted and not (opening if role == "bos" else closing):
+        raise TokkitError(
+            f"add_{role}_token=True, but this tokenizer has no {role.upper()} token. "
+            f"Set {role}_token first."
+        )
+    if (opening, closing) == _ends(spec):
+        return spec
+
+    head, middle, tail = _parts(spec.pair_template)
+    if [slot.content for slot in middle[1:-1]] == [slot.content for slot in tail + head]:
+        # No separator of its own: each of two texts is framed as if alone.
+        return replace(changed, pair_template=())
+    if wanted and role == "bos":
+        head = _typed(opening, middle[0].type_id)
+    elif wanted:
+        tail = _typed(closing, middle[-1].type_id)
+    return replace(changed, pair_template=head + middle + tail)
+
+
+def _ends(spec: Spec) -> tuple[Template, Template]:
+    head, _, tail = _parts(spec.template)
+    opening = (head or _slot(spec.bos_id)) if spec.add_bos else ()
+    closing = (tail or _slot(spec.eos_id)) if spec.add_eos else ()
+    return opening, closing
+
+
+def _parts(slots: Sequence[Slot]) -> tuple[Template, Template, Template]:
+    """The ids before the first text, those after the last, and all between."""
+    head = tuple(takewhile(_is_id, slots))
+    tail = tuple(takewhile(_is_id, reversed(slots)))[::-1]
+    return head, tuple(slots[len(head) : len(slots) - len(tail)]), tail
+
+
+def _is_id(slot: Slot) -> bool:
+    return isinstance(slot.content, int)
+
+
+def _slot(id_: int | None) -> Template:
+    return () if id_ is None else (Slot(content=id_),)
+
+
+def _typed(slots: Sequence[Slot], type_id: int) -> Template:
+    return tuple(replace(slot, type_id=type_id) for slot in slots)

@@ -1,0 +1,71 @@
+"""Opens what `from_pretrained` is given, with transformers' own keywords for finding it."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+import tokkit
+from tokkit import Tokenizer, TokkitError
+
+_TOKKIT_OPTIONS = frozenset(inspect.signature(tokkit.load).parameters) - {"source", "chat_template"}
+_DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
+_TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "tokenizer.bin")
+# Those for choosing a class, and those that a pipeline passes to its model and its tokenizer alike.
+_IGNORED = frozenset({
+    "_commit_hash", "_from_auto", "_from_pipeline", "code_revision", "config", "device_map",
+    "dtype", "from_slow", "proxies", "resume_download", "tokenizer_type", "torch_dtype",
+    "trust_remote_code", "use_fast",
+})  # fmt: skip
+
+
+class LoadError(TokkitError, OSError):
+    """Programs written for transformers catch a failed `from_pretrained` as an `OSError`."""
+
+
+def load(source: Any, keywords: dict[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
+    """The tokenizer, and the keywords that are left for the constructor."""
+    rest = {name: value for name, value in keywords.items() if name not in _IGNORED}
+    options = {name: rest.pop(name) for name in _TOKKIT_OPTIONS if name in rest}
+    download = {name: value for name in _DOWNLOAD_OPTIONS if (value := rest.pop(name, None))}
+    subfolder, file = rest.pop("subfolder", None), rest.pop("gguf_file", None)
+    revision = options.pop("revision", None)
+    try:
+        if isinstance(source, str | os.PathLike):
+            rest.setdefault("name_or_path", os.fspath(source))
+            inside = "/".join(os.fspath(part) for part in (subfolder, file) if part)
+            local = Path(source).expanduser()
+            if local.is_file():
+                source = local
+            elif local.exists() or not isinstance(source, str) or _is_path(source):
+                source = local / inside
+            elif download:
+                source = _download(f"{source}/{inside}".rstrip("/"), revision, download)
+            else:
+                source, options["revision"] = f"{source}/{inside}".rstrip("/"), revision
+        return tokkit.load(source, **options), rest
+    except TokkitError as error:
+        raise LoadError(str(error)) from error
+
+
+def _is_path(source: str) -> bool:
+    return source.startswith((".", "~")) or Path(source).is_absolute()
+
+
+def _download(hub_id: str, revision: str | None, options: dict[str, Any]) -> Path:
+    """Fetch a folder's tokenizer files or one whole file, with options that `tokkit.load` lacks."""
+    from huggingface_hub import snapshot_download
+
+    parts = hub_id.split("/")
+    repository, inside = "/".join(parts[:2]), "/".join(parts[2:])
+    wanted = [inside, *(f"{inside}/{pattern}".lstrip("/") for pattern in _TOKENIZER_FILES)]
+    try:
+        folder = snapshot_download(
+            repository, revision=revision, allow_patterns=list(filter(None, wanted)), **options
+        )
+    except (OSError, ValueError) as error:
+        raise TokkitError(
+            f"{hub_id} is no local path, and could not be had from the Hub or its cache "
+            f"({error!s:.300}). Check the name, your access and {', '.join(options)}."
+        ) from error
+    return Path(folder, inside)

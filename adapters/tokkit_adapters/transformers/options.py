@@ -1,0 +1,89 @@
+"""The keywords with which transformers' own classes change a pipeline, as changes to a Spec."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tokkit import Spec, TokkitWarning
+from tokkit.spec import BertNormalizer, ByteLevel, DropPrefixSpace, Metaspace, Prepend, Trim
+
+# These change the ids of one model's class, by rules that no tokenizer file states.
+_UNSUPPORTED = ("fix_mistral_regex", "language", "legacy", "src_lang", "task", "tgt_lang")
+
+
+def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
+    """The Spec as the caller's keywords want it. Those of a config never overrule the file."""
+    changed = _with_bert_options(spec, keywords)
+    if (prefix := keywords.get("add_prefix_space")) is not None:
+        changed = _with_prefix_space(changed, bool(prefix))
+    if keywords.get("trim_offsets") is False:
+        changed = replace(changed, trim_offsets="never")
+    for name in _UNSUPPORTED:
+        if keywords.get(name) is not None:
+            _warn_of(name)
+    return changed
+
+
+def has_prefix_space(spec: Spec) -> bool:
+    return any(
+        isinstance(stage, Prepend)
+        or (isinstance(stage, ByteLevel) and stage.add_prefix_space)
+        or (isinstance(stage, Metaspace) and stage.prepend != "never")
+        for stage in (*spec.normalizers, *spec.splitters)
+    )
+
+
+def _with_bert_options(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
+    config = spec.metadata.get("tokenizer_config", {})
+    lowercase = keywords.get("do_lower_case")
+    strip_accents = keywords.get("strip_accents", config.get("strip_accents"))
+    wanted = {
+        "lowercase": lowercase,
+        "strip_accents": lowercase if strip_accents is None else keywords.get("strip_accents"),
+        "pad_chinese": keywords.get("tokenize_chinese_chars"),
+    }
+    changes = {name: bool(value) for name, value in wanted.items() if value is not None}
+    normalizers = [
+        replace(stage, **changes) if isinstance(stage, BertNormalizer) else stage
+        for stage in spec.normalizers
+    ]
+    return spec if normalizers == list(spec.normalizers) else replace(spec, normalizers=normalizers)
+
+
+def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
+    if has_prefix_space(spec) == wanted:
+        return spec
+
+    def turned(stage: Any) -> Any:
+        if isinstance(stage, Metaspace):
+            return replace(stage, prepend="always" if wanted else "never")
+        # After another splitter, it would put a space before each word.
+        if isinstance(stage, ByteLevel) and (
+            not wanted or stage is next(iter(spec.splitters), None)
+        ):
+            return replace(stage, add_prefix_space=wanted)
+        return stage
+
+    undoes_prefix = () if wanted else (DropPrefixSpace, Trim)
+    trimming: Any = "except_prefix" if wanted else "always"
+    changed = replace(
+        spec,
+        normalizers=[stage for stage in spec.normalizers if not isinstance(stage, Prepend)],
+        splitters=[turned(stage) for stage in spec.splitters],
+        decoders=[turned(stage) for stage in spec.decoders if not isinstance(stage, undoes_prefix)],
+        trim_offsets="never" if spec.trim_offsets == "never" else trimming,
+    )
+    if has_prefix_space(changed) == wanted:
+        return changed
+    _warn_of("add_prefix_space")
+    return spec
+
+
+def _warn_of(name: str) -> None:
+    warnings.warn(
+        f"{name}= has no effect on this tokenizer, which follows its file. Leave it out, or "
+        "change the Spec.",
+        TokkitWarning,
+        stacklevel=4,
+    )

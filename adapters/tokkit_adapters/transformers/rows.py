@@ -1,0 +1,227 @@
+"""Lays out a batch row by row, as objects that answer like a `tokenizers.Encoding`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar
+
+from tokkit.spec import Slot, Unigram
+from tokkit_adapters.transformers.frames import Template
+from tokkit_adapters.transformers.inputs import Sample, Text
+from tokkit_adapters.transformers.plan import Padding, Plan
+
+_T = TypeVar("_T")
+Span = tuple[int, int]
+
+
+class Encoded:
+    """One text's tokens. All but their ids is slow to find, and so waits until it is asked for."""
+
+    def __init__(self, plan: Plan, text: Text) -> None:
+        self._tokenizer = tokenizer = plan.tokenizer
+        self._options = {"add_bos": False, "add_eos": False, "parse_special": plan.parse_special}
+        self._split = not isinstance(text, str)
+        self._parts = (text,) if isinstance(text, str) else text
+        self._part_ids = [tokenizer.encode(part, **self._options) for part in self._parts]
+        self.ids = list(chain.from_iterable(self._part_ids))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The answers, which are far smaller than the tokenizer that could give them."""
+        return {name: getattr(self, name) for name in ("ids", "tokens", "offsets", "word_ids")}
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        tokens = [self._tokenizer.id_to_token(id_) or "" for id_ in self.ids]
+        model = self._tokenizer.spec.model
+        if isinstance(model, Unigram) and model.unk_id in self.ids:
+            # `tokenizers` shows what a Unigram model does not know as the text itself.
+            parts = (p for p, ids in zip(self._parts, self._part_ids, strict=True) for _ in ids)
+            for index, (part, span) in enumerate(zip(parts, self.offsets, strict=True)):
+                if self.ids[index] == model.unk_id:
+                    tokens[index] = part[slice(*span)]
+        return tokens
+
+    @cached_property
+    def offsets(self) -> list[Span]:
+        """In the text, or with a list of words, in each word."""
+        return list(chain.from_iterable(trace.offsets for trace in self._traces))
+
+    @cached_property
+    def word_ids(self) -> list[int | None]:
+        if self._split:
+            return [word for word, ids in enumerate(self._part_ids) for _ in ids]
+        return list(self._traces[0].word_ids)
+
+    @cached_property
+    def _traces(self) -> list[Any]:
+        options: dict[str, Any] = self._options
+        return [self._tokenizer.tokenize(part, **options) for part in self._parts]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Encoding:
+    """One row of a batch: `batch[i]`."""
+
+    sample: int
+    """The index of the sample that it stems from."""
+    texts: Sequence[Encoded]
+    _windows: Sequence[slice]
+    _template: Template
+    _spellings: Mapping[int | str, str]
+    _padding: Padding | None
+    _width: int = 0
+    overflowing: Sequence["Encoding"] = ()
+
+    def __len__(self) -> int:
+        sizes = sum(window.stop - window.start - 1 for window in self._windows)
+        return max(self._width, len(self._template) + int(sizes))
+
+    def __repr__(self) -> str:
+        return f"Encoding(num_tokens={len(self)})"
+
+    @property
+    def n_sequences(self) -> int:
+        return len(self.texts)
+
+    @property
+    def ids(self) -> list[int]:
+        blank = self._padding.id if self._padding else 0
+        added: list[Any] = [slot.content for slot in self._template]
+        return self.spread([text.ids for text in self.texts], added, blank)
+
+    @property
+    def tokens(self) -> list[str]:
+        blank = self._padding.token if self._padding else ""
+        added = [self._spellings.get(slot.content, "") for slot in self._template]
+        return self.spread([text.tokens for text in self.texts], added, blank)
+
+    @cached_property
+    def offsets(self) -> list[Span]:
+        added = [(0, 0)] * len(self._template)
+        return self.spread([text.offsets for text in self.texts], added, (0, 0))
+
+    @cached_property
+    def word_ids(self) -> list[int | None]:
+        added = [None] * len(self._template)
+        return self.spread([text.word_ids for text in self.texts], added, None)
+
+    @cached_property
+    def sequence_ids(self) -> list[int | None]:
+        return self._by_slot(lambda slot: {"A": 0, "B": 1}.get(str(slot.content)), None)
+
+    @property
+    def type_ids(self) -> list[int]:
+        blank = self._padding.type_id if self._padding else 0
+        return self._by_slot(lambda slot: slot.type_id, blank)
+
+    @property
+    def attention_mask(self) -> list[int]:
+        return self._by_slot(lambda _: 1, 0)
+
+    @property
+    def special_tokens_mask(self) -> list[int]:
+        return self._by_slot(lambda slot: int(isinstance(slot.content, int)), 1)
+
+    def token_to_sequence(self, token_index: int) -> int | None:
+        return self.sequence_ids[token_index] if 0 <= token_index < len(self) else None
+
+    def token_to_chars(self, token_index: int) -> Span | None:
+        return None if self.token_to_sequence(token_index) is None else self.offsets[token_index]
+
+    def token_to_word(self, token_index: int) -> int | None:
+        return None if self.token_to_sequence(token_index) is None else self.word_ids[token_index]
+
+    def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> Span | None:
+        found = [at for at in self._places(sequence_index) if self.word_ids[at] == word_index]
+        return (found[0], found[-1] + 1) if found else None
+
+    def word_to_chars(self, word_index: int, sequence_index: int = 0) -> Span | None:
+        span = self.word_to_tokens(word_index, sequence_index)
+        return span and (self.offsets[span[0]][0], self.offsets[span[1] - 1][1])
+
+    def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
+        spans, places = self.offsets, self._places(sequence_index)
+        return next((at for at in places if spans[at][0] <= char_pos < spans[at][1]), None)
+
+    def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
+        token = self.char_to_token(char_pos, sequence_index)
+        return None if token is None else self.word_ids[token]
+
+    def spread(self, texts: Sequence[list[_T]], added: Sequence[_T], blank: _T) -> list[_T]:
+        """A row, from values for each whole text's tokens, for each slot, and for padding."""
+        row: list[_T] = []
+        for slot, value in zip(self._template, added, strict=True):
+            if isinstance(slot.content, str):
+                side = slot.content == "B"
+                row += texts[side][self._windows[side]]
+            else:
+                row.append(value)
+        return self._padded(row, blank)
+
+    def _by_slot(self, value: Callable[[Slot], _T], blank: _T) -> list[_T]:
+        row: list[_T] = []
+        for slot in self._template:
+            window = self._windows[slot.content == "B"] if isinstance(slot.content, str) else None
+            row += [value(slot)] * (window.stop - window.start if window else 1)
+        return self._padded(row, blank)
+
+    def _padded(self, row: list[_T], blank: _T) -> list[_T]:
+        if self._padding is None:
+            return row
+        filling = [blank] * (self._width - len(row))
+        return filling + row if self._padding.left else row + filling
+
+    def _places(self, sequence: int) -> Iterator[int]:
+        return (at for at, each in enumerate(self.sequence_ids) if each == sequence)
+
+
+def lay_out(plan: Plan, samples: Sequence[Sample]) -> list[Encoding]:
+    """A row for each sample, each followed by those of its overflow."""
+    rows: list[Encoding] = []
+    longest = 0
+    for index, sample in enumerate(samples):
+        texts = [Encoded(plan, text) for text in sample]
+        template, lengths = plan.templates[len(sample)], [len(text.ids) for text in texts]
+        if plan.truncation:
+            windows = plan.truncation.windows(lengths, template)
+        else:
+            windows = [tuple(slice(0, length) for length in lengths)]
+        first, *further = (
+            Encoding(
+                sample=index,
+                texts=texts,
+                _windows=each,
+                _template=template,
+                _spellings=plan.spellings,
+                _padding=plan.padding,
+            )
+            for each in windows
+        )
+        first.overflowing = further
+        longest = max(longest, len(first))
+        rows += [first, *further]
+    if plan.padding:
+        for row in rows:
+            row._width = plan.padding.width(longest)
+    return rows
+
+
+class LazyRows(Sequence[Encoding]):
+    """The rows of a batch without overflow, laid out when one of them is first asked for."""
+
+    def __init__(self, plan: Plan, samples: Sequence[Sample]) -> None:
+        self._plan, self._samples = plan, samples
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self._rows,)
+
+    @cached_property
+    def _rows(self) -> list[Encoding]:
+        return lay_out(self._plan, self._samples)

@@ -1,0 +1,287 @@
+"""The `PreTrainedTokenizer`: transformers' method names, each a few lines over tokkit."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from transformers import AddedToken, BatchEncoding, PreTrainedTokenizer, PreTrainedTokenizerBase
+
+from tokkit import Tokenizer
+from tokkit.spec import BPE, ScoredBPE
+from tokkit_adapters.transformers import (
+    batches,
+    chat,
+    defaults,
+    frames,
+    inputs,
+    loading,
+    options,
+    saving,
+)
+from tokkit_adapters.transformers.vocabulary import Vocabulary
+
+_SAVED = ("backend", "clean_up_tokenization_spaces", "model_input_names", "padding_side")
+_SAVED += ("split_special_tokens", "truncation_side")
+_CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+
+
+class TokkitTokenizer(PreTrainedTokenizer):
+    """A tokkit tokenizer with the methods and the defaults of what `AutoTokenizer` returns.
+
+    Args:
+        tokenizer: What `tokkit.load` gave.
+        **kwargs: transformers' settings, such as `pad_token`, `padding_side` or `add_eos_token`.
+    """
+
+    vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
+
+    def __init__(self, tokenizer: Tokenizer, /, **kwargs: Any) -> None:
+        if not isinstance(tokenizer, Tokenizer):
+            raise TypeError(
+                f"expected a tokkit.Tokenizer, not {type(tokenizer).__name__}. "
+                "For a path or a Hub id, call TokkitTokenizer.from_pretrained."
+            )
+        add_bos, add_eos = kwargs.pop("add_bos_token", None), kwargs.pop("add_eos_token", None)
+        self._vocabulary = Vocabulary(tokenizer, options.apply(tokenizer.spec, kwargs))
+        settings = defaults.settings(self._vocabulary, kwargs)
+        # The parent's own constructor would set up a second, Python tokenizer for added tokens.
+        PreTrainedTokenizerBase.__init__(self, **settings)
+        self.backend = saving.BACKEND
+        self.add_prefix_space = options.has_prefix_space(self._vocabulary.spec)
+        self.add_tokens(defaults.to_add(self, self._vocabulary, kwargs), special_tokens=True)
+        if add_bos is not None:
+            self.add_bos_token = add_bos
+        if add_eos is not None:
+            self.add_eos_token = add_eos
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Self:
+        """Open anything that `tokkit.load` does. It takes the keywords of both functions."""
+        tokenizer, settings = loading.load(pretrained_model_name_or_path, kwargs)
+        return cls(tokenizer, **settings)
+
+    @property
+    def tokkit_tokenizer(self) -> Tokenizer:
+        """The tokkit tokenizer that does the work, with any tokens that were added here."""
+        return self._vocabulary.tokenizer
+
+    @property
+    def backend_tokenizer(self) -> Any:
+        """An exported `tokenizers.Tokenizer`, to inspect. Changing it changes nothing here."""
+        return self._vocabulary.backend
+
+    _tokenizer = backend_tokenizer
+
+    @property
+    def is_fast(self) -> bool:
+        """True: to transformers this means that there are offsets and word ids."""
+        return True
+
+    # Vocabulary
+
+    def __len__(self) -> int:
+        return self._vocabulary.size
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def vocab_size(self) -> int:
+        """The size without added tokens. `len(tokenizer)` is the highest id plus one."""
+        return len(self._vocabulary.spec.model.pieces)
+
+    def get_vocab(self) -> dict[str, int]:
+        return self._vocabulary.ids()
+
+    vocab = property(get_vocab)
+
+    def get_added_vocab(self) -> dict[str, int]:
+        tokens = sorted(self._vocabulary.added.values(), key=lambda token: token.id)
+        return {token.text: token.id for token in tokens}
+
+    added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
+
+    @property
+    def added_tokens_decoder(self) -> dict[int, Any]:
+        flags = ("special", "lstrip", "rstrip", "single_word", "normalized")
+        return {
+            token.id: AddedToken(token.text, **{flag: getattr(token, flag) for flag in flags})
+            for token in sorted(self._vocabulary.added.values(), key=lambda token: token.id)
+        }
+
+    _added_tokens_decoder = added_tokens_decoder
+
+    def _add_tokens(self, new_tokens: Iterable[Any], special_tokens: bool = False) -> int:
+        tokens = [AddedToken(token) if isinstance(token, str) else token for token in new_tokens]
+        for token in tokens:
+            if not isinstance(token, AddedToken):
+                raise TypeError(f"a token must be a str or an AddedToken, not {token!r:.60}")
+            token.special = token.special or special_tokens
+        self._vocabulary, count = self._vocabulary.with_tokens(tokens)
+        return count
+
+    def _convert_token_to_id(self, token: str) -> int | None:
+        id_ = self._vocabulary.id(token)
+        return self._vocabulary.id(self.unk_token or "") if id_ is None else id_
+
+    _convert_token_to_id_with_added_voc = _convert_token_to_id
+
+    def _convert_id_to_token(self, index: int) -> str | None:
+        return self._vocabulary.token(int(index))
+
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        if isinstance(ids, int):
+            return self._vocabulary.token(ids)
+        skipped = set(self.all_special_ids) if skip_special_tokens else set()
+        return [self._vocabulary.token(id_) for id_ in map(int, ids) if id_ not in skipped]
+
+    # Special tokens around a text
+
+    @property
+    def add_bos_token(self) -> bool:
+        """Whether a text gets its opening token. Setting it leaves the closing one as it is."""
+        return self._vocabulary.spec.add_bos
+
+    @add_bos_token.setter
+    def add_bos_token(self, value: bool) -> None:
+        self._set_end("bos", value, self.bos_token)
+
+    @property
+    def add_eos_token(self) -> bool:
+        """Whether a text gets its closing token."""
+        return self._vocabulary.spec.add_eos
+
+    @add_eos_token.setter
+    def add_eos_token(self, value: bool) -> None:
+        self._set_end("eos", value, self.eos_token)
+
+    def _set_end(self, role: Literal["bos", "eos"], wanted: bool, token: str | None) -> None:
+        if wanted and token and self._vocabulary.id(token) is None:
+            self.add_tokens(token, special_tokens=True)
+        id_ = self._vocabulary.id(token) if wanted and token else None
+        spec = frames.with_end(self._vocabulary.spec, role, bool(wanted), id_)
+        self._vocabulary = self._vocabulary.changed(spec)
+
+    def num_special_tokens_to_add(self, pair: bool = False) -> int:
+        return len(self.build_inputs_with_special_tokens([], [] if pair else None))
+
+    def build_inputs_with_special_tokens(
+        self, token_ids_0: list[int], token_ids_1: list[int] | None = None
+    ) -> list[int]:
+        return [id_ for _, id_ in self._framed(token_ids_0, token_ids_1)]
+
+    def create_token_type_ids_from_sequences(
+        self, token_ids_0: list[int], token_ids_1: list[int] | None = None
+    ) -> list[int]:
+        return [slot.type_id for slot, _ in self._framed(token_ids_0, token_ids_1)]
+
+    def get_special_tokens_mask(
+        self,
+        token_ids_0: list[int],
+        token_ids_1: list[int] | None = None,
+        already_has_special_tokens: bool = False,
+    ) -> list[int]:
+        if already_has_special_tokens:
+            return super().get_special_tokens_mask(token_ids_0, token_ids_1, True)
+        framed = self._framed(token_ids_0, token_ids_1)
+        return [int(isinstance(slot.content, int)) for slot, _ in framed]
+
+    def _framed(self, first: Sequence[int], second: Sequence[int] | None) -> list[tuple[Any, int]]:
+        """Each id of the row, with the slot that it fills."""
+        texts = {"A": first, "B": second or ()}
+        return [
+            (slot, id_)
+            for slot in self._vocabulary.templates[True][1 if second is None else 2]
+            for id_ in (texts[slot.content] if isinstance(slot.content, str) else [slot.content])
+        ]
+
+    # Encoding
+
+    def tokenize(
+        self, text: Any, pair: Any = None, add_special_tokens: bool = False, **kwargs: Any
+    ) -> list[str]:
+        batch = self._encode_plus(text, pair, add_special_tokens=add_special_tokens, **kwargs)
+        return batch.tokens()
+
+    def _tokenize(self, text: str, **kwargs: Any) -> list[str]:
+        return self.tokenize(text, split_special_tokens=True)
+
+    def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> BatchEncoding:
+        split = bool(kwargs.get("is_split_into_words"))
+        samples, batched = inputs.samples(text, text_pair, split), inputs.is_batch(text, split)
+        plan = batches.plan(self, self._vocabulary, kwargs)
+        if kwargs.get("sanitize_control_tokens"):
+            return chat.encode_marked(self, plan, samples, batched, kwargs)
+        fields = batches.fields(self.model_input_names, kwargs)
+        tensors = kwargs.get("return_tensors")
+        batch, longest = batches.encode(plan, samples, fields, batched=batched, tensors=tensors)
+        row: Any = range(longest)  # Only its length is looked at.
+        max_length, verbose = kwargs.get("max_length"), kwargs.get("verbose", True)
+        self._eventual_warn_about_too_long_sequence(row, max_length, verbose)
+        return batch
+
+    def _batch_encode_plus(self, batch_text_or_text_pairs: Any, **kwargs: Any) -> BatchEncoding:
+        """Where transformers 4 sends a batch."""
+        return self._encode_plus(batch_text_or_text_pairs, **kwargs)
+
+    # Chat
+
+    def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers, but an assistant mask needs no `{% generation %}` in the template."""
+        stock = super().apply_chat_template
+        return chat.apply_template(self, self._vocabulary, stock, conversation, args, kwargs)
+
+    def _encode_without_added_tokens(self, text: str) -> list[int]:
+        tokenize = self._vocabulary.tokenizer.tokenize
+        return tokenize(text, add_bos=False, add_eos=False, accept=lambda *_: False).ids
+
+    # Decoding
+
+    def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
+        return self._vocabulary.join(tokens)
+
+    def _decode(
+        self,
+        token_ids: Any,
+        skip_special_tokens: bool = False,
+        clean_up_tokenization_spaces: bool | None = None,
+        **kwargs: Any,
+    ) -> str:
+        ids = token_ids["input_ids"] if isinstance(token_ids, dict) else token_ids
+        ids = ids if isinstance(ids, list | tuple) else [operator.index(ids)]
+        vocabulary = self._vocabulary
+        if ids and max(ids) >= vocabulary.size:
+            # A model's output layer is often wider than its vocabulary.
+            ids = [id_ for id_ in ids if id_ < vocabulary.size]
+        text = vocabulary.tokenizer.decode(ids, skip_special=skip_special_tokens)
+
+        clean_up = clean_up_tokenization_spaces
+        clean_up = self.clean_up_tokenization_spaces if clean_up is None else clean_up
+        if clean_up and isinstance(vocabulary.spec.model, BPE | ScoredBPE):
+            # Its spaces are the text's own, so many a config's wish for a clean-up is not followed.
+            clean_up = getattr(self, _CLEAN_UP_BPE, False)
+        return self.clean_up_tokenization(text) if clean_up else text
+
+    # Saving
+
+    def save_vocabulary(
+        self, save_directory: str | os.PathLike[str], filename_prefix: str | None = None
+    ) -> tuple[str, ...]:
+        """Write tokenizer.json, and with a warning tokkit.json, if the first cannot say it all."""
+        prefix = f"{filename_prefix}-" if filename_prefix else ""
+        return saving.write_tokenizer(self._vocabulary.tokenizer, Path(save_directory), prefix)
+
+    def _save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        file_names: tuple[str, ...],
+        legacy_format: bool | None = None,
+        filename_prefix: str | None = None,
+    ) -> tuple[str, ...]:
+        files = self.save_vocabulary(save_directory, filename_prefix)
+        settings = {name: getattr(self, name) for name in (*_SAVED, *defaults.ROLES)}
+        saving.complete_config(Path(file_names[0]), Path(files[0]), settings)
+        return file_names + files

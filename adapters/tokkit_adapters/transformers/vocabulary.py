@@ -1,0 +1,134 @@
+"""The tokenizer behind the adapter, as it stands after the changes that transformers allows."""
+
+import pickle
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from tokkit import Spec, Tokenizer, TokkitWarning
+from tokkit.spec import AddedToken, Prepend, WordLevel
+from tokkit_adapters.transformers import frames, saving
+
+
+class Vocabulary:
+    """A Spec whose engine is compiled on first use, so that a run of changes is paid for once.
+
+    A change gives a new `Vocabulary`. A call that is under way keeps the one that it began with.
+    """
+
+    def __init__(self, compiled: Tokenizer, spec: Spec | None = None) -> None:
+        self.spec = spec or compiled.spec
+        self._compiled = compiled
+        self.added = {token.text: token for token in self.spec.added_tokens}
+        self._added_by_id = {token.id: token for token in self.spec.added_tokens}
+        self.size = max(compiled.vocab_size, max(self._added_by_id, default=-1) + 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `datasets` hashes with a pickler in Python, which takes seconds over a bare vocabulary.
+        return _unpickled, (pickle.dumps(self.tokenizer),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def changed(self, spec: Spec) -> "Vocabulary":
+        """The same model, with another Spec around it."""
+        return self if spec is self.spec else Vocabulary(self._compiled, spec)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if self._compiled.spec is not self.spec:
+            self._compiled = Tokenizer(self.spec, engine=self._compiled.engine)
+        return self._compiled
+
+    @cached_property
+    def backend(self) -> Any:
+        return saving.as_tokenizers(self.tokenizer)
+
+    @cached_property
+    def templates(self) -> dict[bool, dict[int, frames.Template]]:
+        """By whether special tokens are added, and by the number of texts."""
+        return {
+            special: {n: frames.template(self.spec, pair=n == 2, special=special) for n in (1, 2)}
+            for special in (False, True)
+        }
+
+    @cached_property
+    def spellings(self) -> dict[int | str, str]:
+        """Of the ids in the templates."""
+        contents = (slot.content for each in self.templates[True].values() for slot in each)
+        return {id_: self.token(id_) or "" for id_ in contents if isinstance(id_, int)}
+
+    def id(self, token: str) -> int | None:
+        return self.added[token].id if token in self.added else self._compiled.token_to_id(token)
+
+    def token(self, id_: int) -> str | None:
+        if id_ in self._added_by_id:
+            return self._added_by_id[id_].text
+        pieces = self.spec.model.pieces
+        return (pieces[id_] or None) if 0 <= id_ < len(pieces) else None
+
+    def ids(self) -> dict[str, int]:
+        pieces = enumerate(self.spec.model.pieces)
+        ids = {piece: id_ for id_, piece in pieces if piece and id_ not in self._added_by_id}
+        return ids | {text: token.id for text, token in self.added.items()}
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """The text of some tokens, which need not be in the vocabulary."""
+        ids = [self.id(token) for token in tokens if token]
+        if None not in ids:
+            return self.tokenizer.decode([id_ for id_ in ids if id_ is not None])
+        index = {token: id_ for id_, token in enumerate(dict.fromkeys(filter(None, tokens)))}
+        added = [replace(self.added[t], id=id_) for t, id_ in index.items() if t in self.added]
+        spec = Spec(
+            model=WordLevel(pieces=list(index)), decoders=self.spec.decoders, added_tokens=added
+        )
+        return Tokenizer(spec, engine="python").decode(index[token] for token in tokens if token)
+
+    def with_tokens(self, tokens: Iterable[Any]) -> tuple["Vocabulary", int]:
+        """Add transformers' `AddedToken`s. The count is of those that were new or had new flags."""
+        added, size, count = dict(self.added), self.size, 0
+        # Normalized, a token would take on that prefix, and then be missed inside a word.
+        prefixed = any(isinstance(stage, Prepend) for stage in self.spec.normalizers)
+        for token in tokens:
+            if not (text := token.content):
+                continue
+            earlier = added.get(text)
+            if earlier:
+                new = earlier
+            elif (id_ := self.id(text)) is None:
+                new, size = AddedToken(id=size, text=text), size + 1
+            else:
+                new = AddedToken(id=id_, text=text, verbatim=self._stands_for_itself(id_, token))
+            new = replace(
+                new,
+                special=token.special,
+                lstrip=token.lstrip,
+                rstrip=token.rstrip,
+                single_word=token.single_word,
+                normalized=token.normalized and (not prefixed or new.normalized),
+            )
+            count += new != earlier
+            added[text] = replace(new, special=True) if earlier and earlier.special else new
+        if not count:
+            return self, 0
+        return self.changed(replace(self.spec, added_tokens=tuple(added.values()))), count
+
+    def _stands_for_itself(self, id_: int, token: Any) -> bool:
+        """Whether a piece may decode to its spelling. Ordinary text still produces it."""
+        data = self._compiled.token_bytes(id_)
+        if token.special or data == token.content.encode():
+            return True
+        if data.strip() != token.content.encode() and not data.isascii():
+            warnings.warn(
+                f"{token.content!r} is already this vocabulary's spelling of the bytes {data!r}, "
+                "and still decodes to those. Leave it out of add_tokens.",
+                TokkitWarning,
+                stacklevel=5,
+            )
+        return False
+
+
+def _unpickled(data: bytes) -> Vocabulary:
+    return Vocabulary(pickle.loads(data))
