@@ -118,8 +118,8 @@ def _endless_turns(tokenizer: Tokenizer) -> Iterator[str]:
         if ending is None:
             continue
         added = {token.id: token.text for token in tokenizer.spec.added_tokens}
-        end = next((id_ for id_ in ending if added.get(id_, "").strip()), None)
-        if end is None:
+        end = _first_mark(tokenizer, ending)
+        if end is None or end not in added:
             text = tokenizer.decode(ending)
             yield (
                 f"The chat template {name!r} ends a turn with the plain text {text!r:.60}, which "
@@ -149,5 +149,9 @@ def _ending_without_stop(tokenizer: Tokenizer, source: str) -> list[int] | None:
     if last is None or between is None:
         return None
     # Some templates end the latest reply with another token than earlier ones.
-    first = [id_ for id_ in last if tokenizer.token_bytes(id_).strip()][:1]
-    return between if tokenizer.stop_ids.isdisjoint(first + between) else None
+    ends = [_first_mark(tokenizer, last), *between]
+    return between if tokenizer.stop_ids.isdisjoint(ends) else None
+
+
+def _first_mark(tokenizer: Tokenizer, ids: list[int]) -> int | None:
+    return next((id_ for id_ in ids if tokenizer.token_bytes(id_).strip()), None)

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tokkit.cli import chat, count, decode, diff, encode, inspect, output, plugins, show
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.escapes import inert
 
 _COMMANDS = (encode, decode, count, chat, show, inspect, diff, plugins)
@@ -44,7 +44,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
         try:
             sys.exit(app(arguments, prog_name="tokkit", standalone_mode=False) or 0)
-        except TokkitError as error:
+        except (TokkitError, TokkitWarning) as error:
             output.complain(str(error))
         except typer.TyperException as error:
             context = getattr(error, "ctx", None)

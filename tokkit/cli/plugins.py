@@ -13,7 +13,7 @@ EXAMPLES = ("tokkit plugins", "tokkit plugins --json")
 def command(as_json: options.Json = False) -> None:
     """List the plugins, with what each brings or why it failed.
 
-    A warning says when only the Python engine is installed.
+    A last line says when only the Python engine is installed.
     """
     plugins, engine_problem = list_plugins(), _engine_problem()
     if as_json:
@@ -25,7 +25,7 @@ def command(as_json: options.Json = False) -> None:
         for plugin, package in zip(plugins, packages, strict=True):
             output.line(f"{plugin.name:{name_width}}  {package:{package_width}}  {_state(plugin)}")
     if engine_problem:
-        output.warn(engine_problem)
+        (output.warn if as_json else output.line)(output.with_options(engine_problem))
 
 
 def _facts(plugin: Plugin) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def _state(plugin: Plugin) -> str:
 def _engine_problem() -> str | None:
     if not has_kernel():
         return (
-            "only the Python engine is installed. It gives the same ids, more slowly. For the "
+            "Only the Python engine is installed. It gives the same ids, more slowly. For the "
             "native engine, install tokkit again on a machine with a C++20 compiler."
         )
     try:
