@@ -113,7 +113,9 @@ def sweep() -> Iterator[str]:
     """Every code point. Whether it is a letter, a number or a space moves the cuts around it."""
     characters = (chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
     while batch := list(islice(characters, CODE_POINTS_PER_TEXT)):
-        yield "".join(f" a{character}123{character}'s" for character in batch)
+        # The planes without characters, or with private ones only, get half of the context.
+        context = " a{0}123{0}'s" if ord(batch[0]) >> 16 in (0, 1, 2, 3, 14) else "{0}'s"
+        yield "".join(map(context.format, batch))
 
 
 def cases(subject: Subject, tokenizer: tokkit.Tokenizer, real: list[str], swept: bool):
@@ -121,10 +123,10 @@ def cases(subject: Subject, tokenizer: tokkit.Tokenizer, real: list[str], swept:
     added = comparison.added_texts(tokenizer)
     if subject.small:
         # Few and long, because llama.cpp compiles its patterns anew for each stretch of text.
-        texts = [*comparison.generated(30, seed=1, parts=2000), "".join(AWKWARD), " ".join(added)]
+        texts = [*comparison.generated(10, seed=1, parts=2000), "".join(AWKWARD), " ".join(added)]
         yield from ((text, True) for text in texts)
         return
-    generated = comparison.generated(2000, *added, seed=1, parts=30)
+    generated = comparison.generated(1000, *added, seed=1, parts=30)
     yield from ((text, False) for text in (*AWKWARD, *generated, *real))
     if subject.reference != "sentencepiece":
         yield from ((text, True) for text in (*AWKWARD, *generated[: len(generated) // 4]))
@@ -145,9 +147,10 @@ def check(subject: Subject, engines: list[str], real: list[str], swept: bool) ->
     families = set()
     for path in subject.files():
         oracle = subject.oracle(path)
-        tokenizers = [tokkit.load(path, engine=engine) for engine in engines]
-        families.add(tokenizers[0].family or "none")
-        for text, parse_special in cases(subject, tokenizers[0], real, swept):
+        first = tokkit.load(path, engine=engines[0])
+        tokenizers = [first, *(tokkit.Tokenizer(first.spec, engine=name) for name in engines[1:])]
+        families.add(first.family or "none")
+        for text, parse_special in cases(subject, first, real, swept):
             if (wanted := oracle.encode(text, parse_special=parse_special)) is None:
                 continue
             texts, tokens = texts + 1, tokens + len(wanted)

@@ -4,6 +4,7 @@ import shutil
 from functools import cache
 
 import pytest
+import tokenizers
 
 import tokkit
 from support import assets, comparison, hf_reference, references
@@ -93,9 +94,8 @@ def test_a_space_follows_a_control_token_as_in_llama_cpp(engine):
     assert encode("one</s>two", parse_special=True) == [1, 697, 2, 1023]
 
 
-@pytest.mark.parametrize("text", ["<s>tea", "tea", " tea", "<s> tea</s>  and<|user|>more"])
+@pytest.mark.parametrize("text", ["<s>tea", "tea", " tea", "<s> tea</s>and<|user|>more"])
 def test_decoding_removes_exactly_the_spaces_that_encoding_added(text):
-    text = text.replace("</s>  ", "</s>")  # Phi-3's tokens swallow the white space after them.
     tokenizer = gguf("phi-3")
     assert tokenizer.decode(tokenizer.encode(text, add_bos=False, parse_special=True)) == text
 
@@ -168,6 +168,21 @@ def test_a_declared_class_makes_a_vocab_json_qwen_s(tmp_path):
     assert tokenizer.family == "qwen2"
     assert list(map(tokenizer.id_to_token, tokenizer.encode("2024"))) == ["2", "0", "2", "4"]
     assert tokenizer.encode("e\u0301") == tokenizer.encode("\xe9")
+
+
+@pytest.mark.parametrize("newline", [r"\n", "\n"])
+def test_a_tokenizer_json_that_splits_as_qwen_does_is_qwen_s(newline):
+    pattern = references.tiktoken_encoding("qwen").encoding._pat_str.replace(r"\n", newline)
+    stages = tokenizers.pre_tokenizers
+    made = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
+    made.pre_tokenizer = stages.Sequence(
+        [stages.Split(tokenizers.Regex(pattern), "isolated"), stages.ByteLevel(use_regex=False)]
+    )
+    made.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+    tokenizer = tokkit.load(made.to_str().encode())
+    assert (tokenizer.family, tokenizer.stop_ids) == ("qwen2", {1, 3})
+    with pytest.warns(tokkit.TokkitWarning, match="template"):
+        assert tokenizer.render_chat(CONVERSATION).endswith("<|im_start|>assistant\n")
 
 
 def test_a_vocab_json_of_another_kind_is_refused():

@@ -68,8 +68,12 @@ def test_any_text_gets_the_ids_of_llama_cpp(vocabulary, both, data):
 
 def test_stray_bytes_get_the_ids_of_llama_cpp(vocabulary, both):
     stray = [b"a\x80b", b"\xbf\xbf z", b"cut \xe2\x82", b"end\xc3"]
-    for tokenizer in both:
-        assert not comparison.mismatches(tokenizer, vocabulary.reference, stray)
+    for data in stray:
+        # A deliberate difference: tokkit's U+FFFD goes through the character map like any other.
+        mapped = vocabulary.name == "nomic-bert-moe"
+        expected = vocabulary.reference.encode(data.decode(errors="replace") if mapped else data)
+        for tokenizer in both:
+            assert tokenizer.encode(data, add_bos=False, add_eos=False) == expected
 
 
 def test_the_default_policy_adds_what_llama_cpp_adds(vocabulary):

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*tokenizer.ggml.pre:tokkit.Tokk
 TABLES = (gpt2_bpe.NAMES, llama3.NAMES, qwen2.NAMES, spm.NAMES)
 # One long text, because llama.cpp compiles its patterns anew for each.
 TEXT = "".join(comparison.generated(400)) + " zzyzx\n\n\n!" + " " * 21 + "end \t "
-WITH_ADDED = "\nа <mask> b<|user|><think>"
+WITH_ADDED = "\na <mask> b<|user|><think>"
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_that_check_tells_the_patterns_apart(folder):
         ids[name] = reference.encode(TEXT.replace("zzyzx", ""))
         reference.close()
     alike = {frozenset(pair) for pair in combinations(ids, 2) if ids[pair[0]] == ids[pair[1]]}
-    # These pairs are two spellings of one rule.
+    # That pair is two spellings of one rule.
     assert alike == {frozenset({"llada-moe", "grok-2"})}
 
 

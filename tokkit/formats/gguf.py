@@ -98,6 +98,8 @@ class _Reader:
         kind, count = self.unsigned(4), self.unsigned(8)
         self._expect(count * (8 if kind == _STRING else 1))
         self._values_left -= 0 if kind == _UINT8 else count
+        if kind != _UINT8 and count > MAX_VOCABULARY:
+            raise _damaged(f"an array passes the limit of {MAX_VOCABULARY:,} values")
         if self._values_left < 0:
             raise _damaged(f"its arrays pass the limit of {MAX_GGUF_VALUES:,} values")
         return kind, count
@@ -211,8 +213,6 @@ def _read(file: BinaryIO) -> Source:
     pieces = _pop_list(metadata, _TOKENS, str)
     if not pieces:
         raise _no_tokenizer(metadata)
-    if len(pieces) > MAX_VOCABULARY:
-        raise _damaged(f"it has {len(pieces):,} tokens, and the limit is {MAX_VOCABULARY:,}")
     model = metadata.get("tokenizer.ggml.model")
     if not isinstance(model, str):
         raise _damaged("it has tokens but no tokenizer.ggml.model")

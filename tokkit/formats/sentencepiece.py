@@ -61,7 +61,9 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
     """The number and the value of each field of a message."""
     at, end = 0, len(data)
-    while at < end:
+    for _ in range(MAX_VOCABULARY):
+        if at == end:
+            return
         tag, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
         wire = tag & 7
         if wire in _FIXED_SIZES:
@@ -77,6 +79,7 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
             at += size
         else:
             raise _damaged("it is cut short inside a field")
+    raise _damaged(f"it passes the limit of {MAX_VOCABULARY:,} pieces or settings")
 
 
 def _piece(data: bytes) -> tuple[bytes, bytes, int]:
@@ -123,8 +126,6 @@ def _read(file: BinaryIO) -> Source:
     for number, value in _fields(read_whole(file)):
         if number == _PIECE and isinstance(value, bytes):
             rows.append(_piece(value))
-            if len(rows) > MAX_VOCABULARY:
-                raise _damaged(f"it passes the limit of {MAX_VOCABULARY:,} pieces")
         elif number in _SECTIONS and isinstance(value, bytes):
             sections.setdefault(number, []).append(value)
     # The settings come last. With their defaults in their place, half a file would load.

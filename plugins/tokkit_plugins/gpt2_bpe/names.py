@@ -249,7 +249,7 @@ NAMES = table(
         "tiny_aya cohere2moe",
         Pre(
             splits=[*_CUT_AFTER_GROUPS, _cased(_NO_CASE)],
-            original=[r"\d{1,3}(?=(?:\d{3})*(?!\w))", GPT4O],
+            original=[r"\d{1,3}(?=(?:\d{3})*\b)", GPT4O],
         ),
     ),
     (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tokkit import Claim, Source, Spec, TokkitError
 from tokkit.spec import BPE, AddedToken, ByteLevel, ScoredBPE, Split, UnicodeForm
+from tokkit_plugins.shared.patterns import respelt
 from tokkit_plugins.shared.roles import FAMILY_POLICY
 
 
@@ -88,4 +89,4 @@ def stated_patterns(source: Source) -> list[str] | None:
     if not any(isinstance(stage, ByteLevel) for stage in stages):
         return None
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in stages]
-    return [split.pattern for split in splits if isinstance(split, Split)]
+    return [respelt(split.pattern) for split in splits if isinstance(split, Split)]

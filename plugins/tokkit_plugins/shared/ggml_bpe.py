@@ -19,10 +19,7 @@ from tokkit.spec import (
     UnicodeForm,
 )
 from tokkit_plugins.shared import ggml
-from tokkit_plugins.shared.patterns import CONTRACTION
-
-_ASCII_CONTRACTION = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
-"""llama.cpp's spelling, in which `'ſ` is no contraction."""
+from tokkit_plugins.shared.patterns import ASCII_CONTRACTION, CONTRACTION
 
 _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
     "bytes": (ByteLevel(),),
@@ -129,9 +126,10 @@ def _splits(source: Source, pre: Pre) -> tuple[Split, ...]:
     if source.pattern is not None:
         return (Split(pattern=source.pattern),)
     if source.dialect == "original":
-        return tuple(Split(pattern=pattern) for pattern in pre.original or pre.splits)
+        patterns = pre.original or pre.splits
+        return tuple(Split(pattern=pattern, syntax="oniguruma") for pattern in patterns)
     return tuple(
-        Split(pattern=pattern.replace(CONTRACTION, _ASCII_CONTRACTION), unicode="15.1")
+        Split(pattern=pattern.replace(CONTRACTION, ASCII_CONTRACTION), unicode="15.1")
         for pattern in pre.splits
     )
 

@@ -1,12 +1,19 @@
 """Split patterns that several families build on, as their tokenizers were trained."""
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+ASCII_CONTRACTION = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+"""llama.cpp's spelling, in which `'ſ` is no contraction."""
 LEAD = r"[^\r\n\p{L}\p{N}]?"
 """The one character, usually a space, that may stand before a word's letters."""
 SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def respelt(pattern: str) -> str:
+    """A file's pattern as it would be written here, for telling which family it is of."""
+    return pattern.replace("\r", r"\r").replace("\n", r"\n").replace(ASCII_CONTRACTION, CONTRACTION)
 
 
 def gpt4(

@@ -25,6 +25,7 @@ from tokkit_plugins.shared.roles import FAMILY_POLICY
 
 MARKER = "▁"
 _UNKNOWN_PENALTY = 10.0
+_LONGEST_TRAINED_PIECE = 512
 
 _BOS_CLASSES = ("LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer")
 _EOS_CLASSES = ("T5Tokenizer", "MT5Tokenizer")
@@ -120,7 +121,7 @@ def _refuse_merges_into_unused(source: Source) -> None:
     """sentencepiece merges through an unused piece and takes it apart again afterwards."""
     unused = [source.pieces[id_] for id_ in ids_of(source, PieceKind.UNUSED)]
     known = set(source.pieces) if unused else set()
-    for piece in unused:
+    for piece in (piece for piece in unused if len(piece) <= _LONGEST_TRAINED_PIECE):
         halves = ((piece[:cut], piece[cut:]) for cut in range(1, len(piece)))
         if any(all(len(half) == 1 or half in known for half in pair) for pair in halves):
             raise TokkitError(

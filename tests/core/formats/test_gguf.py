@@ -31,9 +31,19 @@ def read(data):
 
 def test_every_type_of_value_reads_as_the_gguf_package_wrote_it(tmp_path):
     values = {
-        "uint8": 255, "int8": -128, "uint16": 65535, "int16": -2, "uint32": 2**32 - 1,
-        "int32": -3, "uint64": 2**64 - 1, "int64": -(2**63), "float32": 0.5, "float64": 0.1,
-        "bool": True, "string": "ü\n", "array": [1.5, 2.5],
+        "uint8": 255,
+        "int8": -128,
+        "uint16": 65535,
+        "int16": -2,
+        "uint32": 2**32 - 1,
+        "int32": -3,
+        "uint64": 2**64 - 1,
+        "int64": -(2**63),
+        "float32": 0.5,
+        "float64": 0.1,
+        "bool": True,
+        "string": "ü\n",
+        "array": [1.5, 2.5],
     }
     writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
     for kind, value in values.items():
