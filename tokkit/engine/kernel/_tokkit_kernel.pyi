@@ -136,6 +136,7 @@ class Pipeline:
         normalized_tokens: AddedTokens,
         steps: Sequence[Rewriter | Splitter],
         normalizers: int,
+        cached: int,
         model: Model,
         tracks_lead: bool,
         cache_size: int,

@@ -50,9 +50,8 @@ PythonText text_of(nb::handle text, bool has_stray_bytes = false) {
             bool(PyUnicode_IS_ASCII(str)), has_stray_bytes};
 }
 
-void append_piece(nb::handle piece, bool raw_bytes, Bytes& out) {
-    if (raw_bytes) text_of(piece).append_spelt_bytes(out);
-    else text_of(piece, true).append_utf8(out);
+void append_piece(PythonText piece, bool raw_bytes, Bytes& out) {
+    raw_bytes ? piece.append_spelt_bytes(out) : piece.append_utf8(out);
 }
 
 nb::object piece_of(Text text, bool raw_bytes) {
@@ -70,7 +69,7 @@ Vocabulary vocabulary_of(const nb::tuple& pieces, const std::vector<u32>& hidden
     Bytes text;
     for (const nb::handle piece : pieces) {
         text.clear();
-        append_piece(piece, raw_bytes, text);
+        append_piece(text_of(piece), raw_bytes, text);
         vocabulary.add(text.text(), hidden[vocabulary.size()]);
     }
     return vocabulary;
@@ -81,48 +80,49 @@ u32 unknown_id(std::optional<u32> id, const nb::tuple& pieces) {
     return id.value_or(kNone);
 }
 
-void add_merges(Bpe& model, const nb::tuple& merges, bool raw_bytes, bool last_wins) {
-    Bytes joined, scratch;
+// Gives a Bpe its merges, in order of rank.
+struct MergeReader {
+    Bpe& model;
+    bool raw_bytes, last_wins;
     u32 rank = 0;
-    for (const nb::handle merge : merges) {
-        PyObject* pair = merge.ptr();
-        const bool is_pair = (PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2;
-        PyObject** halves = is_pair ? PySequence_Fast_ITEMS(pair) : nullptr;
-        require(halves && PyUnicode_Check(halves[0]) && PyUnicode_Check(halves[1]),
-                "a merge is not a pair of strings");
-        joined.clear();
-        append_piece(halves[0], raw_bytes, joined);
-        const size_t middle = joined.size();
-        append_piece(halves[1], raw_bytes, joined);
-        if (const auto missing = model.add_merge(joined.text(), middle, rank++, last_wins, scratch))
-            throw Invalid(std::string("the merge ") + nb::repr(merge).c_str() +
-                          " needs the piece " + nb::repr(piece_of(*missing, raw_bytes)).c_str() +
-                          ", which is missing");
-    }
-}
+    Bytes joined{}, scratch{};
 
-// The merges of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
-void add_merges(Bpe& model, const nb::str& packed, bool raw_bytes, bool last_wins) {
-    const PythonText all = text_of(packed, true);
-    Bytes joined, scratch;
-    const auto append = [&](size_t begin, size_t end) {
-        if (raw_bytes) all.slice(begin, end).append_spelt_bytes(joined);
-        else all.slice(begin, end).append_utf8(joined);
-    };
-    u32 rank = 0;
-    for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
-        size_t space = 0;
-        for (; end < all.size && all[end]; ++end)
-            if (!space && end > begin && all[end] == ' ') space = end;
-        if (!space) continue;
+    void add(PythonText left, PythonText right) {
         joined.clear();
-        append(begin, space);
+        append_piece(left, raw_bytes, joined);
         const size_t middle = joined.size();
-        append(space + 1, end);
-        require(!model.add_merge(joined.text(), middle, rank++, last_wins, scratch),
-                "a merge needs a piece that is missing");
+        append_piece(right, raw_bytes, joined);
+        const auto missing = model.add_merge(joined.text(), middle, rank++, last_wins, scratch);
+        if (!missing) return;
+        const nb::str fault = nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}")
+                                  .format(piece_of(joined.text().substr(0, middle), raw_bytes),
+                                          piece_of(joined.text().substr(middle), raw_bytes),
+                                          piece_of(*missing, raw_bytes));
+        throw Invalid(fault.c_str());
     }
-}
+
+    void operator()(const nb::tuple& merges) {
+        for (const nb::handle merge : merges) {
+            PyObject* pair = merge.ptr();
+            const bool is_pair = (PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2;
+            PyObject** halves = is_pair ? PySequence_Fast_ITEMS(pair) : nullptr;
+            require(halves && PyUnicode_Check(halves[0]) && PyUnicode_Check(halves[1]),
+                    "a merge is not a pair of strings");
+            add(text_of(halves[0]), text_of(halves[1]));
+        }
+    }
+
+    // The text of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
+    void operator()(const nb::str& packed) {
+        const PythonText all = text_of(packed);
+        for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
+            size_t space = 0;
+            for (; end < all.size && all[end]; ++end)
+                if (!space && end > begin && all[end] == ' ') space = end;
+            add(all.slice(begin, space ? space : end), all.slice(space ? space + 1 : end, end));
+        }
+    }
+};
 
 template <class T>
 nb::object array_of(Buffer<T> values) {
@@ -188,7 +188,7 @@ class Encoder {
         Pipeline::Worker& worker = *lease.worker;
         worker.input.clear();
         worker.ids.clear();
-        append_piece(word, raw_bytes_, worker.input);
+        append_piece(text_of(word, true), raw_bytes_, worker.input);
         // A word may end inside a character, and the model reads whole ones.
         std::memset(worker.input.end(), 0, 4);
         pipeline_->encode_word(worker, worker.ids);
@@ -211,7 +211,9 @@ class Encoder {
         }
         Lease(Lease&&) = default;
         ~Lease() {
-            if (worker && worker->longest_input <= kLargeScratch) idle.push_back(std::move(worker));
+            // After an error, a worker may hold half a text.
+            if (worker && worker->longest_input <= kLargeScratch && !std::uncaught_exceptions())
+                idle.push_back(std::move(worker));
         }
         Workers& idle;
         std::unique_ptr<Pipeline::Worker> worker;
@@ -361,8 +363,7 @@ void bind_models(nb::module_& m) {
                   BpeOptions{raw_bytes, unknown_id(unknown, pieces), byte_fallback, fuse_unk,
                              ignore_merges, merge_unknown, prefix, suffix, whole_words},
                   merge_count);
-              std::visit([&](const auto& all) { add_merges(*model, all, raw_bytes, last_wins); },
-                         merges);
+              std::visit(MergeReader{*model, raw_bytes, last_wins}, merges);
               model->finish();
               return model;
           });
@@ -427,8 +428,8 @@ NB_MODULE(_tokkit_kernel, m) {
 
     using Tokens = std::shared_ptr<const AddedTokens>;
     nb::class_<Pipeline>(m, "Pipeline")
-        .def(nb::init<Tokens, Tokens, std::vector<Step>, size_t, std::shared_ptr<const Model>, bool,
-                      size_t>());
+        .def(nb::init<Tokens, Tokens, std::vector<Step>, size_t, size_t,
+                      std::shared_ptr<const Model>, bool, size_t>());
     nb::class_<Encoder>(m, "Encoder")
         .def(nb::init<std::shared_ptr<Pipeline>, bool, nb::object, nb::object>())
         .def("encode", &Encoder::encode)

@@ -93,7 +93,8 @@ class Bpe final : public Model {
         if (options_.raw_bytes && std::ranges::all_of(units_, is_known)) {
             byte_merges_.reserve(256 * 256);
             for (const u32 right : units_)
-                for (const u32 left : units_) byte_merges_.push_back(merges_.find(left, right));
+                for (const u32 left : units_)
+                    byte_merges_.push_back(merges_.find(merges_.key(left, right)));
         }
         if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
         segmenter_.emplace(vocabulary_, options_.raw_bytes);
@@ -106,30 +107,46 @@ class Bpe final : public Model {
         });
     }
 
-    void encode(Text word, WordCache& cache, Scratch& scratch, Ids& out) const override {
-        if (takes_whole_words()) {
-            const u32 id = vocabulary_.find_visible(word);
-            if (id < pieces_ &&
-                (options_.ignore_merges || std::ranges::binary_search(options_.whole_words, id)))
-                return out.push_back(id);
-        }
-        if (!segmenter_ || word.size() <= Key::kMaxShort) return merge(word, scratch, out);
-        scratch.cache.append(cache, word, segmenter_->segments(word, scratch.bounds), kSegmentTag,
-                             Key::kMaxLong, out,
-                             [&](Text segment, Ids& ids) { merge(segment, scratch, ids); });
+    std::unique_ptr<Scratch> new_scratch() const override { return std::make_unique<Workspace>(); }
+
+    void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const override {
+        for (size_t first = 0; first < words.size(); first += kGroup)
+            encode_group(words.subspan(first, std::min(kGroup, words.size() - first)),
+                         static_cast<Workspace&>(scratch), out);
     }
 
-    bool caches_parts() const override { return segmenter_.has_value(); }
+    Words parts(Text word, Buffer<u32>& bounds) const override {
+        if (!segmenter_) return {};
+        const Words segments = segmenter_->segments(word, bounds);
+        return segments.size == 1 || taken_whole({word}) != kNone ? Words{} : segments;
+    }
 
     bool separates(u32 left, u32 right) const override {
         return segmenter_ && !takes_whole_words() && segmenter_->separates(left, right);
     }
 
   private:
-    static constexpr u32 kUnknown = 1u << 31, kPlane = 0x10000, kSegmentTag = 0;
+    static constexpr u32 kUnknown = 1u << 31, kPlane = 0x10000;
+    // How many words are merged side by side.
+    static constexpr size_t kGroup = 32;
+
+    struct Workspace : Scratch {
+        ShortWord short_words[kGroup];
+        LongWord long_word;
+        Ids symbols, merged;
+        Bytes spelling;
+    };
 
     bool takes_whole_words() const {
         return options_.ignore_merges || !options_.whole_words.empty();
+    }
+
+    u32 taken_whole(Word word) const {
+        if (word.is_part || !takes_whole_words()) return kNone;
+        const u32 id = vocabulary_.find_visible(word.text);
+        const bool whole =
+            options_.ignore_merges || std::ranges::binary_search(options_.whole_words, id);
+        return whole && id < pieces_ ? id : kNone;
     }
 
     // Whether what an unknown unit becomes is the same whatever stands beside it.
@@ -160,8 +177,10 @@ class Bpe final : public Model {
         return unit == kNone ? vocabulary_.add(text, false) : kUnknown + unit;
     }
 
-    void add(u32 left, u32 right, Merges::Merge merge, bool overwrite) {
-        merges_.add(left, right, merge, overwrite);
+    void add(u32 left, u32 right, Merge merge, bool overwrite) {
+        require(merge.rank < Merge::kNoRank, "too many merges");
+        Merge& stored = merges_[merges_.key(left, right)];
+        if (overwrite || stored.rank == Merge::kNoRank) stored = merge;
         if (!options_.merge_unknown) fallback_merges_ |= is_fallback_[left] || is_fallback_[right];
     }
 
@@ -171,23 +190,55 @@ class Bpe final : public Model {
         for (const char& byte : text) visit(u8(byte), Text(&byte, 1));
     }
 
-    void merge(Text word, Scratch& scratch, Ids& out) const {
-        Ids& symbols = scratch.symbols;
-        size_t size;
-        if (!byte_merges_.empty()) {
+    void encode_group(std::span<const Word> words, Workspace& work, IdLists& out) const {
+        if (takes_whole_words())
+            for (const Word& word : words) vocabulary_.prefetch(word.text);
+        ShortWord* merging[kGroup];
+        size_t count = 0;
+        bool is_long[kGroup];
+        for (size_t i = 0; i < words.size(); ++i) {
+            is_long[i] = !start(words[i], work.short_words[i], work);
+            if (!is_long[i]) merging[count++] = &work.short_words[i];
+        }
+        simd::vectorised([&] {
+            while (count)
+                for (ShortWord* word : std::span(merging, std::exchange(count, 0)))
+                    merging[count] = word, count += word->step(merges_);
+        });
+        for (size_t i = 0; i < words.size(); ++i) {
+            work.merged.clear();
+            if (is_long[i])
+                work.long_word.merge(symbols_of(words[i].text, work), merges_, work.merged);
+            else work.short_words[i].append_symbols(work.merged);
+            append_ids(work.merged.from(0), out.ids);
+            out.close();
+        }
+    }
+
+    // False if the word is not short.
+    bool start(Word word, ShortWord& short_word, Workspace& work) const {
+        const u32 whole = taken_whole(word);
+        const std::span<const u32> symbols =
+            whole == kNone ? symbols_of(word.text, work) : std::span<const u32>(&whole, 1);
+        if (symbols.size() > ShortWord::kMaxSize) return false;
+        short_word.start(symbols, [&](u32 at) {
+            if (byte_merges_.empty())
+                return merges_.find(merges_.key(symbols[at], symbols[at + 1]));
+            return byte_merges_[load<std::uint16_t>(&word.text[at])];
+        });
+        return true;
+    }
+
+    std::span<u32> symbols_of(Text word, Workspace& work) const {
+        Ids& symbols = work.symbols;
+        symbols.clear();
+        if (!byte_merges_.empty())
             std::ranges::transform(word, symbols.reset(word.size()),
                                    [&](u8 b) { return units_[b]; });
-            const auto first = [&](u32 at) { return byte_merges_[load<std::uint16_t>(&word[at])]; };
-            size = merges_.apply({symbols.data(), symbols.size()}, first, scratch);
-        } else {
-            symbols.clear();
-            if (options_.merge_unknown)
-                for_each_unit(word, [&](u32 unit, Text) { symbols.push_back(symbol_of(unit)); });
-            else append_known_symbols(word, scratch.text, symbols);
-            const auto first = [&](u32 at) { return merges_.find(symbols[at], symbols[at + 1]); };
-            size = merges_.apply({symbols.data(), symbols.size()}, first, scratch);
-        }
-        append_ids({symbols.data(), size}, out);
+        else if (options_.merge_unknown)
+            for_each_unit(word, [&](u32 unit, Text) { symbols.push_back(symbol_of(unit)); });
+        else append_known_symbols(word, work.spelling, symbols);
+        return {symbols.data(), symbols.size()};
     }
 
     // As `tokenizers` does it, which holds an unknown token back until the next known character.
@@ -240,14 +291,14 @@ class Bpe final : public Model {
     Vocabulary vocabulary_;
     BpeOptions options_;
     u32 pieces_;
-    Merges merges_;
+    MergeTable merges_;
     BytePieces bytes_;
     std::vector<bool> is_fallback_;
     bool fallback_merges_ = false;
     // The symbol of each byte, or of each character of the basic plane.
     std::vector<u32> units_;
     // The merge of each two bytes, where every byte is a piece.
-    std::vector<Merges::Merge> byte_merges_;
+    std::vector<Merge> byte_merges_;
     std::optional<Segmenter> segmenter_;
 };
 

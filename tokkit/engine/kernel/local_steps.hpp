@@ -62,7 +62,7 @@ class UnicodeForm final : public LocalStep {
         for (const auto& [code, value] : combining_classes) edit(code).combining_class = value;
         for (const auto& [pair, code] : compositions) {
             require(code < kCodePoints, "a composition is no character");
-            compositions_.emplace(compositions_.key(pair.first, pair.second), code);
+            compositions_[compositions_.key(pair.first, pair.second)] = code;
             edit(pair.second).joins_previous = true;
         }
         if (!composes_) return;
@@ -106,11 +106,8 @@ class UnicodeForm final : public LocalStep {
         u8 order;
     };
 
-    Facts& edit(u32 code) { return facts_.emplace(facts_.key(0, code), {}); }
-    Facts facts(u32 code) const {
-        const Facts* found = facts_.find(facts_.key(0, code));
-        return found ? *found : Facts{};
-    }
+    Facts& edit(u32 code) { return facts_[facts_.key(0, code)]; }
+    Facts facts(u32 code) const { return facts_.find(facts_.key(0, code)); }
 
     void decompose(u32 code, std::vector<Mark>& marks) const {
         const auto add = [&](u32 part) { marks.push_back({part, facts(part).combining_class}); };
@@ -125,14 +122,14 @@ class UnicodeForm final : public LocalStep {
         }
     }
 
+    // Zero if there is none.
     u32 composite(u32 first, u32 second) const {
         if (first - kLead < kLeads && second - kVowel < kVowels)
             return kSyllable + ((first - kLead) * kVowels + second - kVowel) * kTails;
         const u32 syllable = first - kSyllable;
         if (syllable < kSyllables && syllable % kTails == 0 && second - kTail - 1 < kTails - 1)
             return first + second - kTail;
-        const u32* found = compositions_.find(compositions_.key(first, second));
-        return found ? *found : kNone;
+        return compositions_.find(compositions_.key(first, second));
     }
 
     void compose(std::vector<Mark>& marks) const {
@@ -140,7 +137,7 @@ class UnicodeForm final : public LocalStep {
         Mark* starter = nullptr;
         for (const Mark mark : marks) {
             if (starter && (starter == &marks[size - 1] || marks[size - 1].order < mark.order)) {
-                if (const u32 code = composite(starter->code, mark.code); code != kNone) {
+                if (const u32 code = composite(starter->code, mark.code); code) {
                     starter->code = code;
                     continue;
                 }

@@ -95,6 +95,13 @@ class Buffer {
         size_ += values.size();
     }
 
+    // For values that have slack after them too: a few are copied without minding how many.
+    void append_padded(std::span<const T> values) {
+        if (values.size_bytes() > kSlack) return append(values);
+        std::memcpy(room(values.size()), values.data(), kSlack);
+        size_ += values.size();
+    }
+
   private:
     void swap(Buffer& other) {
         std::swap(data_, other.data_);

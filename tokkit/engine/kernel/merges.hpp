@@ -8,114 +8,115 @@
 
 namespace tokkit {
 
-class Merges {
+struct Merge {
+    static constexpr u32 kNoRank = (1 << 25) - 1;
+    u32 rank = kNoRank, symbol = kNone;
+};
+using MergeTable = PairTable<Merge>;
+
+// A short word being merged. Each step leaves two look-ups on their way from memory, so that the
+// caller can take a step with other words before this one needs them.
+class ShortWord {
   public:
-    static constexpr u32 kMaxRank = (1 << 25) - 2;
-    struct Merge {
-        u32 rank = kMaxRank + 1, symbol = kNone;
-    };
+    static constexpr u32 kMaxSize = 32;
 
-    explicit Merges(size_t expected) : table_(expected), filter_(expected) {}
-
-    void add(u32 left, u32 right, Merge merge, bool overwrite) {
-        require(merge.rank <= kMaxRank, "too many merges");
-        const u64 key = table_.key(left, right);
-        Merge& stored = table_.emplace(key, merge);
-        if (overwrite) stored = merge;
-        filter_.insert(hash_of(key));
-    }
-
-    // Most pairs do not merge, and the filter says so from the processor's cache.
-    Merge find(u32 left, u32 right) const {
-        const u64 key = table_.key(left, right);
-        const Merge* merge = filter_.may_have(hash_of(key)) ? table_.find(key) : nullptr;
-        return merge ? *merge : Merge{};
-    }
-
-    // Merges in place and returns the new size. `first_merge(i)` is `find` of symbols i and i + 1.
+    // `first_merge(i)` is the merge of symbols i and i + 1.
     template <class FirstMerge>
-    size_t apply(std::span<u32> symbols, FirstMerge first_merge, Model::Scratch& scratch) const {
-        if (symbols.size() < 2) return symbols.size();
-        if (symbols.size() <= kShort) return apply_short(symbols, first_merge);
-        return apply_long(symbols, first_merge, scratch);
+    void start(std::span<const u32> symbols, FirstMerge first_merge) {
+        const u32 size = symbols.size();
+        std::fill_n(turns_, kMaxSize, Merge::kNoRank * kMaxSize);
+        for (u32 at = 0; at < size; ++at) symbols_[at] = symbols[at];
+        for (u32 at = 0; at + 1 < size; ++at) set(at, first_merge(at));
+        symbols_[kSpare] = kNone - 1;
+        live_ = (u64{1} << size) - 1;
+        asked_[0] = asked_[1] = {MergeTable::key(0, kNone), kSpare};
+    }
+
+    // False when nothing is left to merge.
+    bool step(const MergeTable& table) {
+        u32 best = kNone;
+        for (u32 at = 0; at < kMaxSize; ++at) best = std::min(best, turns_[at]);
+        for (const auto& [key, at] : asked_) best = std::min(best, set(at, table.find(key)));
+        if (best / kMaxSize == Merge::kNoRank) return false;
+
+        const u32 at = best % kMaxSize;
+        const u64 earlier = live_ & ((u64{1} << at) - 1);
+        const u64 later = live_ & ~u64{1} << at;
+        const u32 absorbed = std::countr_zero(later);
+        const u32 next = std::countr_zero((later & (later - 1)) | u64{1} << kSpare);
+        const u32 previous = std::min<u32>(std::bit_width(earlier) - 1, kSpare);
+        live_ ^= u64{1} << absorbed;
+        symbols_[at] = results_[at];
+        turns_[previous] = turns_[at] = turns_[absorbed] = Merge::kNoRank * kMaxSize;
+        ask(0, previous, at, table);
+        ask(1, at, next, table);
+        return true;
+    }
+
+    void append_symbols(Ids& out) const {
+        u32* end = out.room(kMaxSize);
+        for (u64 live = live_; live; live &= live - 1) *end++ = symbols_[std::countr_zero(live)];
+        out.end_at(end);
     }
 
   private:
-    static constexpr size_t kShort = 64;
+    // Stands for the missing neighbour of the first and the last symbol, and merges with nothing.
+    static constexpr u32 kSpare = kMaxSize;
 
-    // Scans for the best pair each time. A bit for each position says which symbols are left.
-    template <class FirstMerge>
-    size_t apply_short(std::span<u32> symbols, FirstMerge first_merge) const {
-        const u32 size = symbols.size();
-        u32 turns[kShort], results[kShort];
-        const auto set = [&](u32 at, Merge merge) {
-            turns[at] = merge.rank * kShort + at, results[at] = merge.symbol;
-        };
-        for (u32 at = 0; at + 1 < size; ++at) set(at, first_merge(at));
-
-        u64 live = ~u64{0} >> (kShort - size);
-        while (true) {
-            u32 best = turns[0];
-            for (u32 at = 1; at + 1 < size; ++at) best = std::min(best, turns[at]);
-            if (best / kShort > kMaxRank) break;
-            const u32 at = best % kShort;
-            const u64 earlier = live & ((u64{1} << at) - 1);
-            u64 later = live & ~u64{1} << at;
-            const u32 absorbed = std::countr_zero(later);
-            live ^= u64{1} << absorbed, later &= later - 1;
-            const u32 symbol = symbols[at] = results[at];
-            set(absorbed, {});
-            set(at, later ? find(symbol, symbols[std::countr_zero(later)]) : Merge{});
-            if (earlier) {
-                const u32 previous = std::bit_width(earlier) - 1;
-                set(previous, find(symbols[previous], symbol));
-            }
-        }
-        size_t kept = 0;
-        for (; live; live &= live - 1) symbols[kept++] = symbols[std::countr_zero(live)];
-        return kept;
+    u32 set(u32 at, Merge merge) {
+        results_[at] = merge.symbol;
+        return turns_[at] = merge.rank * kMaxSize + at % kMaxSize;
     }
 
-    // Keeps the pairs in a heap and the symbols in a linked list.
-    template <class FirstMerge>
-    size_t apply_long(std::span<u32> symbols, FirstMerge first_merge,
-                      Model::Scratch& scratch) const {
+    void ask(int index, u32 left, u32 right, const MergeTable& table) {
+        asked_[index] = {table.key(symbols_[left], symbols_[right]), left};
+        table.prefetch(asked_[index].first);
+    }
+
+    // By position: the rank and position of the merge with the next symbol, and what it gives.
+    alignas(32) u32 turns_[kMaxSize + 1];
+    u32 results_[kMaxSize + 1], symbols_[kMaxSize + 1];
+    // A bit for each position whose symbol is left.
+    u64 live_;
+    std::pair<u64, u32> asked_[2];
+};
+
+// Merges words of any length in O(n log n): the pairs are in a heap, the symbols in a linked list.
+class LongWord {
+  public:
+    void merge(std::span<u32> symbols, const MergeTable& table, Ids& out) {
         const u32 size = symbols.size();
-        u32* next = scratch.links.reset(size_t{size} * 2);
-        u32* previous = next + size;
-        std::vector<u64>& queue = scratch.queue;
-        queue.clear();
-        const auto enqueue = [&](u32 at, Merge merge) {
-            if (merge.rank > kMaxRank) return;
-            queue.push_back(u64{merge.rank} << 32 | at);
-            std::ranges::push_heap(queue, std::greater{});
+        u32 *next = next_.reset(size), *previous = previous_.reset(size);
+        const auto merge_at = [&](u32 at) {
+            return next[at] < size ? table.find(table.key(symbols[at], symbols[next[at]]))
+                                   : Merge{};
         };
-        for (u32 at = 0; at < size; ++at) {
-            next[at] = at + 1, previous[at] = at - 1;
-            if (at + 1 < size) enqueue(at, first_merge(at));
-        }
-        while (!queue.empty()) {
-            std::ranges::pop_heap(queue, std::greater{});
-            const u32 at = u32(queue.back()), rank = queue.back() >> 32, absorbed = next[at];
-            queue.pop_back();
-            if (absorbed >= size) continue;
-            const Merge merge = find(symbols[at], symbols[absorbed]);
+        const auto enqueue = [&](u32 at) {
+            const u32 rank = merge_at(at).rank;
+            if (rank == Merge::kNoRank) return;
+            queue_.push_back(u64{rank} << 32 | at);
+            std::ranges::push_heap(queue_, std::greater{});
+        };
+        queue_.clear();
+        for (u32 at = 0; at < size; ++at) next[at] = at + 1, previous[at] = at - 1, enqueue(at);
+        while (!queue_.empty()) {
+            std::ranges::pop_heap(queue_, std::greater{});
+            const u32 at = u32(queue_.back()), rank = queue_.back() >> 32;
+            queue_.pop_back();
+            const Merge merge = merge_at(at);
             if (merge.rank != rank) continue;  // One of the two has merged since.
             symbols[at] = merge.symbol;
-            next[at] = std::exchange(next[absorbed], kNone);
-            if (next[at] < size) {
-                previous[next[at]] = at;
-                enqueue(at, find(merge.symbol, symbols[next[at]]));
-            }
-            if (at) enqueue(previous[at], find(symbols[previous[at]], merge.symbol));
+            next[at] = std::exchange(next[next[at]], kNone);
+            if (next[at] < size) previous[next[at]] = at;
+            enqueue(at);
+            if (at) enqueue(previous[at]);
         }
-        size_t kept = 0;
-        for (u32 at = 0; at < size; at = next[at]) symbols[kept++] = symbols[at];
-        return kept;
+        for (u32 at = 0; at < size; at = next[at]) out.push_back(symbols[at]);
     }
 
-    PairTable<Merge> table_;
-    Filter filter_;
+  private:
+    Buffer<u32> next_, previous_;
+    std::vector<u64> queue_;
 };
 
 }  // namespace tokkit

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "word_cache.hpp"
+#include "splitter.hpp"
 
 namespace tokkit {
 
@@ -34,6 +34,8 @@ class Vocabulary {
 
     // Finds hidden pieces too.
     u32 find(Text piece) const { return slots_[probe(piece, hash_of(piece))].id; }
+
+    void prefetch(Text piece) const { __builtin_prefetch(&slots_[hash_of(piece) >> shift_]); }
 
     u32 find_visible(Text piece) const {
         const u32 id = find(piece);
@@ -101,23 +103,44 @@ class BytePieces {
     std::array<u32, 256> ids_;
 };
 
+// What a model encodes. It is not empty, and a Buffer's slack follows it.
+struct Word {
+    Text text;
+    // It was cut from a longer word, so no rule about whole words applies.
+    bool is_part = false;
+};
+
+// The ids of several words.
+class IdLists {
+  public:
+    Ids ids;
+
+    void clear() { ids.clear(), ends_.clear(), ends_.push_back(0); }
+    // Ends the list that `ids` has been growing by.
+    void close() { ends_.push_back(ids.size()); }
+    // Lists `first` up to `last`, end to end.
+    std::span<const u32> between(size_t first, size_t last) const {
+        return {ids.data() + ends_[first], ids.data() + ends_[last]};
+    }
+
+  private:
+    Buffer<size_t> ends_;
+};
+
 class Model {
   public:
-    // One thread's memory for a model.
+    // One thread's memory for one model.
     struct Scratch {
-        WordCache::Reader cache;
-        Bytes text;
-        Buffer<u32> bounds, symbols, links;
-        Buffer<double> sums;
-        std::vector<u64> queue;
+        virtual ~Scratch() = default;
     };
     virtual ~Model() = default;
+    virtual std::unique_ptr<Scratch> new_scratch() const { return std::make_unique<Scratch>(); }
 
-    // The word is not empty, and a Buffer's slack follows it.
-    virtual void encode(Text word, WordCache& cache, Scratch& scratch, Ids& out) const = 0;
+    // Adds a list for each word. Getting many at once lets a model wait for their memory together.
+    virtual void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const = 0;
 
-    // Whether it looks up the parts of a long word in the cache itself.
-    virtual bool caches_parts() const { return false; }
+    // Cuts a long word into parts whose ids are its ids, or gives none.
+    virtual Words parts(Text, Buffer<u32>&) const { return {}; }
 
     // Whether any word may be encoded in two halves wherever these characters meet.
     virtual bool separates(u32, u32) const { return false; }

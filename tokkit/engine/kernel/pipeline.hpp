@@ -4,8 +4,8 @@
 #include <variant>
 
 #include "added_tokens.hpp"
-#include "model.hpp"
 #include "rewriters.hpp"
+#include "word_queue.hpp"
 
 namespace tokkit {
 
@@ -23,23 +23,31 @@ class Pipeline {
         Ids ids;
         AddedTokens::Scratch raw_tokens, normalized_tokens;
         std::vector<StepScratch> steps;
-        Model::Scratch model;
+        WordQueue queue;
+        std::unique_ptr<Model::Scratch> model;
+        // The words that the steps after the cache have made, end to end.
+        Bytes finished;
+        std::vector<size_t> finished_ends;
+        std::vector<Word> words;
+        IdLists word_ids;
         size_t longest_input = 0;
     };
 
-    // The first `normalizers` steps run before the normalized tokens are looked for.
+    // The first `normalizers` steps run before the normalized tokens are looked for. Words are
+    // looked up in the cache before step `cached`, so the steps from there on see only new ones.
     Pipeline(std::shared_ptr<const AddedTokens> raw_tokens,
              std::shared_ptr<const AddedTokens> normalized_tokens, std::vector<Step> steps,
-             size_t normalizers, std::shared_ptr<const Model> model, bool tracks_lead,
-             size_t cache_size)
+             size_t normalizers, size_t cached, std::shared_ptr<const Model> model,
+             bool tracks_lead, size_t cache_size)
         : raw_tokens_(std::move(raw_tokens)),
           normalized_tokens_(std::move(normalized_tokens)),
           steps_(std::move(steps)),
           normalizers_(normalizers),
+          cached_(cached),
           model_(std::move(model)),
           tracks_lead_(tracks_lead),
           cache_(cache_size) {
-        require(normalizers <= steps_.size(), "a pipeline lacks steps");
+        require(normalizers <= cached && cached <= steps_.size(), "a pipeline lacks steps");
         for (size_t step = 0; step < normalizers; ++step)
             require(!splitter(step), "a splitter is among the normalizers");
     }
@@ -47,6 +55,7 @@ class Pipeline {
     std::unique_ptr<Worker> new_worker() const {
         auto worker = std::make_unique<Worker>();
         worker->steps.resize(steps_.size());
+        worker->model = model_->new_scratch();
         return worker;
     }
 
@@ -56,19 +65,21 @@ class Pipeline {
         text.append_utf8(worker.input);
         const Text input = checked(worker.input.text(), worker);
         const size_t lead = tracks_lead_ && !continues && text.size ? char_size(input[0]) : 0;
-        const auto split = [&](Stretch normalized) { run(normalizers_, normalized, worker, out); };
+        const auto split = [&](Stretch normalized) { enqueue(normalized, worker, out); };
         const auto normalize = [&](Stretch stretch) {
             for (size_t step = 0; step < normalizers_; ++step) rewrite(step, stretch, worker);
             around(normalized_tokens_->find(stretch.text, parse_special, worker.normalized_tokens),
-                   stretch, out, split);
+                   stretch, worker, out, split);
         };
         around(raw_tokens_->find(input, parse_special, worker.raw_tokens), {input, lead, continues},
-               out, normalize);
+               worker, out, normalize);
+        flush(worker, out);
     }
 
-    // Appends the ids of what is in `worker.input`, as one finished word.
+    // Appends the ids of what is in `worker.input`, for a pipeline without steps.
     void encode_word(Worker& worker, Ids& out) {
-        run(steps_.size(), {checked(worker.input.text(), worker)}, worker, out);
+        enqueue({checked(worker.input.text(), worker)}, worker, out);
+        flush(worker, out);
     }
 
   private:
@@ -90,45 +101,96 @@ class Pipeline {
         checked(stretch.text, worker);
     }
 
-    // Appends the tokens, and has `encode` append the text between them.
+    // Appends the tokens, and has `encode` queue the text between them.
     template <class Encode>
-    static void around(std::span<const AddedTokens::Match> matches, Stretch stretch, Ids& out,
-                       Encode encode) {
+    void around(std::span<const AddedTokens::Match> matches, Stretch stretch, Worker& worker,
+                Ids& out, Encode encode) {
         size_t at = 0;
         for (const auto& match : matches) {
             if (at < match.begin) encode(stretch.slice(at, match.begin));
+            flush(worker, out);
             out.push_back(match.id);
             at = match.end;
         }
         if (at < stretch.text.size()) encode(stretch.slice(at, stretch.text.size()));
     }
 
-    // Runs the steps from `step` on, and the model. Words are looked up at the end of each row of
-    // splitters, so whatever follows runs only for new words. `remembered` says that the caller
-    // will cache the result, which leaves nothing to gain from caching its parts.
-    void run(size_t step, Stretch stretch, Worker& worker, Ids& out, bool remembered = false) {
-        for (; step < steps_.size() && !splitter(step); ++step) rewrite(step, stretch, worker);
+    // Runs the steps from `step` up to `end`, and calls `take(stretch, words)` with what they make.
+    template <class Take>
+    void run(size_t step, size_t end, Stretch stretch, Worker& worker, const Take& take) const {
+        for (; step < end && !splitter(step); ++step) rewrite(step, stretch, worker);
         if (stretch.text.empty()) return;
-        if (step == steps_.size()) return model_->encode(stretch.text, cache_, worker.model, out);
+        const u32 whole[] = {0, u32(stretch.text.size())};
+        if (step == end) return take(stretch, Words{whole, whole + 1, 1});
 
-        Words words = splitter(step)->split(stretch.text, worker.steps[step].splitter);
-        const size_t next = step + 1;
+        const Words words = splitter(step)->split(stretch.text, worker.steps[step].splitter);
         stretch.continues = false;
-        const bool uncached = remembered || splitter(next);
-        // A word with a lead may be encoded unlike the same word elsewhere.
-        for (; words.size && (uncached || *words.starts < stretch.lead); --words.size)
-            run(next, stretch.slice(*words.starts++, *words.ends++), worker, out, remembered);
-        if (!words.size) return;
+        if (step + 1 == end) return take(stretch, words);
+        for (size_t i = 0; i < words.size; ++i)
+            run(step + 1, end, stretch.slice(words.starts[i], words.ends[i]), worker, take);
+    }
 
-        const size_t max_size = model_->caches_parts() ? Key::kMaxShort : Key::kMaxLong;
-        worker.model.cache.append(
-            cache_, stretch.text, words, next, max_size, out,
-            [&](Text word, Ids& ids) { run(next, {word}, worker, ids, word.size() <= max_size); });
+    void enqueue(Stretch normalized, Worker& worker, Ids& out) {
+        const bool is_last = cached_ == steps_.size();
+        run(normalizers_, cached_, normalized, worker, [&](Stretch stretch, Words words) {
+            // A later step may treat a word with a lead unlike the same word elsewhere.
+            for (; !is_last && words.size && *words.starts < stretch.lead; --words.size) {
+                flush(worker, out);
+                start_finishing(worker);
+                const size_t count = finish(stretch.slice(*words.starts++, *words.ends++), worker);
+                out.append(encode_finished(worker).between(0, count));
+            }
+            worker.queue.push(stretch.text, words, is_last ? model_.get() : nullptr,
+                              [&] { flush(worker, out); });
+        });
+    }
+
+    void flush(Worker& worker, Ids& out) {
+        worker.queue.flush(cache_, out, [&](std::span<const Word> words, IdLists& lists) {
+            if (cached_ == steps_.size()) return model_->encode(words, *worker.model, lists);
+            size_t ends[WordQueue::kCapacity + 1];
+            ends[0] = 0;
+            start_finishing(worker);
+            for (size_t i = 0; i < words.size(); ++i) ends[i + 1] = finish({words[i].text}, worker);
+            const IdLists& ids = encode_finished(worker);
+            for (size_t i = 0; i < words.size(); ++i) {
+                lists.ids.append(ids.between(ends[i], ends[i + 1]));
+                lists.close();
+            }
+        });
+    }
+
+    static void start_finishing(Worker& worker) {
+        worker.finished.clear();
+        worker.finished_ends.clear();
+    }
+
+    // Runs a word through the steps after the cache. Returns how many words are now finished.
+    size_t finish(Stretch word, Worker& worker) const {
+        run(cached_, steps_.size(), word, worker, [&](Stretch stretch, Words words) {
+            for (size_t i = 0; i < words.size; ++i) {
+                worker.finished.append(stretch.slice(words.starts[i], words.ends[i]).text);
+                worker.finished_ends.push_back(worker.finished.size());
+            }
+        });
+        return worker.finished_ends.size();
+    }
+
+    const IdLists& encode_finished(Worker& worker) const {
+        const Text text = checked(worker.finished.text(), worker);
+        worker.words.clear();
+        for (size_t begin = 0; const size_t end : worker.finished_ends) {
+            worker.words.push_back({text.substr(begin, end - begin)});
+            begin = end;
+        }
+        worker.word_ids.clear();
+        model_->encode(worker.words, *worker.model, worker.word_ids);
+        return worker.word_ids;
     }
 
     std::shared_ptr<const AddedTokens> raw_tokens_, normalized_tokens_;
     std::vector<Step> steps_;
-    size_t normalizers_;
+    size_t normalizers_, cached_;
     std::shared_ptr<const Model> model_;
     bool tracks_lead_;
     WordCache cache_;

@@ -60,6 +60,11 @@ inline u32* append_positions(const u8* marks, size_t size, u32* out) {
     return out;
 }
 
+template <class Work>
+void run(Work& work) {
+    work();
+}
+
 }  // namespace portable
 
 #ifdef __x86_64__
@@ -103,17 +108,29 @@ namespace avx2 {
     return out;
 }
 
+template <class Work>
+[[gnu::target("avx2,bmi,bmi2"), gnu::flatten]] void run(Work& work) {
+    work();
+}
+
 }  // namespace avx2
 
 // TOKKIT_PORTABLE=1 turns it off, so that one machine can test both.
 inline const bool use_avx2 = [] {
     const char* portable = std::getenv("TOKKIT_PORTABLE");
-    return __builtin_cpu_supports("avx2") && !(portable && Text(portable) == "1");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+           !(portable && Text(portable) == "1");
 }();
 #else
 namespace avx2 = portable;
 constexpr bool use_avx2 = false;
 #endif
+
+// Calls `work`, compiled with all that it calls for the best instructions at hand.
+template <class Work>
+void vectorised(Work work) {
+    use_avx2 ? avx2::run(work) : portable::run(work);
+}
 
 // How many bytes at the start are ASCII.
 inline size_t ascii_prefix(Text text) {

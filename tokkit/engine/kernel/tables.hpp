@@ -50,63 +50,78 @@ class Filter {
     int shift_;
 };
 
-// Maps two 32-bit numbers, of which the first is not kNone, to a Value of two more.
+// Maps two 32-bit numbers, of which the first is not kNone, to a Value of up to eight bytes. A
+// look-up nearly always reads one cache line and takes no branch that depends on the answer.
 template <class Value>
 class PairTable {
   public:
     explicit PairTable(size_t expected = 0)
-        : capacity_(std::bit_ceil(expected + expected / 2 + 2)),
+        : capacity_(std::bit_ceil(expected * 2 / 5 + 2)),
           shift_(65 - std::bit_width(capacity_)),
-          slots_(capacity_) {}
+          buckets_(capacity_) {}
 
     static u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
 
-    const Value* find(u64 key) const {
-        const Slot& slot = probe(key);
-        return slot.key ? &slot.value : nullptr;
+    void prefetch(u64 key) const { __builtin_prefetch(&buckets_[hash_of(key) >> shift_]); }
+
+    // The key's value, or a default Value.
+    Value find(u64 key) const {
+        static constexpr Value kMissing{};
+        for (size_t index = hash_of(key) >> shift_;; index = (index + 1) & (capacity_ - 1)) {
+            const Bucket& bucket = buckets_[index];
+            u32 found = 0;
+            for (u32 i = 0; i < kWays; ++i) found += (bucket.keys[i] == key) * (i + 1);
+            const Value* choices[] = {&kMissing, &bucket.values[(found - 1) % kWays]};
+            if (found | !bucket.keys[kWays - 1]) [[likely]]
+                return *choices[found != 0];
+        }
     }
 
-    // The key's value, which is `initial` if the key is new. The next call may move it.
-    Value& emplace(u64 key, Value initial) {
-        if (size_ * 3 >= capacity_ * 2 - 2) grow();
-        Slot& slot = probe(key);
-        if (!slot.key) slot = {key, initial}, ++size_;
-        return slot.value;
+    // The key's value, which starts as a default Value. The next call may move it.
+    Value& operator[](u64 key) {
+        if (size_ > capacity_ * 5 / 2) grow();
+        for (size_t index = hash_of(key) >> shift_;; index = (index + 1) & (capacity_ - 1)) {
+            Bucket& bucket = buckets_[index];
+            for (u32 i = 0; i < kWays; ++i) {
+                if (!bucket.keys[i]) bucket.keys[i] = key, bucket.values[i] = {}, ++size_;
+                if (bucket.keys[i] == key) return bucket.values[i];
+            }
+        }
     }
 
   private:
-    struct Slot {
-        u64 key;
-        Value value;
+    static constexpr u32 kWays = 4;
+    struct alignas(64) Bucket {
+        u64 keys[kWays];
+        Value values[kWays];
     };
 
-    Slot& probe(u64 key) const {
-        size_t index = hash_of(key) >> shift_;
-        while (slots_[index].key != key && slots_[index].key) index = (index + 1) & (capacity_ - 1);
-        return slots_[index];
-    }
-
     void grow() {
-        PairTable larger(capacity_);
-        for (const Slot& slot : std::span(slots_.data(), capacity_))
-            if (slot.key) larger.emplace(slot.key, slot.value);
+        PairTable larger(size_ * 3 / 2);
+        for (const Bucket& bucket : std::span(buckets_.data(), capacity_))
+            for (u32 i = 0; i < kWays && bucket.keys[i]; ++i)
+                larger[bucket.keys[i]] = bucket.values[i];
         *this = std::move(larger);
     }
 
     size_t capacity_, size_ = 0;
     int shift_;
-    Zeroed<Slot> slots_;
+    Zeroed<Bucket> buckets_;
 };
 
 // Strings and their numbers, searched by prefix. A step is a whole character.
 class Trie {
   public:
     static constexpr u32 kRoot = 0;
+    struct Edge {
+        // Where longer strings go on, and the number of the string that ends here.
+        u32 node = kNone, value = kNone;
+    };
 
     void insert(Text text, u32 value) {
         u32 node = kRoot;
         for_each_char(text, [&](u32 code, Text bytes) {
-            Edge& edge = edges_.emplace(edges_.key(node, code), {kNone, kNone});
+            Edge& edge = edges_[edges_.key(node, code)];
             if (bytes.end() == text.end()) {
                 edge.value = value;
             } else {
@@ -116,16 +131,17 @@ class Trie {
         });
     }
 
+    Edge step(u32 node, u32 code) const { return edges_.find(edges_.key(node, code)); }
+    void prefetch(u32 node, u32 code) const { edges_.prefetch(edges_.key(node, code)); }
+
     // Calls `visit(value, size)` for each string that begins the text, from the shortest.
     template <class Visit>
     void prefixes(Text text, u32 node, Visit visit) const {
         for (size_t at = 0; at < text.size() && node != kNone;) {
             const Char c = char_at(&text[at]);
-            const Edge* edge = edges_.find(edges_.key(node, c.code));
-            if (!edge) return;
-            at += c.size;
-            if (edge->value != kNone) visit(edge->value, at);
-            node = edge->node;
+            const Edge edge = step(node, c.code);
+            at += c.size, node = edge.node;
+            if (edge.value != kNone) visit(edge.value, at);
         }
     }
 
@@ -148,16 +164,12 @@ class Trie {
     u32 after(Text prefix) const {
         u32 node = kRoot;
         for_each_char(prefix, [&](u32 code, Text) {
-            const Edge* edge = node == kNone ? nullptr : edges_.find(edges_.key(node, code));
-            node = edge ? edge->node : kNone;
+            if (node != kNone) node = step(node, code).node;
         });
         return node;
     }
 
   private:
-    struct Edge {
-        u32 node, value;
-    };
     PairTable<Edge> edges_;
     u32 nodes_ = 1;
 };

@@ -8,60 +8,59 @@
 #include <atomic>
 #include <mutex>
 
-#include "splitter.hpp"
+#include "tables.hpp"
 
 namespace tokkit {
 
-// A word of up to 15 bytes is its own key. A longer one has its hash here, and its bytes in the
-// arena. The last byte holds the size, or 0 for a long word, under the pipeline step's tag.
+// A word of up to 15 bytes is its own key, with its size in the last byte. A longer one has its
+// hash and size here, and its bytes in the arena. A part of a word is keyed apart from the same
+// word.
 struct Key {
     static constexpr size_t kMaxShort = 15, kMaxLong = 256;
-    static constexpr u32 kMaxTag = 14;
+    static constexpr u64 kLong = u64{1} << 62, kPart = u64{1} << 63;
     u64 low, high;
 
-    // Reads 16 bytes. The key means nothing if the word is long.
-    static Key of_short(const char* word, size_t size, u32 tag) {
+    // Reads 16 bytes.
+    static Key of_short(const char* word, size_t size, u64 flags) {
         static constexpr auto kMasks = [] {
-            std::array<std::array<u64, 4>, kMaxShort + 2> masks{};
-            for (u64 size = 1; size <= kMaxShort; ++size) {
-                for (u64 i = 0; i < size; ++i) masks[size][i / 8] |= u64{0xFF} << i % 8 * 8;
-                masks[size][2] = size << 56;
-            }
+            std::array<std::array<u64, 2>, kMaxShort + 1> masks{};
+            for (size_t size = 0; size <= kMaxShort; ++size)
+                for (size_t i = 0; i < size; ++i) masks[size][i / 8] |= u64{0xFF} << i % 8 * 8;
             return masks;
         }();
-        const auto& mask = kMasks[std::min(size, kMaxShort + 1)];
-        return {load<u64>(word) & mask[0], (load<u64>(word + 8) & mask[1]) | mask[2] | tagged(tag)};
+        const auto [low, high] = kMasks[size];
+        return {load<u64>(word) & low, (load<u64>(word + 8) & high) | u64{size} << 56 | flags};
     }
-    static Key of(Text word, u32 tag) {
-        if (word.size() <= kMaxShort) return of_short(word.data(), word.size(), tag);
-        return {hash_of(word), word.size() | tagged(tag)};
+    static Key of_long(Text word, u64 flags) {
+        return {hash_of(word), word.size() | kLong | flags};
     }
-    u64 hash() const { return hash_of(low, high); }
 
-  private:
-    static u64 tagged(u32 tag) { return u64{tag + 1} << 60; }
+    u64 hash() const { return hash_of(low, high); }
+    bool is_long() const { return high & kLong; }
+    bool is_part() const { return high & kPart; }
+    size_t size() const { return is_long() ? u32(high) : high >> 56 & kMaxShort; }
+    bool operator==(const Key&) const = default;
 };
 
 class CacheTable {
   public:
     struct Entry {
         static constexpr u64 kEmpty = 0, kBeingWritten = 1;
-        static constexpr u32 kInline = 4, kInArena = 0xFF;
+        static constexpr u32 kInline = 4;
         std::atomic<u64> low, high;
-        // Up to four ids, with their number in the last one's top byte. Or else the offset and
-        // the number of ids in the arena, where a long word's bytes follow them.
+        // One to four ids, with their number in the last one's top byte. If that is zero: the
+        // offset and the number of ids in the arena, where a long word's bytes follow them.
         u32 ids[kInline];
 
         bool holds(Key key) const {
             return ((high.load(std::memory_order_acquire) ^ key.high) |
                     (low.load(std::memory_order_relaxed) ^ key.low)) == 0;
         }
-        u32 inline_count() const { return ids[kInline - 1] >> 24; }
-        // Always writes four ids. Returns the end of those that count.
-        u32* write_inline(u32* out) const {
-            std::memcpy(out, ids, sizeof ids);
-            out[kInline - 1] &= 0xFFFFFF;
-            return out + inline_count();
+        // Always writes four ids. Returns how many count.
+        static u32 copy_inline(const u32* ids, u32* out) {
+            std::memcpy(out, ids, sizeof(u32) * kInline);
+            reinterpret_cast<u8*>(out + kInline)[-1] = 0;
+            return ids[kInline - 1] >> 24;
         }
     };
     struct Arena {
@@ -89,13 +88,12 @@ class CacheTable {
         for (const Entry& entry : window(key)) {
             if (entry.high.load(std::memory_order_relaxed) == Entry::kEmpty) break;
             if (!entry.holds(key)) continue;
-            if (entry.inline_count() != Entry::kInArena) {
-                out.end_at(entry.write_inline(out.room(Entry::kInline)));
+            if (const u32 count = Entry::copy_inline(entry.ids, out.room(Entry::kInline))) {
+                out.end_at(out.end() + count);
                 return true;
             }
             const std::span ids(&arena_->words[entry.ids[0]], entry.ids[1]);
-            if (word.size() > Key::kMaxShort &&
-                std::memcmp(ids.data() + ids.size(), word.data(), word.size()))
+            if (key.is_long() && std::memcmp(ids.data() + ids.size(), word.data(), word.size()))
                 return false;
             out.append(ids);
             return true;
@@ -105,8 +103,8 @@ class CacheTable {
 
     void insert(Text word, Key key, std::span<const u32> ids) {
         u32 value[Entry::kInline] = {};
-        if (word.size() <= Key::kMaxShort) word = {};
-        if (word.empty() && ids.size() <= Entry::kInline) {
+        if (!key.is_long()) word = {};
+        if (word.empty() && !ids.empty() && ids.size() <= Entry::kInline) {
             std::ranges::copy(ids, value);
             value[Entry::kInline - 1] |= ids.size() << 24;
         } else {
@@ -115,7 +113,7 @@ class CacheTable {
             if (offset + size > arena_->capacity) return;
             u32* after_ids = std::ranges::copy(ids, &arena_->words[offset]).out;
             std::ranges::copy(word, reinterpret_cast<char*>(after_ids));
-            value[0] = offset, value[1] = ids.size(), value[3] = Entry::kInArena << 24;
+            value[0] = offset, value[1] = ids.size();
         }
         publish(key, value);
     }
@@ -139,6 +137,7 @@ class CacheTable {
     void publish(Key key, const u32* value) {
         for (Entry& entry : window(key)) {
             u64 high = entry.high.load(std::memory_order_relaxed);
+            if (entry.holds(key)) return;
             if (high != Entry::kEmpty ||
                 !entry.high.compare_exchange_strong(high, Entry::kBeingWritten))
                 continue;
@@ -163,104 +162,34 @@ class WordCache {
     explicit WordCache(size_t bytes)
         : max_capacity_(std::bit_floor(bytes / 2 / sizeof(CacheTable::Entry))),
           arena_capacity_(std::min<size_t>(bytes / 4 / sizeof(u32), kNone)) {
-        if (max_capacity_ >= 2) table_ = empty_table();
+        table_ = empty_table();
         current_ = table_.get();
     }
 
-    // One thread's hold on the cache.
-    class Reader {
-      public:
-        // Appends the ids of each word. `encode(word, out)` is called for those that are not
-        // known, and for all words of more than `max_size` bytes. It may use this Reader.
-        template <class Encode>
-        void append(WordCache& cache, Text text, Words words, u32 tag, size_t max_size, Ids& out,
-                    Encode encode) {
-            const auto word = [&](size_t i) {
-                return Text(text.data() + words.starts[i], words.ends[i] - words.starts[i]);
-            };
-            cache.update(table_);
-            if (!table_ || tag > Key::kMaxTag) {
-                for (size_t i = 0; i < words.size; ++i) encode(word(i), out);
-                return;
-            }
-            // All of a block's entries are fetched from memory before the first is needed.
-            for (size_t first = 0; first < words.size; first += kBlock) {
-                const size_t size = std::min(kBlock, words.size - first);
-                Lookup lookups[kBlock];
-                const CacheTable::Entry* entries = table_->entries();
-                const int shift = table_->shift();
-                for (size_t i = 0; i < size; ++i) {
-                    const Text bytes = word(first + i);
-                    const Key key = Key::of_short(bytes.data(), bytes.size(), tag);
-                    lookups[i] = {key, key.hash()};
-                    __builtin_prefetch(entries + (lookups[i].hash >> shift));
-                }
-                for (size_t i = 0; (i = append_hits(lookups, i, size, out)) < size; ++i)
-                    append_other(cache, word(first + i), tag, max_size, out, encode);
-            }
-        }
+    bool enabled() const { return max_capacity_ >= 2; }
 
-      private:
-        static constexpr size_t kBlock = 128, kInsertsPerCount = 32;
-        struct Lookup {
-            Key key;
-            u64 hash;
-        };
-
-        // Goes on while words are in their first place with their ids inline.
-        size_t append_hits(const Lookup* lookups, size_t i, size_t size, Ids& out) const {
-            const CacheTable::Entry* entries = table_->entries();
-            const int shift = table_->shift();
-            u32* end = out.room((size - i) * CacheTable::Entry::kInline);
-            for (; i < size; ++i) {
-                const CacheTable::Entry& entry = entries[lookups[i].hash >> shift];
-                if (!entry.holds(lookups[i].key) || entry.inline_count() == entry.kInArena) break;
-                end = entry.write_inline(end);
-            }
-            out.end_at(end);
-            return i;
-        }
-
-        template <class Encode>
-        [[gnu::noinline]] void append_other(WordCache& cache, Text word, u32 tag, size_t max_size,
-                                            Ids& out, Encode& encode) {
-            if (word.size() > max_size) return encode(word, out);
-            const Key key = Key::of(word, tag);
-            if (table_->append(word, key, out)) return;
-            const size_t start = out.size();
-            encode(word, out);
-            table_->insert(word, key, out.from(start));
-            if (++inserts_ % kInsertsPerCount == 0 && table_->crowded_after(kInsertsPerCount))
-                cache.replace(table_);
-        }
-
-        std::shared_ptr<CacheTable> table_;
-        size_t inserts_ = 0;
-    };
-
-  private:
-    static constexpr size_t kFirstCapacity = 1 << 13;
-
-    std::shared_ptr<CacheTable> empty_table() const {
-        return std::make_shared<CacheTable>(std::min(kFirstCapacity, max_capacity_),
-                                            std::make_shared<CacheTable::Arena>(arena_capacity_));
-    }
-
+    // Moves a thread's hold to the newest table. It is null only if that fails the first time.
     void update(std::shared_ptr<CacheTable>& held) {
         if (held.get() == current_.load(std::memory_order_relaxed)) return;
         if (const std::unique_lock lock{mutex_, std::try_to_lock}) held = table_;
     }
 
-    void replace(std::shared_ptr<CacheTable>& crowded) {
+    void replace(const CacheTable& crowded) {
         const std::unique_lock lock{mutex_, std::try_to_lock};
-        if (!lock) return;
-        if (crowded == table_) {
-            const size_t capacity = std::min(crowded->capacity() * 4, max_capacity_);
-            const bool can_grow = capacity > crowded->capacity() && !crowded->arena_is_full();
-            table_ = can_grow ? crowded->copy(capacity) : empty_table();
-            current_ = table_.get();
-        }
-        crowded = table_;
+        if (!lock || &crowded != table_.get()) return;
+        const size_t capacity = std::min(crowded.capacity() * 4, max_capacity_);
+        const bool can_grow = capacity > crowded.capacity() && !crowded.arena_is_full();
+        table_ = can_grow ? crowded.copy(capacity) : empty_table();
+        current_ = table_.get();
+    }
+
+  private:
+    static constexpr size_t kFirstCapacity = 1 << 13;
+
+    std::shared_ptr<CacheTable> empty_table() const {
+        const size_t capacity = std::clamp<size_t>(max_capacity_, 2, kFirstCapacity);
+        return std::make_shared<CacheTable>(capacity,
+                                            std::make_shared<CacheTable::Arena>(arena_capacity_));
     }
 
     size_t max_capacity_, arena_capacity_;

@@ -13,11 +13,15 @@ class WordPiece final : public Model {
           unknown_(unknown),
           max_characters_(max_characters) {}
 
-    void encode(Text word, WordCache&, Scratch&, Ids& out) const override {
-        const size_t start = out.size();
-        if (!too_long(word) && append_pieces(word, out)) return;
-        out.truncate(start);
-        if (unknown_ != kNone) out.push_back(unknown_);
+    void encode(std::span<const Word> words, Scratch&, IdLists& out) const override {
+        for (const Word& word : words) {
+            const size_t start = out.ids.size();
+            if (too_long(word.text) || !append_pieces(word.text, out.ids)) {
+                out.ids.truncate(start);
+                if (unknown_ != kNone) out.ids.push_back(unknown_);
+            }
+            out.close();
+        }
     }
 
   private:
@@ -46,9 +50,12 @@ class WordLevel final : public Model {
     WordLevel(Vocabulary vocabulary, u32 unknown)
         : vocabulary_(std::move(vocabulary)), unknown_(unknown) {}
 
-    void encode(Text word, WordCache&, Scratch&, Ids& out) const override {
-        const u32 id = vocabulary_.find_visible(word);
-        if (id != kNone || unknown_ != kNone) out.push_back(id != kNone ? id : unknown_);
+    void encode(std::span<const Word> words, Scratch&, IdLists& out) const override {
+        for (const Word& word : words) {
+            const u32 id = vocabulary_.find_visible(word.text);
+            if (id != kNone || unknown_ != kNone) out.ids.push_back(id != kNone ? id : unknown_);
+            out.close();
+        }
     }
 
   private:

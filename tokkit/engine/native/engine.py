@@ -12,7 +12,7 @@ from tokkit.engine.native.models import compile_model, takes_raw_bytes
 from tokkit.engine.native.seams import find_seams
 from tokkit.engine.native.steps import compile_steps, is_native, white_space
 from tokkit.engine.vocabulary import normalized_forms
-from tokkit.spec import AddedToken, Normalizer, Prepend, Spec, Splitter
+from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
 
 _ASCII_SPACES = ((0x09, 0x0D), (0x20, 0x20))
 
@@ -43,12 +43,14 @@ class NativeEngine:
 
         raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
         normalized = normalized_forms(spec)
-        compiled = compile_steps(normalizers)
+        cut = _cache_position(spec, splitters)
+        first, before, after = map(compile_steps, (normalizers, splitters[:cut], splitters[cut:]))
         pipeline = kernel.Pipeline(
             _compile_tokens(spec, raw),
             _compile_tokens(spec, normalized),
-            compiled + compile_steps(splitters),
-            len(compiled),
+            first + before + after,
+            len(first),
+            len(first + before),
             model,
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
             cache_size,
@@ -57,6 +59,19 @@ class NativeEngine:
         encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
         self.encode_word = encoder.encode_word
         self.pipeline = encoder if native else None
+
+
+def _cache_position(spec: Spec, splitters: list[steps.Step]) -> int:
+    """How many steps run before words are looked up: the fewer the better, once words are short."""
+    splits = {i + 1: step for i, step in enumerate(splitters) if isinstance(step, Split)}
+    if steps.ByteMap() in splitters:
+        good = [end for end in splits if end <= splitters.index(steps.ByteMap())]
+    elif isinstance(spec.model, BPE | ScoredBPE):
+        # Only words that no step will change again can be cut into the parts that BPE caches.
+        good = []
+    else:
+        good = [end for end, step in splits.items() if step.behavior == "removed"] or list(splits)
+    return max(good, default=len(splitters))
 
 
 def _compile_tokens(spec: Spec, tokens: list[tuple[AddedToken, str]]) -> kernel.AddedTokens:
