@@ -55,14 +55,15 @@ def slots(
         return first + second if pair else first
     head, tail = _leading(template), _trailing(template)
     middle = list(template[len(head) : len(template) - len(tail)])
-    if not (ends.opening or ends.closing) and (spec.add_bos or spec.add_eos):
-        # The caller turned the frame off, and the separators are part of it.
+    unframed = not (ends.opening or ends.closing)
+    if unframed and (len(spec.template) > 1 or (add_bos, add_eos) == (False, False)):
+        # The frame is turned off, and the separators are part of it.
         middle = [slot for slot in middle if isinstance(slot.content, str)]
-    # A pair's template may lack an end that one text's has. Only the caller can overrule that.
-    if not opening or (not head and (add_bos or not _leading(spec.template))):
-        head = _slots(opening, middle[0].type_id)
-    if not ends.closing or (not tail and (add_eos or not _trailing(spec.template))):
-        tail = _slots(ends.closing, middle[-1].type_id)
+    # An end stays as the template has it, unless the call or the policy says otherwise.
+    if add_bos is not None or bool(opening) != bool(_leading(spec.template)):
+        head = head if head and opening else _slots(opening, middle[0].type_id)
+    if add_eos is not None or bool(ends.closing) != bool(_trailing(spec.template)):
+        tail = tail if tail and ends.closing else _slots(ends.closing, middle[-1].type_id)
     return head + middle + tail
 
 
