@@ -100,6 +100,8 @@ def _request(given: inputs.Input) -> dict[str, Any]:
     for number, message in enumerate(request["messages"], 1):
         if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
             raise TokkitError(f'{given.name}: message {number} has no "role". {_SHAPE}')
+        if message.get("content") is None and not message.get("tool_calls"):
+            output.warn(f'{given.name}: message {number} has no "content". Check its keys.')
     if not isinstance(request.get("chat_template_kwargs"), dict | None):
         raise TokkitError(f'{given.name}: "chat_template_kwargs" must be an object.')
     return request

@@ -60,7 +60,10 @@ def _settings(facts: "Description") -> Iterator[tuple[str, str]]:
 
     yield "format", facts.format or "none"
     yield "family", (facts.family or "none") + because("family")
-    yield "vocabulary", f"{facts.vocab_size:,} ids; other text {_UNKNOWN_TEXT[facts.unknown_text]}"
+    yield (
+        "vocabulary",
+        f"{facts.vocab_size:,} ids; text without a piece {_UNKNOWN_TEXT[facts.unknown_text]}",
+    )
     for role, added in (("bos", facts.opening_ids), ("eos", facts.closing_ids)):
         if added:
             yield role.upper(), f"{tokens(added)}, added{because(f'add_{role}')}"

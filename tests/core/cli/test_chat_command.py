@@ -82,8 +82,8 @@ def test_half_a_surrogate_pair_is_a_replacement_character(run, model):
         (b'"Hi"', "no list of messages"),
         (b'{"role": "user", "content": "Hi"}', "no list of messages"),
         (b'[{"from": "human"}]', 'message 1 has no "role"'),
-        (b'{"messages": [{"role": "user"}], "tools": 3}', "tools"),
-        (b'{"messages": [{"role": "user"}], "chat_template_kwargs": 3}', "must be an object"),
+        (f'{{"messages": {GIVEN}, "tools": 3}}'.encode(), "tools"),
+        (f'{{"messages": {GIVEN}, "chat_template_kwargs": 3}}'.encode(), "must be an object"),
         pytest.param(b"[" * 100_000, "nested too deeply", id="nested"),
         (GIVEN.encode("cp1252"), "--encoding"),
     ],
@@ -97,3 +97,9 @@ def test_template_trouble_gets_one_line_with_the_option_to_use(run, model):
     assert "templates (default)" in run("chat", model, GIVEN, "--template", "absent.jinja").error
     raising = "{{ raise_exception('No\x1b[2J\nway') }}"
     assert "way" in run("chat", model, GIVEN, "--template", raising).error
+
+
+def test_a_message_without_content_gets_a_warning(run, model):
+    outcome = run("chat", model, '[{"role": "user", "text": "Hi"}]')
+    assert (outcome.status, outcome.data) == (0, b"<s>user:<end><s>assistant:")
+    assert 'message 1 has no "content"' in outcome.err
