@@ -57,10 +57,9 @@ def test_the_special_ids_are_those_of_sentencepiece(name, both):
 
 def test_decoding_is_that_of_sentencepiece(name, both):
     processor = reference(name).processor
-    for text in [*AWKWARD, "a[REFERENCE_DOC_1] b"]:
+    for text in [*AWKWARD, "a[REFERENCE_DOC_1] b", "i < n 🪁 x"]:
         ids = processor.encode(text)
-        if processor.unk_id() not in ids:
-            assert both[0].decode(ids) == processor.decode(ids)
+        assert both[0].decode(ids) == processor.decode(ids).replace(" ⁇ ", "<unk>")
 
 
 def test_the_text_on_each_side_of_a_parsed_control_token_is_encoded_alone(name, both):

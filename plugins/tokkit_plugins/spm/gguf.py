@@ -65,7 +65,9 @@ def build_llama(source: Source) -> Spec:
     return replace(
         ggml.base_spec(source, model, _LLAMA),
         normalizers=model_file.normalizers(charsmap=b"", add_prefix=add_prefix, squeeze=False),
-        decoders=model_file.decoders(add_prefix=add_prefix),
+        decoders=model_file.decoders(
+            add_prefix=add_prefix, emits_unknown="<0xFF>" not in source.pieces
+        ),
         invalid_utf8="replace" if source.dialect == "original" else "bytes",
     )
 
@@ -92,7 +94,7 @@ def build_t5(source: Source) -> Spec:
     return replace(
         ggml.base_spec(source, model, _T5),
         normalizers=tuple(stages),
-        decoders=model_file.decoders(add_prefix=add_prefix),
+        decoders=model_file.decoders(add_prefix=add_prefix, emits_unknown=not model.byte_fallback),
     )
 
 

@@ -78,10 +78,11 @@ def normalizers(
     ]
 
 
-def decoders(*, add_prefix: bool) -> tuple[Decoder, ...]:
+def decoders(*, add_prefix: bool, emits_unknown: bool) -> tuple[Decoder, ...]:
     """Turn markers into spaces and byte pieces into bytes, and undo the prefix."""
     spelling = (Replace(pattern=MARKER, content=" "), ByteFallback())
-    return (*spelling, DropPrefixSpace(after_added=True)) if add_prefix else spelling
+    # After an unknown token that the model emitted, a space is the text's own.
+    return (*spelling, DropPrefixSpace(after_added=not emits_unknown)) if add_prefix else spelling
 
 
 def unigram(source: Source, unk_id: int | None, *, byte_fallback: bool) -> Unigram:
@@ -192,7 +193,7 @@ def build(source: Source) -> Spec:
     return Spec(
         model=make_model(source, unk_id, byte_fallback=trainer["byte_fallback"]),
         normalizers=tuple(stages),
-        decoders=decoders(add_prefix=add_prefix),
+        decoders=decoders(add_prefix=add_prefix, emits_unknown=not trainer["byte_fallback"]),
         added_tokens=tuple(_added_tokens(source, user_defined)),
         bos_id=bos_id,
         eos_id=eos_id,
