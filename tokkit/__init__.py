@@ -14,10 +14,12 @@ from tokkit.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokkit.comparison import Comparison, compare
+    from tokkit.corpus import Corpus, tokenize_corpus
     from tokkit.description import Description, describe
 else:
     _ON_DEMAND = {
         **dict.fromkeys(("Comparison", "compare"), "tokkit.comparison"),
+        **dict.fromkeys(("Corpus", "tokenize_corpus"), "tokkit.corpus"),
         **dict.fromkeys(("Description", "describe"), "tokkit.description"),
     }
 
@@ -35,6 +37,7 @@ __all__ = [
     "API_VERSION",
     "Claim",
     "Comparison",
+    "Corpus",
     "Description",
     "Family",
     "Format",
@@ -51,4 +54,5 @@ __all__ = [
     "hookimpl",
     "list_plugins",
     "load",
+    "tokenize_corpus",
 ]

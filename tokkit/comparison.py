@@ -7,12 +7,11 @@ from functools import partial
 from itertools import chain
 from typing import Literal, TypeAlias
 
-from tokkit import framing
+from tokkit import framing, probes
 from tokkit.decoding import Detokenizer
 from tokkit.display import counted
 from tokkit.engine.vocabulary import pieces_by_id
 from tokkit.escapes import quoted
-from tokkit.saving import probes
 from tokkit.spec import Spec, WordPieceDecoder
 from tokkit.tokenizer import Tokenizer
 

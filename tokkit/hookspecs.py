@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pluggy
 
@@ -61,7 +61,7 @@ class Family:
     """The `tokenizer.ggml.pre` name under which llama.cpp splits as this family does."""
     other_gguf_pres: Sequence[str] = ()
     """The other names that it claims. A written GGUF gets the one that splits most alike."""
-    functions: Sequence[Callable[[str], object]] = ()
+    functions: Sequence[Callable[[str], Any]] = ()
     """The functions of its Python stages. A saved tokkit.json can name these and no others."""
 
 

@@ -64,3 +64,6 @@ MAX_GGUF_KEYS = 1 << 16
 
 MAX_GGUF_VALUES = 1 << 23
 """Values in all of a GGUF's arrays. Real files have up to about 1.5 million."""
+
+MAX_CORPUS_LINE = 1 << 28
+"""Bytes in one line of a corpus."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from tokkit import framing
 from tokkit.decoding import Detokenizer
 from tokkit.decoding.decoder import checked_id
-from tokkit.engine import has_kernel
+from tokkit.engine import has_kernel, load_kernel
 from tokkit.engine.interface import Engine, RawText
 from tokkit.engine.vocabulary import pieces_by_id, vocabulary_size
 from tokkit.results import Batch, Tokens, assemble
@@ -55,6 +55,7 @@ class Tokenizer:
         self._frames: dict[tuple[bool | None, bool | None], framing.Frame] = {}
         self._engine: Engine
         if self._native:
+            load_kernel()
             from tokkit.engine.native import NativeEngine
 
             self._kernel = NativeEngine(spec, cache_size=self._cache_size)
@@ -174,7 +175,7 @@ class Tokenizer:
             raise ValueError(f"threads must be at least 1, not {threads}")
         strings = [text if type(text) is str else self._str(text) for text in texts]
         ids, offsets = self._engine.encode_batch(
-            strings, parse_special, self._frame(add_bos, add_eos), threads or _usable_cores()
+            strings, parse_special, self._frame(add_bos, add_eos), threads or usable_cores()
         )
         return Batch(ids=ids, offsets=offsets)
 
@@ -407,5 +408,5 @@ class Tokenizer:
         return ids | {token.text: token.id for token in self._spec.added_tokens}
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,11 +7,23 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from tokkit.cli import chat, count, decode, diff, encode, inspect, output, plugins, show
+from tokkit.cli import (
+    chat,
+    convert,
+    corpus,
+    count,
+    decode,
+    diff,
+    encode,
+    inspect,
+    output,
+    plugins,
+    show,
+)
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.escapes import inert
 
-_COMMANDS = (encode, decode, count, chat, show, inspect, diff, plugins)
+_COMMANDS = (encode, decode, count, chat, show, inspect, diff, convert, corpus, plugins)
 _ERROR = 2
 """The status of every error, since 1 is `diff`'s answer."""
 
@@ -43,6 +55,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
         try:
+            if sys.stdout is None:
+                raise TokkitError("standard output is closed. To discard it, redirect it instead.")
             sys.exit(app(arguments, prog_name="tokkit", standalone_mode=False) or 0)
         except (TokkitError, TokkitWarning) as error:
             output.complain(str(error))

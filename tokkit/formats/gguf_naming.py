@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
+from tokkit import probes
 from tokkit.errors import TokkitError
 from tokkit.registry import Registry
-from tokkit.saving import probes
 from tokkit.source import Source
 from tokkit.spec import Spec, WordLevel
 from tokkit.tokenizer import Tokenizer
@@ -43,11 +43,11 @@ def pre_name(spec: Spec, known: Mapping[str, str]) -> str:
         ordinary = _agreement(meaning, probes.ORDINARY, wanted)
         if ordinary == len(wanted) and whole and (own or _is_usual(name, spec, registry)):
             return name
-        if ordinary >= best_fit[0]:
+        if (ordinary, whole) >= best_fit[:2]:
             fit = (ordinary, whole, _agreement(meaning, rare, wanted_rare))
             best, best_fit = max((best, best_fit), (name, fit), key=lambda pair: pair[1])
     # A plugin that is not installed may still be what the file's own name is for.
-    if known.get("pre") and spec.family not in (family.name for family in families):
+    if known.get("pre") and spec.family not in [family.name for family in families]:
         return known["pre"]
     if best is None:
         raise TokkitError("no plugin knows a tokenizer.ggml.pre name. Enable one for this family.")

@@ -38,6 +38,7 @@ def save(
     force: bool,
     plugins: Iterable[object],
 ) -> str:
+    """Write the file, and give the name of its format."""
     registry = Registry(plugins=plugins)
     given = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
     target = Path(os.path.realpath(given))
@@ -77,6 +78,7 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
         data = format.write(tok.spec)
         if not isinstance(data, bytes):
             raise TypeError(f"write gave a {type(data).__name__}, not bytes")
+    grave: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
     except TokkitError as error:

@@ -1,15 +1,14 @@
 """What a tokenizer has lost by being written and read again, in words."""
 
-from collections.abc import Callable, Iterable, Iterator
-from os.path import commonprefix
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
-from tokkit import framing
+from tokkit import framing, probes
 from tokkit.engine.python import normalize
 from tokkit.engine.vocabulary import pieces_by_id
 from tokkit.formats.tokkit_json import function_name
-from tokkit.saving import probes
-from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
+from tokkit.spec import BPE, ByteLevel, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
 from tokkit.tokenizer import Tokenizer
 
 _ID_FIELDS = (
@@ -28,7 +27,8 @@ def functions(spec: Spec) -> list[Callable[[str], Any]]:
 
 def compare(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
     """Why ordinary text gets other ids, if it does, and the lesser differences."""
-    grave, notes = None, []
+    grave = None
+    notes: list[str] = []
     if any(getattr(original.spec, name) != getattr(copy.spec, name) for name in _ID_FIELDS):
         grave, notes = _id_differences(original, copy)
     if not grave and (text := _decoded_differently(original, copy)):
@@ -79,10 +79,12 @@ def _ids(tok: Tokenizer, text: str, parse_special: bool) -> list[int]:
 
 
 def _words(tok: Tokenizer) -> list[str]:
-    """An even sample of the words in the vocabulary, which tests the order of its merges."""
+    """A sample of the vocabulary's words, and compounds of them to test the order of merges."""
     ids = range(0, tok.vocab_size, max(tok.vocab_size // _SAMPLED_WORDS, 1))
     texts = (tok.token_bytes(id_).decode(errors="replace") for id_ in ids)
-    return [f"a{text}" if text[0] == " " else text for text in texts if text.strip(" ").isalpha()]
+    words = [text for text in texts if text.strip(" ").isalpha()]
+    words += [one + other.strip(" ") for one, other in pairwise(words)]
+    return [f"a{word}" if word[0] == " " else word for word in words]
 
 
 def _shortened(text: str, differs: Callable[[str], bool]) -> str:
@@ -97,7 +99,7 @@ def _shortened(text: str, differs: Callable[[str], bool]) -> str:
 
 def _example(original: Tokenizer, copy: Tokenizer, text: str, parse_special: bool) -> str:
     before, after = (_ids(tok, text, parse_special) for tok in (original, copy))
-    same = next((i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), 0)
+    same = _first_difference(before, after)
     start = max(same - 2, 0) if max(len(before), len(after)) > 8 else 0
 
     def shown(ids: list[int]) -> str:
@@ -107,16 +109,18 @@ def _example(original: Tokenizer, copy: Tokenizer, text: str, parse_special: boo
     return f"{text[:80]!r} becomes {shown(after)} instead of {shown(before)}"
 
 
+def _first_difference(one: Sequence[object], other: Sequence[object]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
 def _python_reason(lost: list[Callable[[str], Any]]) -> str:
     return f"the file cannot hold the Python function {function_name(lost[0])}"
 
 
 def _reason(original: Tokenizer, copy: Tokenizer, text: str) -> str:
     """The first stage at which the two part ways on this text."""
-    before, after = (
-        "BPE" if isinstance(model, BPE | ScoredBPE) else type(model).__name__
-        for model in (original.spec.model, copy.spec.model)
-    )
+    before, after = _kind(original.spec), _kind(copy.spec)
     if before != after:
         return f"its model is {before} and the file's is {after}"
     added, kept = (
@@ -140,6 +144,12 @@ def _reason(original: Tokenizer, copy: Tokenizer, text: str) -> str:
     return "the file chooses other pieces"
 
 
+def _kind(spec: Spec) -> str:
+    name = "BPE" if isinstance(spec.model, BPE | ScoredBPE) else type(spec.model).__name__
+    on_bytes = any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
+    return f"{name} on {'bytes' if on_bytes else 'characters'}"
+
+
 def _unicode_versions(spec: Spec) -> set[str]:
     stages = [getattr(s, "split", None) or s for s in (*spec.normalizers, *spec.splitters)]
     return {
@@ -157,7 +167,7 @@ def _decoded_differently(original: Tokenizer, copy: Tokenizer) -> str | None:
         if max(ids, default=0) < copy.vocab_size and (
             (before := original.decode(ids)) != (after := copy.decode(ids))
         ):
-            start = max(len(commonprefix([before, after])) - 10, 0)
+            start = max(_first_difference(before, after) - 10, 0)
             return f"{after[start : start + 30]!r} instead of {before[start : start + 30]!r}"
     return None
 
@@ -174,7 +184,7 @@ def _missing(original: Spec, copy: Spec) -> Iterator[str]:
     ]
     yield from (f"the {role}" for role in changed)
     if set(original.stop_ids) - set(copy.stop_ids):
-        yield "all stop ids"
+        yield "some stop ids"
     if dict(original.chat_templates).items() - dict(copy.chat_templates).items():
         yield "the chat template"
 

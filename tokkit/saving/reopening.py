@@ -3,7 +3,7 @@
 import warnings
 
 from tokkit.hookspecs import Format
-from tokkit.loading import load
+from tokkit.loading.load import load
 from tokkit.patterns.translation import translate
 from tokkit.registry import Registry
 from tokkit.spec import ByteLevel, Spec, Split

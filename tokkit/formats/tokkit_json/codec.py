@@ -12,7 +12,6 @@ from typing import Any, BinaryIO, get_args
 
 import msgspec
 
-from tokkit import spec as stages
 from tokkit.errors import TokkitError
 from tokkit.formats.text import decode, read_whole
 from tokkit.formats.tokkit_json import TWIN_KEY, NamedFunction, function_name
@@ -21,7 +20,6 @@ from tokkit.spec import Spec
 
 VERSION = 1
 
-_TYPES = {name: getattr(stages, name) for name in stages.__all__}
 _REMEDY = "Correct it, or save the tokenizer again."
 _NEWER = "It may be from a newer tokkit: upgrade, or save it again with this one."
 
@@ -94,7 +92,7 @@ def _instance(content: object, allowed: Sequence[type], where: str) -> Any:
         raise TokkitError(f"{where} must be an object, not {content!r:.80}. {_REMEDY}")
     values = dict(content)
     kind = values.pop("type", None)
-    if (cls := _TYPES.get(str(kind))) not in allowed:
+    if (cls := next((each for each in allowed if each.__name__ == kind), None)) is None:
         raise TokkitError(f"{where} cannot be of the type {kind!r:.80}. {_NEWER}")
     fields = {field.name: field for field in dataclasses.fields(cls)}
     if unknown := values.keys() - fields.keys():

@@ -1,6 +1,7 @@
-"""The texts on which a written tokenizer is compared with its original."""
+"""The texts on which two tokenizers are compared, such as a written one and its original."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from tokkit.spec import Spec
 
@@ -12,6 +13,7 @@ ORDINARY = (
     'def parse_args(argv=None):\n    if x <= 10 and y != "a":\n        return [i**2 for i in x]\n',
     "for (int i = 0; i < n; ++i) {\n\tsum += getHTTPValue(a[i]) | ~b ^ `c`; // TeX\n}\n\n\n/* */",
     '{"name": "JSON", "ids": [1, 22, 333, 4444], "ok": true,\n  "path": "/usr/local/bin"}',
+    "name     size   year\nalpha      12   1999\nv2.0b   34567   2010s\n\n  1. One\n  2. Next",
     "See https://example.com/a_b?q=1&r=two#top, or write to first.last@example.org...",
     "# Title\n\n- **bold** and _thin_\n- [link](page.md)\n\n| a | b |\n<p class='x'>Hi</p>",
     "“Well”—she said… it’s a naïve café; Müller, Ångström, señor, façade: 20 °C ± 3 €.",
@@ -26,6 +28,7 @@ ORDINARY = (
 )
 """Prose, code and data as people write them. Other ids here are a reason to refuse."""
 
+_KINDS = ("the", "A", "12", " ", "\n", "'s", "/", "中")
 UNUSUAL = {
     "text that begins or ends with white space": (" a", "  two", "\nline", "end ", " ", "\n"),
     "long runs of one character": (
@@ -38,6 +41,9 @@ UNUSUAL = {
         "\u095b \u212b",
     ),
     "compatibility characters": ("ﬁ ﬁ\u0301 ｆｕｌｌ ｶﾞ ½ x² ™", "it'ſ", "ΟΔΟΣ ǅ"),
+    "unusual runs of letters, digits, signs and spaces": tuple(
+        "x" + "".join(run) + "y" for run in product(_KINDS, repeat=3)
+    ),
     "unusual white space": ("a\xa0b\u3000c\u2009d\u2028e", "a\vb\fc\x85d", "中\u3000\u3000文"),
     "control characters": ("a\0b", "a\x01\x1b[0m\x7f", "\ufeffa\u200bb\u200dc\xad", "\ufffd"),
     "rare characters": ("𠮷𓀀 ꙮ 👩‍👩‍👧 🇳🇿 ❤️ \ue000", "١٢٣٤ Ⅷ"),

@@ -1,0 +1,65 @@
+"""The units of work: a part of one input, and its ids."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+BLOCK_SIZE = 1 << 20
+"""Bytes of input, about."""
+
+OTHER_ENCODING = "if it is in another encoding, pass encoding=..."
+
+
+class BadRecord(NamedTuple):
+    number: int
+    """Its line or row, counted from 1."""
+    cause: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    input: int
+    """The index of its file."""
+    position: int
+    """How many of that file's bytes have been read with it."""
+    first: int = 1
+    """The number of its first record."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lines(Block):
+    """Whole lines of UTF-8, each a record."""
+
+    data: bytes = field(repr=False)
+    json: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Records(Block):
+    """Records that have been read already."""
+
+    texts: list[str | BadRecord] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(Block):
+    """A file that is one document, or a part of it."""
+
+    text: str = field(repr=False)
+    context: str = field(default="", repr=False)
+    """What stands just before it."""
+    is_last: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoded:
+    input: int
+    position: int
+    ids: "NDArray[Any]"
+    ends: "NDArray[Any]"
+    """Where each document ends in `ids`. Ids after the last begin a document that goes on."""
+    numbers: "NDArray[Any]"
+    """The line or row of each document."""
+    bad: list[BadRecord]

@@ -1,0 +1,91 @@
+"""Encodes blocks on a Dask cluster. Its workers need tokkit, but none of the files."""
+
+import pickle
+import time
+import warnings
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed.client import FutureCancelledError
+
+from tokkit.corpus.blocks import Block, Encoded
+from tokkit.corpus.encoding import encode
+from tokkit.corpus.manifest import Settings
+from tokkit.corpus.workers import Pending, in_order
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.tokenizer import Tokenizer
+
+_RESUME = "Run the same command again to go on from the last finished shard."
+
+
+class _Supply(WorkerPlugin):  # type: ignore[misc]
+    """Brings the tokenizer to each worker once, also to one that joins or restarts later."""
+
+    def __init__(self, tok: Tokenizer) -> None:
+        self._pickled = pickle.dumps(tok)
+
+    def setup(self, worker: Any) -> None:
+        self.tok: Tokenizer = pickle.loads(self._pickled)
+
+
+def _encode(name: str, settings: Settings, block: Block) -> Encoded:
+    supply: Any = get_worker().plugins[name]
+    return encode(supply.tok, settings, block)
+
+
+def on_cluster(
+    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, address: str
+) -> Generator[Encoded, None, None]:
+    client = _connect(address)
+    name = f"tokkit-{uuid4().hex}"
+
+    def submit(block: Block) -> Pending:
+        future: Pending = client.submit(_encode, name, settings, block, pure=False)
+        return future
+
+    @lru_cache(maxsize=1)
+    def threads_at(second: int) -> int:
+        return sum(client.nthreads().values())
+
+    try:
+        _supply(client, tok, name)
+        if not threads_at(-1):
+            message = f"The Dask cluster at {address} has no workers yet. Waiting for one."
+            warnings.warn(message, TokkitWarning, stacklevel=2)
+        yield from in_order(blocks, submit, lambda: threads_at(int(time.monotonic())) or 1)
+    except KilledWorker:
+        raise TokkitError(
+            f"several Dask workers died on the same block. Give them more memory. {_RESUME}"
+        ) from None
+    except (OSError, FutureCancelledError) as error:
+        raise TokkitError(f"lost the Dask scheduler at {address} ({error}). {_RESUME}") from None
+    finally:
+        if client.status == "running":
+            # Tidying up must not hide how the run ended.
+            with suppress(Exception):
+                client.unregister_worker_plugin(name)
+        client.close()
+
+
+def _connect(address: str) -> Any:
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TokkitError(
+            f"cannot reach a Dask scheduler at {address} ({error}). "
+            "Start one with `dask scheduler`, and give its address as tcp://HOST:PORT."
+        ) from None
+
+
+def _supply(client: Any, tok: Tokenizer, name: str) -> None:
+    try:
+        client.register_plugin(_Supply(tok), name=name)
+    except (ImportError, AttributeError, pickle.PickleError) as error:
+        raise TokkitError(
+            f"the tokenizer cannot be sent to the Dask cluster ({error}). Install this version of "
+            "tokkit, and any plugin with a Python stage, on the scheduler and every worker."
+        ) from None

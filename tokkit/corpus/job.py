@@ -1,0 +1,106 @@
+"""One run, from the plan to the finished manifest."""
+
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from hashlib import sha256
+from importlib.util import find_spec
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokkit.corpus import folder, manifest, sources
+from tokkit.corpus.blocks import BadRecord, Block, Encoded
+from tokkit.corpus.manifest import Input, Manifest, Settings
+from tokkit.corpus.shards import ShardWriter
+from tokkit.corpus.workers import on_threads
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats.tokkit_json import function_name
+from tokkit.merges import PackedMerges
+from tokkit.spec import Spec
+from tokkit.tokenizer import Tokenizer
+
+_ID_FIELDS = (
+    *("model", "normalizers", "splitters", "added_tokens", "added_token_order"),
+    *("added_token_spaces", "bos_id", "eos_id", "add_bos", "add_eos", "template"),
+)
+_MOST_WARNINGS = 10
+
+
+def fingerprint(spec: Spec) -> str:
+    """A digest of all that decides a text's ids."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, PackedMerges):
+            return value.data
+        if callable(value):
+            return function_name(value)
+        return dict(value) if isinstance(value, Mapping) else list(value)
+
+    fields = [getattr(spec, name) for name in _ID_FIELDS]
+    return sha256(msgspec.msgpack.encode(fields, enc_hook=plain, order="deterministic")).hexdigest()
+
+
+def run(
+    tok: Tokenizer,
+    out: Path,
+    plan: Manifest,
+    *,
+    where: int | str,
+    skip_bad: bool,
+    force: bool,
+    progress: Callable[[int, int], None] | None,
+) -> None:
+    """Make the plan's corpus, on so many threads or on the cluster at this address."""
+    if isinstance(where, str) and find_spec("distributed") is None:
+        raise TokkitError("a scheduler needs Dask. Install tokkit's `dask` extra.")
+    starts = list(accumulate((source.size for source in plan.inputs), initial=0))
+    report = progress or (lambda done, total: None)
+    with folder.claimed(out):
+        plan = folder.resumed(out, plan, force)
+        if not plan.complete:
+            results = _encoded(_remaining(plan, tok), tok, plan.settings, where)
+            with ShardWriter(out, plan) as writer, closing(results):
+                for block in results:
+                    _report_bad(plan, block, skip_bad)
+                    writer.add(block)
+                    report(starts[block.input] + block.position, starts[-1])
+                writer.finish()
+    report(starts[-1], starts[-1])
+    if plan.skipped > _MOST_WARNINGS:
+        message = f"Skipped {plan.skipped:,} bad records. {out / manifest.BAD_RECORDS} lists them."
+        warnings.warn(message, TokkitWarning, stacklevel=3)
+
+
+def _remaining(plan: Manifest, tok: Tokenizer) -> Iterator[Block]:
+    last = plan.shards[-1] if plan.shards else None
+    first, done = (last.last_input, last.last_record) if last else (0, 0)
+    for index, source in enumerate(plan.inputs[first:], first):
+        yield from sources.blocks(index, source, done if index == first else 0, plan.settings, tok)
+
+
+def _encoded(
+    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, where: int | str
+) -> Generator[Encoded, None, None]:
+    if isinstance(where, int):
+        return on_threads(blocks, tok, settings, where)
+    from tokkit.corpus.cluster import on_cluster
+
+    return on_cluster(blocks, tok, settings, where)
+
+
+def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
+    source = plan.inputs[block.input]
+    if block.bad and not skip:
+        raise TokkitError(
+            f"{_described(source, block.bad[0])}. Correct it, or pass skip_bad=True, and run again."
+        )
+    for bad in block.bad[: max(_MOST_WARNINGS - plan.skipped, 0)]:
+        warnings.warn(f"Skipped {_described(source, bad)}.", TokkitWarning, stacklevel=4)
+
+
+def _described(source: Input, bad: BadRecord) -> str:
+    unit = "row" if source.format == "parquet" else "line"
+    return f"{source.path}, {unit} {bad.number}: {bad.cause}"

@@ -1,0 +1,96 @@
+"""manifest.json: what a corpus was made from, and which shards are finished."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from tokkit import atomic
+from tokkit.errors import TokkitError
+from tokkit.formats.text import read_text
+
+FILENAME = "manifest.json"
+BAD_RECORDS = "bad-records.jsonl"
+VERSION = 1
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]
+
+
+class Input(msgspec.Struct, frozen=True):
+    path: str
+    format: str
+    size: _Count
+    modified_ns: int
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """All else that decides the output."""
+
+    tokenizer_sha256: str
+    field: str
+    encoding: str | None
+    add_bos: bool | None
+    add_eos: bool | None
+    parse_special: bool
+    shard_tokens: int
+
+
+class Shard(msgspec.Struct, frozen=True):
+    ids: _Name
+    offsets: _Name
+    documents: _Count
+    tokens: _Count
+    last_input: _Count
+    """The index of the input that its last document is from."""
+    last_record: _Count
+    """That document's line or row, counted from 1."""
+    skipped_before: _Count
+    """How many bad records lie before that document, in the whole corpus."""
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: Literal["tokkit-corpus"] = "tokkit-corpus"
+    version: int = VERSION
+    complete: bool = False
+    dtype: Literal["uint16", "uint32"]
+    vocab_size: int
+    documents: _Count = 0
+    tokens: _Count = 0
+    skipped: _Count = 0
+    settings: Settings
+    inputs: list[Input]
+    shards: list[Shard] = []
+
+
+class _Head(msgspec.Struct):
+    format: Literal["tokkit-corpus"]
+    version: int
+
+
+def read(folder: Path) -> Manifest:
+    path = folder / FILENAME
+    try:
+        with path.open("rb") as file:
+            text = read_text(file)
+        if (version := msgspec.json.decode(text, type=_Head).version) <= VERSION:
+            return msgspec.json.decode(text, type=Manifest)
+    except OSError as error:
+        raise TokkitError(
+            f"{path}: cannot be read ({error.strerror}). Name a folder that `tokkit corpus` wrote."
+        ) from None
+    except (msgspec.DecodeError, RecursionError, TokkitError) as error:
+        raise TokkitError(
+            f"{path}: not the manifest of a tokkit corpus ({error}). Choose another folder."
+        ) from None
+    raise TokkitError(
+        f"{path}: this is version {version} of the corpus format, and this tokkit reads up to "
+        f"version {VERSION}. Upgrade tokkit."
+    )
+
+
+def write(folder: Path, manifest: Manifest) -> None:
+    manifest.documents = sum(shard.documents for shard in manifest.shards)
+    manifest.tokens = sum(shard.tokens for shard in manifest.shards)
+    with atomic.writing(folder / FILENAME, overwrite=True) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")

@@ -1,0 +1,95 @@
+"""`tokkit.tokenize_corpus`."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from tokkit.corpus.reading import Corpus
+from tokkit.errors import TokkitError
+from tokkit.tokenizer import Tokenizer, usable_cores
+
+SHARD_TOKENS = 50_000_000
+
+
+def tokenize_corpus(
+    tok: Tokenizer,
+    files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    input_format: Literal["jsonl", "parquet", "text", "lines"] | None = None,
+    field: str = "text",
+    encoding: str | None = None,
+    add_bos: bool | None = None,
+    add_eos: bool | None = None,
+    parse_special: bool = False,
+    shard_tokens: int = SHARD_TOKENS,
+    skip_bad: bool = False,
+    force: bool = False,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Corpus:
+    """Encode the documents of some files into NumPy shards in the folder `out`.
+
+    The same call again goes on from the last finished shard, however the run before it ended.
+
+    Args:
+        input_format: By default each file's ending says it. A `text` file is one document, and
+            with `lines` each of its lines is. All but Parquet may be gzipped.
+        field: The JSON key or the Parquet column that holds the text.
+        encoding: That of files without a byte-order mark, if it is not UTF-8.
+        add_bos: As for `encode`, for each document. So are `add_eos` and `parse_special`.
+        shard_tokens: A shard ends with the document that brings it to this many ids.
+        skip_bad: Leave bad records out and list them in bad-records.jsonl, instead of raising.
+        force: Start over, and replace a corpus that is in `out`.
+        threads: By default, one for each core that the process may use.
+        scheduler: The address of a Dask scheduler, whose workers then encode instead.
+        progress: Called with the bytes of input that are done, and those that there are in all.
+    """
+    # Imported here, so that `import tokkit` does not pay for NumPy.
+    from tokkit.corpus import job, sources
+    from tokkit.corpus.encoding import dtype_for
+    from tokkit.corpus.manifest import Manifest, Settings
+
+    if input_format not in (None, *sources.FORMATS):
+        raise ValueError(f"input_format must be one of {sources.FORMATS}, not {input_format!r}")
+    if shard_tokens < 1 or (threads is not None and threads < 1):
+        raise ValueError("shard_tokens and threads must be at least 1")
+    if scheduler is not None and not (scheduler and isinstance(scheduler, str)):
+        raise TokkitError("the scheduler must be an address, such as tcp://HOST:PORT.")
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError:
+        raise TokkitError(
+            f"unknown encoding {encoding!r}. Try utf-8, utf-16-le, cp1252 or shift_jis."
+        ) from None
+    tok.encode("", add_bos=add_bos, add_eos=add_eos)  # Raises now if there is no such token.
+
+    names = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not names:
+        raise TokkitError("there are no input files. Name at least one.")
+    plan = Manifest(
+        dtype=dtype_for(tok),
+        vocab_size=tok.vocab_size,
+        settings=Settings(
+            tokenizer_sha256=job.fingerprint(tok.spec),
+            field=field,
+            encoding=encoding,
+            add_bos=add_bos,
+            add_eos=add_eos,
+            parse_special=parse_special,
+            shard_tokens=int(shard_tokens),
+        ),
+        inputs=[sources.describe(name, input_format) for name in names],
+    )
+    folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises for an unknown user)
+    where = scheduler or threads or usable_cores()
+    try:
+        job.run(tok, folder, plan, where=where, skip_bad=skip_bad, force=force, progress=progress)
+    except OSError as error:
+        raise TokkitError(
+            f"{folder}: cannot be written ({error.strerror}). Check that it is a folder, with "
+            "rights and free space, and run again: finished shards are kept."
+        ) from error
+    return Corpus(folder)

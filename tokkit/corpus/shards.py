@@ -1,0 +1,116 @@
+"""Writes encoded blocks into shards. A shard counts once the manifest lists it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tokkit import atomic
+from tokkit.corpus import manifest
+from tokkit.corpus.blocks import BadRecord, Encoded
+from tokkit.corpus.manifest import Manifest, Shard
+
+NAME_PATTERN = r"shard-\d{5,}\.(ids|offsets)\.npy"
+
+
+class ShardWriter:
+    """Adds to a manifest's shards. Closing it without `finish` drops the shard that is begun."""
+
+    def __init__(self, folder: Path, plan: Manifest) -> None:
+        self._folder = folder
+        self._plan = plan
+        self._files = ExitStack()
+        self._arrays: tuple[BinaryIO, BinaryIO] | None = None
+        self._documents = self._tokens = 0
+        self._last = (0, 0, 0)
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._files.__exit__(*failure)
+
+    def add(self, block: Encoded) -> None:
+        """A shard ends with the first document that fills it."""
+        start = done = logged = 0
+        while done < len(block.ends):
+            room = self._plan.settings.shard_tokens - self._tokens
+            count = min(int(block.ends.searchsorted(start + room)), len(block.ends) - 1) + 1
+            count = max(count, done + 1)
+            end, number = int(block.ends[count - 1]), int(block.numbers[count - 1])
+            passed = [bad for bad in block.bad[logged:] if bad.number < number]
+            self._log(block.input, passed)
+            self._append(block.ids[start:end], block.ends[done:count] - start)
+            self._last = (block.input, number, self._plan.skipped)
+            start, done, logged = end, count, logged + len(passed)
+            if self._tokens >= self._plan.settings.shard_tokens:
+                self._end_shard()
+                manifest.write(self._folder, self._plan)
+        self._log(block.input, block.bad[logged:])
+        if start < len(block.ids):
+            self._append(block.ids[start:], block.ends[:0])
+
+    def finish(self) -> None:
+        if self._documents:
+            self._end_shard()
+        self._sync_log()
+        self._plan.complete = True
+        manifest.write(self._folder, self._plan)
+
+    def _names(self) -> tuple[str, str]:
+        stem = f"shard-{len(self._plan.shards):05}"
+        return f"{stem}.ids.npy", f"{stem}.offsets.npy"
+
+    def _append(self, ids: NDArray[Any], ends: NDArray[Any]) -> None:
+        if self._arrays is None:
+            ids_path, offsets_path = (self._folder / name for name in self._names())
+            self._arrays = (
+                self._files.enter_context(_growing_array(ids_path, self._plan.dtype)),
+                self._files.enter_context(_growing_array(offsets_path, "int64")),
+            )
+            self._arrays[1].write(np.zeros(1, np.int64).data)
+        self._arrays[0].write(ids.data)
+        self._arrays[1].write((ends + self._tokens).astype(np.int64, copy=False).data)
+        self._documents += len(ends)
+        self._tokens += len(ids)
+
+    def _end_shard(self) -> None:
+        self._files.close()
+        self._sync_log()
+        self._plan.shards.append(Shard(*self._names(), self._documents, self._tokens, *self._last))
+        self._arrays = None
+        self._documents = self._tokens = 0
+
+    def _log(self, input: int, records: list[BadRecord]) -> None:
+        if not records:
+            return
+        source = self._plan.inputs[input]
+        unit = "row" if source.format == "parquet" else "line"
+        entries = [{"path": source.path, unit: bad.number, "cause": bad.cause} for bad in records]
+        with (self._folder / manifest.BAD_RECORDS).open("ab") as file:
+            file.write(msgspec.json.Encoder().encode_lines(entries))
+        self._plan.skipped += len(records)
+
+    def _sync_log(self) -> None:
+        if self._plan.skipped:
+            with (self._folder / manifest.BAD_RECORDS).open("ab") as file:
+                os.fsync(file.fileno())
+
+
+@contextmanager
+def _growing_array(path: Path, dtype: str) -> Iterator[BinaryIO]:
+    """A .npy file to append values to. NumPy pads the header so that any length fits in later."""
+    kind = np.dtype(dtype)
+    header = {"descr": kind.str, "fortran_order": False, "shape": (0,)}
+    with atomic.writing(path, overwrite=True) as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        yield file
+        length = (file.tell() - start) // kind.itemsize
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (length,)})

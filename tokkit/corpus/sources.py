@@ -1,0 +1,188 @@
+"""Reads input files as blocks, in bounded memory."""
+
+import codecs
+import gzip
+import os
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from tokkit.corpus import parquet
+from tokkit.corpus.blocks import BLOCK_SIZE, OTHER_ENCODING, BadRecord, Block, Lines, Part, Records
+from tokkit.corpus.cutting import CONTEXT, safe_cut
+from tokkit.corpus.manifest import Input, Settings
+from tokkit.errors import TokkitError
+from tokkit.limits import MAX_CORPUS_LINE
+from tokkit.tokenizer import Tokenizer
+
+FORMATS = ("jsonl", "parquet", "text", "lines")
+_ENDINGS = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".jsonlines", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".txt", ".text", ".md", ".rst"), "text"),
+}
+_GZIP = b"\x1f\x8b"
+_LFS_POINTER = b"version https://git-lfs"
+# The mark of UTF-32 LE begins with that of UTF-16 LE.
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+class _Undecodable(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        self.record = BadRecord(line, f"{problem} ({OTHER_ENCODING})")
+
+
+def describe(name: str | os.PathLike[str], format: str | None) -> Input:
+    """An input as the manifest records it, once it is known to be readable."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown user)
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise TokkitError(f"{path}: not a regular file. Name files, not folders or pipes.")
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise TokkitError(f"{path}: a Git LFS pointer, not the data. Run `git lfs pull`.")
+        absolute = str(path.resolve()).encode().decode()
+    except OSError as error:
+        raise TokkitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except UnicodeError:
+        raise TokkitError(f"{path!r}: this path is not UTF-8. Rename the file.") from None
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if (format := format or _ENDINGS.get(ending)) is None:
+        raise TokkitError(
+            f"{path}: its ending is none of {', '.join(_ENDINGS)}, with or without .gz. Unpack it "
+            f"if it is compressed otherwise, or pass input_format=... ({', '.join(FORMATS)})."
+        )
+    if format == "parquet":
+        parquet.require_pyarrow()
+    return Input(absolute, format, status.st_size, status.st_mtime_ns)
+
+
+def blocks(
+    index: int, source: Input, done: int, settings: Settings, tok: Tokenizer
+) -> Iterator[Block]:
+    """A file's blocks, after the first `done` records."""
+    if source.format == "parquet":
+        yield from parquet.blocks(index, source, done, settings.field)
+        return
+    try:
+        with Path(source.path).open("rb") as raw:
+            packed = raw.peek(len(_GZIP)).startswith(_GZIP)
+            chunks = _utf8(gzip.GzipFile(fileobj=raw) if packed else raw, settings.encoding)
+            if source.format != "text":
+                yield from _lines(index, chunks, done, raw.tell, json=source.format == "jsonl")
+            elif not done:
+                texts = _decoded(chunks, "utf-8")
+                yield from _parts(index, texts, raw.tell, tok, settings.parse_special)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise TokkitError(
+            f"{source.path}: this gzip file is cut short or damaged ({error}). Download it again."
+        ) from None
+    except OSError as error:
+        raise TokkitError(
+            f"{source.path}: cannot be read ({error.strerror}). Put it back, and run again."
+        ) from None
+    except _Undecodable as error:
+        line, cause = error.record
+        raise TokkitError(f"{source.path}, line {line}: {cause}. Save it as UTF-8.") from None
+
+
+def _utf8(file: BufferedIOBase, encoding: str | None) -> Iterator[bytes]:
+    """The content as UTF-8, in chunks. A byte-order mark outranks the caller's encoding."""
+    start = file.read(BLOCK_SIZE)
+    mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
+    codec = _MARKS.get(mark) or codecs.lookup(encoding or "utf-8").name
+    if not (mark or encoding) and b"\0" in start[:4]:
+        raise _Undecodable(1, "it holds NUL, as UTF-16 does")
+    chunks = chain([start[len(mark) :]], iter(partial(file.read, BLOCK_SIZE), b""))
+    if codec == "utf-8":
+        yield from chunks
+    else:
+        yield from (text.encode(errors="surrogatepass") for text in _decoded(chunks, codec))
+
+
+def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
+    decoder, line = codecs.getincrementaldecoder(codec)(), 1
+    for chunk in chain(filter(None, chunks), [b""]):
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(codec, "replace").count("\n")
+            raise _Undecodable(line, f"not valid {codec.upper()}") from None
+        line += text.count("\n")
+        yield text
+
+
+def _lines(
+    index: int, chunks: Iterator[bytes], done: int, tell: Callable[[], int], *, json: bool
+) -> Iterator[Block]:
+    first = 1
+    for data in _whole_lines(chunks):
+        if data is None:
+            bad = BadRecord(first, f"the line is longer than {MAX_CORPUS_LINE:,} bytes")
+            if first > done:
+                yield Records(input=index, position=tell(), first=first, texts=[bad])
+            first += 1
+            continue
+        # Several times faster than `bytes.count`, and other threads can run meanwhile.
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        passed = max(done + 1 - first, 0)
+        if passed < count:
+            data = data.split(b"\n", passed)[-1] if passed else data
+            yield Lines(input=index, position=tell(), first=first + passed, data=data, json=json)
+        first += count
+
+
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes | None]:
+    """Runs of lines that each end in LF, and None in place of a line that is too long."""
+    start = next(chunks, b"")
+    chunks = chain([start], chunks)
+    if b"\n" not in start and b"\r" in start[:-1]:
+        chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    begun: list[bytes | memoryview] = []
+    size = 0
+    for chunk in chunks:
+        if end := chunk.rfind(b"\n") + 1:
+            first_end = chunk.index(b"\n") + 1
+            too_long = size + first_end > MAX_CORPUS_LINE
+            if too_long:
+                yield None
+            yield chunk[first_end:end] if too_long else b"".join([*begun, memoryview(chunk)[:end]])
+            begun, size = [], 0
+        size += len(chunk) - end
+        if size <= MAX_CORPUS_LINE:
+            begun.append(chunk[end:])
+    if size:
+        yield None if size > MAX_CORPUS_LINE else b"".join([*begun, b"\n"])
+
+
+def _parts(
+    index: int, texts: Iterator[str], tell: Callable[[], int], tok: Tokenizer, parse_special: bool
+) -> Iterator[Block]:
+    context, waiting = "", [""]
+    try:
+        for text in texts:
+            if cut := safe_cut(tok, text, parse_special):
+                part = "".join([*waiting, text[:cut]])
+                yield Part(input=index, position=tell(), text=part, context=context, is_last=False)
+                context, waiting = text[cut - CONTEXT : cut], []
+            waiting.append(text[cut:])
+    except _Undecodable as error:
+        if context:
+            raise  # It can no longer be left out.
+        yield Records(input=index, position=tell(), texts=[error.record])
+    else:
+        yield Part(input=index, position=tell(), text="".join(waiting), context=context)

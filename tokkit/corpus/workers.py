@@ -1,0 +1,51 @@
+"""Encodes blocks side by side, a bounded number at a time, and gives the results in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
+
+from tokkit.corpus.blocks import Block, Encoded
+from tokkit.corpus.encoding import encode
+from tokkit.corpus.manifest import Settings
+from tokkit.errors import TokkitError
+from tokkit.tokenizer import Tokenizer
+
+
+class Pending(Protocol):
+    def result(self) -> Encoded: ...
+
+
+def on_threads(
+    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, threads: int
+) -> Generator[Encoded, None, None]:
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="tokkit-corpus")
+    try:
+        yield from in_order(
+            blocks, lambda block: pool.submit(encode, tok, settings, block), lambda: threads
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    blocks: Iterable[Block], submit: Callable[[Block], Pending], threads: Callable[[], int]
+) -> Generator[Encoded, None, None]:
+    """Each thread has a block in hand and more waiting, so that it need not wait for the disk."""
+    pending: deque[Pending] = deque()
+    remaining, failure = iter(blocks), None
+    while True:
+        try:
+            block = next(remaining, None)
+        except TokkitError as error:
+            # What was read before it is still written, and a fault in that is reported first.
+            block, failure = None, error
+        if block is None:
+            break
+        pending.append(submit(block))
+        while len(pending) > 3 * threads():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+    if failure:
+        raise failure
