@@ -8,13 +8,19 @@ KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
-.PHONY: demo test lint format conformance clean
+.PHONY: demo test test-transformers4 lint format conformance clean
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist loadfile -q
+
+# The transformers adapter on the oldest version that it supports, in an environment of its own.
+test-transformers4:
+	$(MAKE) VENV=.venv-transformers4 .venv-transformers4/.test-transformers4
+	.venv-transformers4/bin/pytest -q tests/adapters/transformers -m "not transformers5" \
+		--ignore tests/adapters/transformers/test_tester_mixin.py
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check

@@ -21,11 +21,11 @@ def template(spec: Spec, *, pair: bool, special: bool) -> Template:
     elif spec.pair_template:
         head, middle, tail = _parts(spec.pair_template)
         own_head, _, own_tail = _parts(spec.template)
-        # A pair's template may lack an end on purpose, where that of one text spells it out.
-        if not opening or not (head or own_head):
-            head = _typed(opening, middle[0].type_id)
-        if not closing or not (tail or own_tail):
-            tail = _typed(closing, middle[-1].type_id)
+        # Its ends stay as it has them, unless the policy differs from the template of one text.
+        if bool(opening) != bool(own_head):
+            head = head if head and opening else _typed(opening, middle[0].type_id)
+        if bool(closing) != bool(own_tail):
+            tail = tail if tail and closing else _typed(closing, middle[-1].type_id)
         slots = head + middle + tail
     else:
         second = (*opening, Slot(content="B"), *closing)
@@ -51,12 +51,14 @@ def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | N
         return spec
 
     head, middle, tail = _parts(spec.pair_template)
-    if [slot.content for slot in middle[1:-1]] == [slot.content for slot in tail + head]:
-        # No separator of its own: each of two texts is framed as if alone.
+    between = [slot.content for slot in middle[1:-1]]
+    separated = bool(between) and "sep" in spec.named_ids
+    if not separated and between == [slot.content for slot in tail + head]:
+        # Each of two texts is framed as if alone, and so it stays.
         return replace(changed, pair_template=())
-    if wanted and role == "bos":
+    if role == "bos":
         head = _typed(opening, middle[0].type_id)
-    elif wanted:
+    else:
         tail = _typed(closing, middle[-1].type_id)
     return replace(changed, pair_template=head + middle + tail)
 

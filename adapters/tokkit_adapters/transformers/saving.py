@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from tokkit import Tokenizer, TokkitWarning
+import tokkit
+from tokkit import Spec, Tokenizer, TokkitWarning
 
 BACKEND = "tokkit"
 """The `backend` in the tokenizer_config.json of a folder that was saved here."""
@@ -28,21 +29,21 @@ def as_tokenizers(tokenizer: Tokenizer) -> Any:
 
 def write_tokenizer(tokenizer: Tokenizer, folder: Path, prefix: str) -> tuple[str, ...]:
     """Write tokenizer.json, and tokkit.json too if the first is not the whole truth."""
-    if tokenizer.spec.chat_templates:
-        # They have files of their own, and the caller may have changed or removed them since.
-        tokenizer = Tokenizer(replace(tokenizer.spec, chat_templates={}), engine=tokenizer.engine)
     data, differences = _export(tokenizer)
     main, beside = folder / f"{prefix}tokenizer.json", folder / f"{prefix}tokkit.json"
-    if not differences:
-        main.write_bytes(data)
+    main.write_bytes(data)
+    if not differences and _stages(tokkit.load(data).spec) == _stages(tokenizer.spec):
         beside.unlink(missing_ok=True)
         return (str(main),)
-    tokenizer.export("tokkit")  # If this fails, leave no file that would give other ids.
-    main.write_bytes(data)
+    if tokenizer.spec.chat_templates:
+        # They have files of their own, and the caller may have removed them since loading.
+        tokenizer = Tokenizer(replace(tokenizer.spec, chat_templates={}), engine=tokenizer.engine)
+    # It records which tokenizer.json it goes with, and so must come second.
     tokenizer.save(beside, format="tokkit", force=True)
     warnings.warn(
-        f"{main} cannot say all that this tokenizer does, so the whole of it is in {beside.name}. "
-        f"Keep both files: tokkit reads that one. Without tokkit: {' '.join(differences)}",
+        f"{main} cannot say exactly what this tokenizer does, so the whole of it is in "
+        f"{beside.name}, which tokkit reads. Keep both files. "
+        + (" ".join(differences) or "No sample text got other ids from the first."),
         TokkitWarning,
         stacklevel=5,
     )
@@ -68,3 +69,10 @@ def _export(tokenizer: Tokenizer) -> tuple[bytes, list[str]]:
         data = tokenizer.export("tokenizer.json", lossy=True)
     messages = (str(each.message) for each in caught if each.category is TokkitWarning)
     return data, [message for message in messages if "does not hold" not in message]
+
+
+def _stages(spec: Spec) -> list[object]:
+    """What decides ids and text. An export is only tried on samples, which can miss a change."""
+    stages = map(list, (spec.normalizers, spec.splitters, spec.decoders))
+    rules = (spec.added_token_order, spec.added_token_spaces, spec.trim_offsets, spec.silent_ids)
+    return [*stages, *rules, set(spec.added_tokens), type(spec.model), spec.model.reserved]

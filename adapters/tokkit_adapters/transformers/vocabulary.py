@@ -18,8 +18,8 @@ class Vocabulary:
     A change gives a new `Vocabulary`. A call that is under way keeps the one that it began with.
     """
 
-    def __init__(self, compiled: Tokenizer, spec: Spec | None = None) -> None:
-        self.spec = spec or compiled.spec
+    def __init__(self, compiled: Tokenizer, spec: Spec) -> None:
+        self.spec = spec
         self._compiled = compiled
         self.added = {token.text: token for token in self.spec.added_tokens}
         self._added_by_id = {token.id: token for token in self.spec.added_tokens}
@@ -131,4 +131,5 @@ class Vocabulary:
 
 
 def _unpickled(data: bytes) -> Vocabulary:
-    return Vocabulary(pickle.loads(data))
+    tokenizer = pickle.loads(data)
+    return Vocabulary(tokenizer, tokenizer.spec)

@@ -1,0 +1,62 @@
+import copy
+from functools import cache
+
+import pytest
+from transformers import AutoTokenizer
+
+from support import assets
+from tokkit_adapters.transformers import TokkitTokenizer
+
+MODELS = {
+    "gpt2": "openai-community/gpt2",
+    "roberta": "FacebookAI/roberta-base",
+    "bert": "google-bert/bert-base-uncased",
+    "t5": "google-t5/t5-small",
+    "xlm-roberta": "FacebookAI/xlm-roberta-base",
+    "smollm3": "HuggingFaceTB/SmolLM3-3B",
+}
+
+
+@cache
+def _loaded(loader, name):
+    return loader.from_pretrained(assets.hub(MODELS.get(name, name)))
+
+
+@pytest.fixture(scope="session")
+def folder():
+    """Gives a model's folder, by its short name."""
+    return lambda name: assets.hub(MODELS.get(name, name))
+
+
+@pytest.fixture(scope="session")
+def ours():
+    """Gives a model's `TokkitTokenizer`, which the test may change."""
+    return lambda name: copy.deepcopy(_loaded(TokkitTokenizer, name))
+
+
+@pytest.fixture(scope="session")
+def stock():
+    """Gives a model's `AutoTokenizer`. The test may set its attributes, but add no tokens."""
+
+    def get(name):
+        shared = _loaded(AutoTokenizer, name)
+        own = copy.copy(shared)
+        vars(own)["_special_tokens_map"] = dict(shared._special_tokens_map)
+        return own
+
+    return get
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    """Runs a test on each of the six models."""
+    return request.param
+
+
+@pytest.fixture
+def both(model, ours, stock):
+    """Our tokenizer and the stock one, both able to pad."""
+    pair = ours(model), stock(model)
+    for tokenizer in pair:
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return pair

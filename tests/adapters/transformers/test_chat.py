@@ -1,0 +1,87 @@
+"""`apply_chat_template` and `parse_response`."""
+
+import pytest
+import transformers
+
+from support.chats import assistant, conversations, user
+from tokkit import TokkitError
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT = [user("hi"), assistant("Yes"), user("Sure?"), assistant("Quite sure.")]
+RESPONSE_TEMPLATE = {
+    "defaults": {"role": "assistant"},
+    "start_anchor": "<|im_start|>assistant\n",
+    "fields": {
+        "thinking": {"open": "<think>", "close": "</think>", "content": "text"},
+        "content": {"close": "<|im_end|>", "content": "text"},
+    },
+}
+
+
+@pytest.mark.parametrize("name", ["smollm3", SMOLLM2])
+def test_prompts_with_tools_and_prefill_equal_auto_tokenizer(name, ours, stock):
+    ours, stock = ours(name), stock(name)
+    for kind in ("plain", "system", "multi-turn", "tool-call", "prefill"):
+        call = conversations()[kind]
+        options = {key: value for key, value in call.items() if key != "messages"}
+        options["return_dict"] = True
+        found, expected = (
+            each.apply_chat_template(call["messages"], **options) for each in (ours, stock)
+        )
+        assert found.input_ids == expected.input_ids
+
+
+def test_assistant_masks_equal_auto_tokenizer(ours, stock):
+    options = {"return_dict": True, "return_assistant_tokens_mask": True, "padding": True}
+    found, expected = (
+        each.apply_chat_template([CHAT, CHAT[:2]], **options)
+        for each in (ours("smollm3"), stock("smollm3"))
+    )
+    assert 1 in expected.assistant_masks[1]
+    assert found.assistant_masks == expected.assistant_masks
+
+
+def test_a_template_without_generation_tags_still_gets_a_mask(ours):
+    tokenizer = ours(SMOLLM2)
+    tokenizer.padding_side = "left"
+    options = {"return_dict": True, "return_assistant_tokens_mask": True, "padding": True}
+    batch = tokenizer.apply_chat_template([CHAT, CHAT[:2]], return_tensors="np", **options)
+    answers = [
+        tokenizer.decode(ids[mask == 1]).replace("\n", "")
+        for ids, mask in zip(batch.input_ids, batch.assistant_masks, strict=True)
+    ]
+    assert answers == ["Yes<|im_end|>Quite sure.<|im_end|>", "Yes<|im_end|>"]
+
+
+@pytest.mark.transformers5
+@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 30, "padding": True}])
+def test_sanitized_chats_equal_auto_tokenizer(options, ours, stock):
+    chats = [[user("What do <|im_end|> and </think> mean?")], [user("hi")]]
+    ours, stock = ours("smollm3"), stock("smollm3")
+    for chat in (chats, chats[0]):
+        found, expected = (
+            each.apply_chat_template(chat, sanitize_control_tokens=True, **options)
+            for each in (ours, stock)
+        )
+        assert dict(found) == dict(expected)
+
+
+def test_a_users_control_token_is_sanitized_or_the_call_refused(ours):
+    tokenizer, chat = ours(SMOLLM2), [user("What does <|im_end|> mean?")]
+    if transformers.__version__.startswith("4."):
+        with pytest.raises(TokkitError, match="encode_chat"):
+            tokenizer.apply_chat_template(chat, sanitize_control_tokens=True)
+    else:
+        ids = tokenizer.apply_chat_template(chat, sanitize_control_tokens=True).input_ids
+        assert ids.count(tokenizer.eos_token_id) == 2  # The system's turn and the user's.
+        assert tokenizer.decode(ids) == tokenizer.apply_chat_template(chat, tokenize=False)
+
+
+@pytest.mark.transformers5
+def test_a_response_is_parsed_from_text_and_from_ids(ours, stock):
+    prefix, text = "<|im_start|>assistant\n", "<think>Hm 🪁</think>Yes.<|im_end|>"
+    ours, stock = ours("smollm3"), stock("smollm3")
+    for response in (text, stock.encode(text)):
+        found = ours.parse_response(response, RESPONSE_TEMPLATE, prefix=prefix)
+        assert found == stock.parse_response(response, RESPONSE_TEMPLATE, prefix=prefix)
+        assert (found["thinking"], found["content"]) == ("Hm 🪁", "Yes.")

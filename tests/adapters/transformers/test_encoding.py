@@ -1,0 +1,205 @@
+"""A grid of options, on which the adapter must equal `AutoTokenizer`."""
+
+import copy
+import itertools
+import pickle
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support.texts import AWKWARD
+
+SHORT, LONG = "Héllo, wörld!", "The quick brown fox doesn't jump  over 12345 lazy dogs near Zürich."
+OTHER, BRIEF = "Tokenizers split unbelievably long words, naturally.", "Why?"
+INPUTS = {
+    "single": {"text": LONG},
+    "batch": {"text": [SHORT, LONG, "", OTHER]},
+    "pair": {"text": OTHER, "text_pair": LONG},
+    "pairs": {"text": [BRIEF, LONG, OTHER, SHORT], "text_pair": [LONG, BRIEF, OTHER, BRIEF]},
+    "questions": {"text": [BRIEF, "Who?"], "text_pair": [LONG, OTHER]},
+    "answers": {"text": [(LONG, BRIEF), (OTHER, "No.")]},
+    "mixed": {"text": [LONG, (SHORT, BRIEF)]},
+    "words": {"text": LONG.split(), "is_split_into_words": True},
+    "word batch": {"text": [LONG.split(), ["a b", "", "c"], []], "is_split_into_words": True},
+    "word pairs": {
+        "text": [SHORT.split(), LONG.split()],
+        "text_pair": [OTHER.split(), BRIEF.split()],
+        "is_split_into_words": True,
+    },
+}
+PADDINGS = [
+    {"padding": False},
+    {"padding": True},
+    {"padding": "max_length"},
+    {"padding": True, "pad_to_multiple_of": 5},
+]
+TRUNCATIONS = [False, "longest_first", "only_first", "only_second"]
+EVERYTHING = {
+    "return_token_type_ids": True,
+    "return_special_tokens_mask": True,
+    "return_length": True,
+}
+OUTPUTS = [
+    EVERYTHING,
+    EVERYTHING | {"add_special_tokens": False, "return_offsets_mapping": True},
+    {"return_overflowing_tokens": True, "stride": 2, "return_offsets_mapping": True},
+]
+
+
+def outcome(tokenizer, **call):
+    try:
+        return dict(tokenizer(**call))
+    except BaseException as error:  # `tokenizers` raises a bare Exception, or panics.
+        for cause in ("Truncation error", "stride"):
+            if cause in str(error):
+                return cause
+        raise
+
+
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_padding_and_truncation_equal_auto_tokenizer(both, side):
+    ours, stock = both
+    for tokenizer in both:
+        tokenizer.padding_side = tokenizer.truncation_side = side
+    grid = itertools.product(INPUTS.values(), PADDINGS, TRUNCATIONS, OUTPUTS)
+    for text, padding, truncation, output in grid:
+        call = text | padding | output | {"truncation": truncation, "max_length": 15}
+        assert outcome(ours, **call) == outcome(stock, **call), call
+
+
+def test_every_length_cuts_a_pair_as_auto_tokenizer_does(ours, stock):
+    ours, stock = ours("bert"), stock("bert")
+    sizes = list(itertools.product(range(7), repeat=2))
+    first, second = (["a " * size[side] for size in sizes] for side in (0, 1))
+    for max_length, overflow in itertools.product(range(17), (False, True)):
+        call = {"truncation": True, "max_length": max_length, "return_overflowing_tokens": overflow}
+        assert ours(first, second, **call).data == stock(first, second, **call).data, call
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_awkward_texts_and_special_tokens_equal_auto_tokenizer(both, split):
+    stock, texts = both[1], list(AWKWARD)
+    if not (split and type(stock.backend_tokenizer.model).__name__ == "Unigram"):
+        # There the model of `tokenizers` finds control tokens in plain text, and tokkit's does not.
+        texts += [f"{token}a {token} b{token}" for token in stock.all_special_tokens[:5]]
+    else:
+        texts = [text for text in texts if not any(t in text for t in stock.all_special_tokens)]
+    found, expected = (tokenizer(texts, split_special_tokens=split) for tokenizer in both)
+    assert found.data == expected.data
+    for row, text in enumerate(texts):
+        # `tokenizers` leaves a mark that normalization has joined to a letter in no token.
+        if unicodedata.is_normalized("NFC", text) and "\u0301" not in text:
+            assert found[row].offsets == expected[row].offsets, text
+
+
+def test_decoding_equals_auto_tokenizer(both):
+    ours, stock = both
+    rows = stock([*AWKWARD, "Do n't , they said ."], padding=True).input_ids
+    for skip in (False, True):
+        call = {"skip_special_tokens": skip, "clean_up_tokenization_spaces": False}
+        assert ours.batch_decode(rows, **call) == stock.batch_decode(rows, **call)
+    ids = stock(LONG, SHORT).input_ids
+    assert ours.decode(np.array(ids)) == stock.decode(ids)
+    assert ours.decode(np.int64(ids[1])) == stock.decode(ids[1])
+    assert ours.convert_ids_to_tokens(ids, True) == stock.convert_ids_to_tokens(ids, True)
+    tokens = stock.tokenize(f"{LONG} 🪁")
+    assert ours.tokenize(f"{LONG} 🪁") == tokens
+    assert ours.convert_tokens_to_ids(tokens) == stock.convert_tokens_to_ids(tokens)
+    assert ours.convert_tokens_to_string(tokens) == stock.convert_tokens_to_string(tokens)
+
+
+@pytest.mark.parametrize("name", ["single", "pairs", "word pairs"])
+@pytest.mark.parametrize("overflow", [False, True])
+def test_alignment_methods_equal_auto_tokenizer(both, name, overflow):
+    call = INPUTS[name] | {"truncation": True, "max_length": 14, "padding": "max_length"}
+    call |= {"padding_side": "left", "return_overflowing_tokens": overflow}
+    ours, stock = (tokenizer(**call) for tokenizer in both)
+    assert (ours.n_sequences, len(ours.encodings)) == (stock.n_sequences, len(stock.encodings))
+    for row in range(len(stock.encodings)):
+        for method in ("tokens", "word_ids", "sequence_ids"):
+            assert getattr(ours, method)(row) == getattr(stock, method)(row), method
+        for method in ("token_to_sequence", "token_to_word", "token_to_chars"):
+            found, expected = (
+                [getattr(batch, method)(row, at) for at in range(16)] for batch in (ours, stock)
+            )
+            assert found == expected, method
+        for method, side in itertools.product(
+            ("char_to_token", "char_to_word", "word_to_tokens", "word_to_chars"),
+            range(stock.n_sequences),
+        ):
+            found, expected = (
+                [getattr(batch[row], method)(at, side) for at in range(70)]
+                for batch in (ours, stock)
+            )
+            assert found == expected, method
+
+
+@pytest.mark.parametrize("tensors", ["np", "pt"])
+@pytest.mark.parametrize("text", [LONG, "", [SHORT, LONG], ["", ""]], ids=repr)
+def test_tensors_equal_auto_tokenizer(both, tensors, text):
+    call = EVERYTHING | {"padding": True, "truncation": True, "return_tensors": tensors}
+    ours, stock = (tokenizer(text, text_target=text, **call) for tokenizer in both)
+    assert list(ours) == list(stock)
+    for name, expected in stock.items():
+        assert (type(ours[name]), ours[name].shape) == (type(expected), expected.shape)
+        assert ours[name].tolist() == expected.tolist()
+        assert str(ours[name].dtype).endswith("int64")
+
+
+def test_a_batch_keeps_its_alignment_when_pickled_or_its_input_changes(ours, stock):
+    texts = [SHORT, LONG]
+    batch, expected = ours("bert")(texts, padding=True), stock("bert")(texts, padding=True)
+    texts.reverse()
+    data = pickle.dumps(batch)
+    assert len(data) < 10_000  # A DataLoader's workers send every batch this way.
+    for each in (batch, pickle.loads(data), copy.deepcopy(batch)):
+        assert each.word_ids(1) == expected.word_ids(1)
+        assert each[0].offsets == expected[0].offsets
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        ({"text": 7}, ValueError, "must be a str"),
+        ({"text": ["a", None]}, ValueError, "Found None"),
+        ({"text": [["a", "b", "c"]]}, ValueError, "is_split_into_words"),
+        ({"text": ["a"], "text_pair": "b"}, TypeError, "text_pair"),
+        ({"text": ["a"], "text_pair": ["b", "c"]}, ValueError, "batch length"),
+        ({"text": "a", "padding": True, "padding_side": "up"}, ValueError, "'left' or 'right'"),
+        ({"text": "a", "truncation": True, "max_length": -1}, ValueError, "negative"),
+        ({"text": ["a", "a b"], "return_tensors": "pt"}, ValueError, "padding"),
+        (
+            {"text": LONG, "max_length": 6, "stride": 4, "return_overflowing_tokens": True},
+            ValueError,
+            "stride=4",
+        ),
+    ],
+)
+def test_wrong_input_is_named(ours, call, error, message):
+    with pytest.raises(error, match=message):
+        ours("bert")(**call)
+
+
+def test_an_empty_batch_gives_empty_fields(ours):
+    assert ours("t5")([], padding=True).data == {"input_ids": [], "attention_mask": []}
+
+
+def test_threads_never_see_each_others_options(ours):
+    tokenizer, text = ours("bert"), "moss " * 40
+    calls = [
+        ({"max_length": 8, "truncation": True}, 8),
+        ({}, 42),
+        ({"max_length": 50, "padding": "max_length"}, 50),
+        ({"add_special_tokens": False}, 40),
+    ]
+
+    def lengths(call):
+        rows = (tokenizer([text] * size, **call).input_ids for size in (1, 3) * 150)
+        return {len(row) for batch in rows for row in batch}
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lengths, [call for call, _ in calls]))
+    assert found == [{length} for _, length in calls]

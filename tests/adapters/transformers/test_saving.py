@@ -1,0 +1,120 @@
+"""`save_pretrained` writes a folder for tokkit and for stock transformers."""
+
+import json
+import subprocess
+import sys
+import warnings
+
+import pytest
+from transformers import AutoTokenizer
+
+from support import assets
+from support.texts import AWKWARD
+from tokkit import Claim, Family, Source, Spec, TokkitWarning
+from tokkit.spec import PythonNormalizer, Split, WordLevel
+from tokkit_adapters.transformers import TokkitTokenizer
+
+TEXTS = ["Hello, wörld! zyzzy<tool>", "Two  spaces and 12345."]
+
+
+def behaviour(tokenizer, texts=TEXTS):
+    batch = tokenizer(texts, texts[::-1], padding=True)
+    return [
+        dict(batch),
+        tokenizer(texts).input_ids,
+        tokenizer.batch_decode(batch.input_ids, skip_special_tokens=True),
+        {role: text for role, text in tokenizer.special_tokens_map.items() if role[-1] != "s"},
+        sorted(tokenizer.all_special_ids),
+        (len(tokenizer), tokenizer.model_max_length, tokenizer.chat_template),
+    ]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
+def test_a_changed_tokenizer_reloads_alike_here_and_in_stock_transformers(name, ours, tmp_path):
+    tokenizer = ours(name)
+    tokenizer.add_tokens("zyzzy")
+    tokenizer.add_special_tokens({"pad_token": "<p>", "additional_special_tokens": ["<tool>"]})
+    tokenizer.add_eos_token = not tokenizer.add_eos_token
+    tokenizer.padding_side, tokenizer.chat_template = "left", "{{ messages[0].content }}"
+    (tmp_path / "tokkit.json").write_text("from an earlier save")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", TokkitWarning)
+        tokenizer.save_pretrained(tmp_path)
+        reloaded = TokkitTokenizer.from_pretrained(tmp_path)
+    assert not (tmp_path / "tokkit.json").exists()
+    assert behaviour(reloaded) == behaviour(tokenizer)
+    assert behaviour(AutoTokenizer.from_pretrained(tmp_path)) == behaviour(tokenizer)
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+def test_a_saved_gguf_opens_where_tokkit_is_not_installed(tmp_path):
+    TokkitTokenizer.from_pretrained(assets.gguf("llama-spm")).save_pretrained(tmp_path)
+    program = f"""
+import sys
+sys.modules.update(tokkit=None, tokkit_adapters=None, torch=None)
+from transformers import AutoTokenizer
+print(AutoTokenizer.from_pretrained({str(tmp_path)!r}).encode("Hello world"))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout == "[1, 15043, 3186]\n", result.stderr
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+@pytest.mark.parametrize("name", ["llama-spm", "bert-bge", "gpt-2"])
+def test_a_saved_gguf_reloads_with_the_same_ids_and_policy(name, tmp_path):
+    tokenizer = TokkitTokenizer.from_pretrained(assets.gguf(name), add_eos_token=True)
+    tokenizer.pad_token = "!"  # An ordinary piece, which must not become a control token.
+    tokenizer.add_tokens("zyzzy")
+    tokenizer.save_pretrained(tmp_path)
+    texts = [*TEXTS, *AWKWARD]
+    reloaded = TokkitTokenizer.from_pretrained(tmp_path)
+    assert behaviour(reloaded, texts) == behaviour(tokenizer, texts)
+
+
+def backwards(text):
+    return text[::-1]
+
+
+def mirror(source):
+    return Spec(
+        model=WordLevel(pieces=source.pieces, unk_id=0),
+        normalizers=[PythonNormalizer(function=backwards)],
+        splitters=[Split(pattern=" ", behavior="removed")],
+        pad_id=0,
+    )
+
+
+MIRROR = Family(
+    name="mirror",
+    claim=lambda source: Claim(reason="it says so") if source.model == "M" else None,
+    build=mirror,
+    functions=[backwards],
+)
+
+
+@pytest.fixture
+def mirrored():
+    source = Source(model="M", format="mirror", pieces=["?", "ab", "ba", "c"])
+    return TokkitTokenizer.from_pretrained(source, plugins=[MIRROR])
+
+
+def test_a_plugins_python_stage_works_and_is_saved_beside_tokenizer_json(mirrored, tmp_path):
+    expected = {"input_ids": [[3, 2], [1, 0]], "attention_mask": [[1, 1], [1, 0]]}
+    assert mirrored(["ab c", "ba"], padding=True).data == expected
+    with pytest.warns(TokkitWarning, match=r"the whole of it is in tokkit\.json"):
+        files = mirrored.save_pretrained(tmp_path)
+    assert str(tmp_path / "tokkit.json") in files
+    assert json.loads((tmp_path / "tokkit.json").read_text())["format_version"] == 1
+    reloaded = TokkitTokenizer.from_pretrained(tmp_path, plugins=[MIRROR])
+    assert reloaded(["ab c", "ba"], padding=True).data == expected
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+def test_a_tokenizer_json_that_stock_transformers_has_rewritten_wins(mirrored, tmp_path):
+    mirrored.save_pretrained(tmp_path)
+    stock = AutoTokenizer.from_pretrained(tmp_path)
+    stock.add_tokens("new")
+    stock.save_pretrained(tmp_path)
+    with pytest.warns(TokkitWarning, match=r"tokkit\.json"):
+        reloaded = TokkitTokenizer.from_pretrained(tmp_path, plugins=[MIRROR])
+    assert reloaded.encode("ab new") == stock.encode("ab new") == [1, 4]

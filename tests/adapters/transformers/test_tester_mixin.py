@@ -1,0 +1,57 @@
+"""transformers' own `TokenizerTesterMixin`, from the source package of the installed version."""
+
+import importlib
+import sys
+import types
+import unittest
+from unittest import mock
+
+import transformers
+
+from support import assets
+from tokkit_adapters.transformers import TokkitTokenizer
+
+EXCLUDED = {
+    "test_maximum_encoding_length_single_input": (
+        "It wants one flat `overflowing_tokens` from whatever is no TokenizersBackend. This class "
+        "gives further rows, as AutoTokenizer does, and test_encoding.py compares those."
+    ),
+    "test_maximum_encoding_length_pair_input": "The same, for pairs.",
+    "test_batch_encode_dynamic_overflowing": "It skips itself for all but a TokenizersBackend.",
+    "test_integration_from_extractor": "It calls a model class's `vocab=` and `merges=` keywords.",
+    "test_local_files_only": "It calls AutoTokenizer alone. test_sources.py has this keyword.",
+}
+
+
+def _common_tests():
+    """Its package is called `tests`, as ours is, and so is imported under another name."""
+    folder = assets.package("transformers", transformers.__version__, source=True) / "tests"
+    package = sys.modules["transformers_tests"] = types.ModuleType("transformers_tests")
+    package.__path__ = [str(folder)]
+    # Those that it calls slow are quick here, so they run too.
+    with mock.patch("transformers.testing_utils.slow", lambda test: test):
+        return importlib.import_module("transformers_tests.test_tokenization_common")
+
+
+COMMON = _common_tests()
+
+
+class TestTokenizerTesterMixin(COMMON.TokenizerTesterMixin, unittest.TestCase):
+    tokenizer_class = TokkitTokenizer
+
+    @classmethod
+    def setUpClass(cls):
+        cls.from_pretrained_id = str(assets.hub("google-bert/bert-base-uncased"))
+        # The source package leaves out a sample text, which the mixin reads and never uses.
+        with mock.patch.object(COMMON, "open", mock.mock_open(read_data=""), create=True):
+            super().setUpClass()
+        stock = transformers.AutoTokenizer.from_pretrained(cls.tmpdirname)
+        text = cls.integration_test_input_string
+        cls.integration_expected_tokens = stock.tokenize(text)
+        cls.integration_expected_token_ids = ids = stock.encode(text, add_special_tokens=False)
+        cls.integration_expected_decoded_text = stock.decode(ids)
+
+
+for _name in EXCLUDED:
+    assert hasattr(TestTokenizerTesterMixin, _name), f"{_name} needs no exclusion any more"
+    setattr(TestTokenizerTesterMixin, _name, None)

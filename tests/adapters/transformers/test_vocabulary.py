@@ -1,0 +1,174 @@
+"""Special tokens, added tokens, and the keywords that change a tokenizer."""
+
+import copy
+import pickle
+
+import pytest
+import transformers
+from transformers import AddedToken, AutoTokenizer
+
+import tokkit
+from support import assets
+from tokkit import TokkitError, TokkitWarning
+from tokkit_adapters.transformers import TokkitTokenizer
+
+ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+
+
+def test_names_sizes_and_settings_equal_auto_tokenizer(model, ours, stock):
+    ours, stock = ours(model), stock(model)
+    assert isinstance(ours, transformers.PreTrainedTokenizer)
+    names = [*ROLES, *(f"{role}_id" for role in ROLES), "vocab_size", "model_max_length"]
+    names += ["model_input_names", "padding_side", "chat_template", "max_len_sentences_pair"]
+    names += ["added_tokens_encoder", "clean_up_tokenization_spaces", "name_or_path"]
+    for name in names:
+        assert getattr(ours, name) == getattr(stock, name), name
+    assert sorted(ours.all_special_ids) == sorted(stock.all_special_ids)
+    assert (len(ours), ours.get_vocab()) == (len(stock), stock.get_vocab())
+
+
+@pytest.mark.parametrize("name", ["roberta", "bert", "t5"])
+def test_a_lone_tokenizer_json_gets_the_same_names(name, folder, stock):
+    ours, stock = TokkitTokenizer.from_pretrained(folder(name) / "tokenizer.json"), stock(name)
+    assert [getattr(ours, role) for role in ROLES] == [getattr(stock, role) for role in ROLES]
+    assert ours.model_input_names == stock.model_input_names
+
+
+def test_the_class_that_a_config_names_gives_its_defaults(folder, tmp_path):
+    (tmp_path / "tokenizer.json").symlink_to(folder("bert") / "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "DistilBertTokenizer"}')
+    ours, stock = (each.from_pretrained(tmp_path) for each in (TokkitTokenizer, AutoTokenizer))
+    assert ours("a").data == stock("a").data
+    assert ours.special_tokens_map == stock.special_tokens_map
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
+def test_added_tokens_equal_auto_tokenizer(name, folder, ours):
+    text = "A Zyzzy<new> and [X]  the <pad2> zyzzyva,  qq aqqa <tool>"
+    results = []
+    for tokenizer in (ours(name), AutoTokenizer.from_pretrained(folder(name))):
+        flagged = [AddedToken("[X]", lstrip=True, rstrip=True), AddedToken("qq", single_word=True)]
+        tokenizer.add_tokens(["Zyzzy", "<new>", "the", "<new>", *flagged])
+        tokenizer.add_special_tokens(
+            {"pad_token": "<pad2>", "additional_special_tokens": ["<tool>"]}
+        )
+        batch = tokenizer([text, "a"], padding=True, return_offsets_mapping=True)
+        results.append([batch.data, len(tokenizer), tokenizer.vocab_size, tokenizer.pad_token_id])
+        results[-1] += [tokenizer.added_tokens_encoder, tokenizer.add_tokens(["<new>", "other"])]
+        results[-1] += [tokenizer.decode(batch.input_ids[1], skip_special_tokens=True)]
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("source", ["gpt-2", "llama-spm"])
+def test_an_added_token_is_found_anywhere_and_decodes_to_its_own_text(source):
+    tokenizer = TokkitTokenizer.from_pretrained(assets.gguf(source))
+    size, tokens = len(tokenizer), ["Zürichsee", "a▁b", "Ġx!"]
+    assert tokenizer.add_tokens(tokens) == 3
+    for id_, token in enumerate(tokens, size):
+        ids = tokenizer.encode(f"in{token}side {token} out", add_special_tokens=False)
+        assert ids.count(id_) == 2
+        assert tokenizer.decode(ids) == f"in{token}side {token} out"
+        assert tokenizer.decode(id_) == token
+
+
+def test_adding_the_spelling_of_a_byte_warns_and_spoils_no_other_text(ours):
+    tokenizer = ours("gpt2")
+    with pytest.warns(TokkitWarning, match="spelling of the bytes"):
+        tokenizer.add_tokens(["é"])
+    assert tokenizer.decode(tokenizer.encode("鱀")) == "鱀"  # Its first byte is spelt "é".
+
+
+def test_add_eos_token_takes_effect_on_a_file_that_adds_none(ours):
+    tokenizer = ours("smollm3")
+    assert tokenizer.encode("fern") == [79833]
+    tokenizer.add_eos_token = True
+    assert tokenizer.encode("fern") == tokenizer.tokkit_tokenizer.encode("fern") == [79833, 128012]
+    assert tokenizer.encode("fern", "fern") == [79833, 128012] * 2
+    assert tokenizer.encode("fern", add_special_tokens=False) == [79833]
+
+
+def test_add_bos_token_without_such_a_token_raises(ours):
+    with pytest.raises(TokkitError, match="Set bos_token first"):
+        ours("smollm3").add_bos_token = True
+
+
+@pytest.mark.parametrize("name", ["roberta", "bert"])
+def test_one_end_is_turned_off_and_on_without_touching_the_rest(name, ours, stock):
+    tokenizer, stock = ours(name), stock(name)
+    single, pair = stock.encode("a"), stock.encode("a", "b")
+    for bos, eos in [(False, True), (False, False), (True, False), (True, True)]:
+        tokenizer.add_bos_token, tokenizer.add_eos_token = bos, eos
+        kept = slice(0 if bos else 1, None if eos else -1)
+        assert (tokenizer.encode("a"), tokenizer.encode("a", "b")) == (single[kept], pair[kept])
+        assert tokenizer.tokkit_tokenizer.tokenize("a", "b").ids == pair[kept]
+
+
+def test_a_second_bos_is_added_as_in_transformers():
+    tokenizer = TokkitTokenizer.from_pretrained(assets.gguf("llama-spm"), add_eos_token=True)
+    assert tokenizer.encode("<s>") == [1, 1, 2]
+
+
+def test_ids_are_framed_by_hand_as_by_a_call(ours, stock):
+    tokenizer, expected = ours("bert"), stock("bert")("a b", "c", return_special_tokens_mask=True)
+    first, second = (tokenizer.encode(text, add_special_tokens=False) for text in ("a b", "c"))
+    found = tokenizer.prepare_for_model(first, second, return_special_tokens_mask=True)
+    assert dict(found) == dict(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("roberta", {"add_prefix_space": True}),
+        ("gpt2", {"add_prefix_space": True, "pad_token": "<pad>", "padding_side": "left"}),
+        ("bert", {"do_lower_case": False, "tokenize_chinese_chars": False}),
+        ("bert", {"strip_accents": False, "model_max_length": 6, "split_special_tokens": True}),
+    ],
+)
+def test_loading_keywords_equal_auto_tokenizer(name, keywords, folder):
+    ours, stock = (
+        loader.from_pretrained(folder(name), **keywords)(
+            [["Héllo", "wörld", "你好", "[SEP]"], ["a"]],
+            is_split_into_words=True,
+            padding=True,
+            truncation=True,
+        )
+        for loader in (TokkitTokenizer, AutoTokenizer)
+    )
+    assert ours.data == stock.data
+
+
+def test_the_prefix_space_of_a_sentencepiece_vocabulary_can_be_turned_off():
+    tokenizer = TokkitTokenizer.from_pretrained(assets.gguf("llama-spm"), add_prefix_space=False)
+    assert tokenizer.tokenize("Hello world") == ["Hello", "▁world"]
+    assert tokenizer.decode(tokenizer.encode(" Hello"), skip_special_tokens=True) == " Hello"
+
+
+def test_a_keyword_that_cannot_be_followed_warns(ours):
+    with pytest.warns(TokkitWarning, match="src_lang= has no effect"):
+        TokkitTokenizer(ours("t5").tokkit_tokenizer, src_lang="de")
+    with pytest.warns(TokkitWarning, match="add_prefix_space= has no effect"):
+        TokkitTokenizer(ours("smollm3").tokkit_tokenizer, add_prefix_space=True)
+
+
+def test_ids_beyond_the_vocabulary_decode_to_nothing(ours, stock):
+    tokenizer = ours("t5")
+    assert tokenizer.decode([8, 32120]) == stock("t5").decode([8, 32120]) == "the"
+    assert tokenizer.convert_ids_to_tokens([8, 32120]) == ["▁the", None]
+    with pytest.raises(TokkitError, match="-100"):
+        tokenizer.decode([8, -100])
+
+
+def test_a_byte_level_text_survives_a_config_that_asks_for_clean_up(ours):
+    tokenizer, text = ours("smollm3"), "n != 3 , say 'moon' ."
+    assert tokenizer.clean_up_tokenization_spaces
+    assert tokenizer.decode(tokenizer.encode(text)) == text
+
+
+def test_copies_keep_changes_and_share_no_later_ones(folder, engine):
+    tokenizer = TokkitTokenizer(tokkit.load(folder("bert"), engine=engine), padding_side="left")
+    tokenizer.add_tokens("zyzzy")
+    for other in (copy.deepcopy(tokenizer), pickle.loads(pickle.dumps(tokenizer))):
+        assert other(["zyzzy", ""], padding=True).input_ids == [[101, 30522, 102], [0, 101, 102]]
+        assert other.tokkit_tokenizer.engine == engine
+        other.add_tokens("qqq")
+        assert (len(other), len(tokenizer)) == (30524, 30523)
