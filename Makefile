@@ -8,7 +8,7 @@ KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
-.PHONY: demo test test-transformers4 lint format conformance clean
+.PHONY: demo test test-transformers4 lint format conformance bench clean
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -37,6 +37,10 @@ format: $(VENV)/.lint
 conformance: $(VENV)/.test
 	$(BIN)/python scripts/conformance.py
 
+# Options go in BENCH: make bench BENCH='--work bulk --vocabulary llama3'
+bench: $(VENV)/.bench $(VENV)-peers/.installed
+	$(BIN)/python benchmarks/run.py --peers $(VENV)-peers/bin/python $(BENCH)
+
 clean:
 	rm -rf .venv* build site
 
@@ -45,6 +49,11 @@ $(BIN)/python:
 
 $(VENV)/.tokkit: pyproject.toml CMakeLists.txt $(KERNEL) | $(BIN)/python
 	$(BIN)/pip install -q -e . -C cmake.define.TOKKIT_WERROR=$(if $(CI),ON,OFF)
+	@touch $@
+
+$(VENV)-peers/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
 	@touch $@
 
 # An extra's packages, without building tokkit again.

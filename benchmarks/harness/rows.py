@@ -1,0 +1,68 @@
+"""What is measured, and the target for each."""
+
+from dataclasses import dataclass
+
+VOCABULARIES = {
+    "llama3": "Llama 3",
+    "gpt2": "GPT-2",
+    "llama2": "Llama 2",
+    "bert": "BERT",
+    "xlmr": "XLM-R",
+    "qwen2": "Qwen2",
+}
+WITHOUT_TARGETS = ("qwen2",)
+OWN_PATTERN = "own-pattern"
+"""Llama 3's vocabulary behind another split pattern."""
+CORPORA = {"english": "English", "code": "Code", "multilingual": "European", "cjk": "CJK"}
+SIZES = {10**3: "1 KB", 10**4: "10 KB", 10**5: "100 KB", 10**6: "1 MB", 10**7: "10 MB"}
+BULK_MEAN_TARGET = 2.0
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of cost. Its ratio is the best rival's cost over tokkit's, so more is better."""
+
+    work: str
+    title: str
+    target: float
+    unit: str = "MB/s"
+    check: str = "english"
+    """The part of the id check that a peer must not fail grossly."""
+    rival: str | None = None
+    """The one to compare with, if not the fastest peer."""
+
+    def figure(self, cost):
+        """A cost in the row's unit."""
+        if self.unit in _RATES:
+            return _RATES[self.unit] / cost
+        return _AMOUNTS[self.unit] * cost
+
+
+_RATES = {"MB/s": 1e-6, "x": 1}
+_AMOUNTS = {"µs": 1e6, "ms": 1e3, "MB": 1e-6}
+
+ONE_THREAD = "one thread"
+BUILT_IN = "built-in pattern"
+
+ROWS = {
+    **{name: Row("bulk", f"Bulk: {title}", 1.2, check=name) for name, title in CORPORA.items()},
+    "english-2": Row("bulk", "Bulk: English, two threads", 1.2),
+    "call": Row("call", "200 characters", 2, "µs", check="call"),
+    "decode": Row("decode", "Decoding", 3, check="decode"),
+    **{f"size-{size}": Row("sizes", f"One text of {title}", 1) for size, title in SIZES.items()},
+    "document": Row("document", "10 MB, two threads against one", 1.7, rival=ONE_THREAD),
+    # The same work twice gives 1 on average, so "never slower" must leave room for noise.
+    **{
+        f"small-{size}": Row(
+            "small", f"{title}, two threads against one", 0.95, "x", rival=ONE_THREAD
+        )
+        for size, title in list(SIZES.items())[:-1]
+    },
+    "load-gguf": Row("load", "Import to first token: GGUF", 3, "ms", rival="llama-cpp-python"),
+    "load-json": Row("load", "Import to first token: JSON", 1, "ms", rival="tokenizers-0.23"),
+    "memory": Row("load", "Memory after loading", 1, "MB", rival="tokenizers-0.23"),
+    "pattern": Row("pattern", "A third party's split pattern", 0.5, rival=BUILT_IN),
+    "python": Row("python", "The Python engine", 1, rival="llama-cpp-python"),
+    "tiktoken": Row("tiktoken", "Bulk English against tiktoken", 3, rival="tiktoken"),
+}
+WORKS = tuple(dict.fromkeys(row.work for row in ROWS.values()))

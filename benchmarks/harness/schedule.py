@@ -1,0 +1,178 @@
+"""Who runs what, and in which order: checks and pilots first, then rounds of fresh processes."""
+
+import sys
+from dataclasses import dataclass
+
+from harness import vocabularies
+from harness.inputs import Inputs
+from harness.processes import Failure, Job
+from harness.results import Results
+from harness.rows import BUILT_IN, CORPORA, ONE_THREAD, OWN_PATTERN, ROWS
+from harness.tools import FILE_KINDS
+
+ADMITTED = 2.5
+"""A peer whose pilot costs more than this many times the best peer's is not run in full."""
+REPEATED = 1.4
+"""The same for going on after a round. It is wider than the noise between two runs."""
+
+
+@dataclass
+class Schedule:
+    """Measures the chosen works, rows and tools, one vocabulary at a time."""
+
+    inputs: Inputs
+    results: Results
+    peers_python: str
+    rows: list
+    tools: list
+    repeats: int
+
+    def measure(self, vocabulary):
+        for tool in self.tools:
+            self._check(vocabulary, tool, self._pilot_tasks(vocabulary))
+        self._against_the_field(vocabulary)
+        self._against_itself(vocabulary)
+        if vocabulary == "llama3":
+            self._start_up(vocabulary)
+            self._duels(vocabulary)
+
+    def _job(self, vocabulary, tool, *tasks, kind=None, **options):
+        file = vocabularies.file(vocabulary, kind or FILE_KINDS.get(tool, "json"))
+        return Job(tool, file, tasks, **options)
+
+    def _chosen(self, work):
+        return [row for row in self.rows if ROWS[row].work == work]
+
+    def _bulk(self, row, corpus="english"):
+        return "bulk", row, self.inputs.bulk(corpus)
+
+    def _calls(self, vocabulary):
+        """Decoding uses no word cache, so it can follow the short calls in their process."""
+        tasks = [("call", "call", self.inputs.prompts())] if "call" in self.rows else []
+        if "decode" in self.rows:
+            tasks.append(("decode", "decode", self.inputs.ids(vocabulary)))
+        return tasks
+
+    def _pilot_tasks(self, vocabulary):
+        corpora = {row for row in self.rows if row in self.inputs.corpora}
+        if "english-2" in self.rows or self._chosen("sizes"):
+            corpora.add("english")
+        bulk = [self._bulk(name, name) for name in CORPORA if name in corpora]
+        return bulk + self._calls(vocabulary)
+
+    def _check(self, vocabulary, tool, pilot_tasks=()):
+        checks = self.results.checks.setdefault(vocabulary, {})
+        tasks = [("check", "check", self.inputs.sample(vocabulary))]
+        tasks += [] if tool == "tokkit" else pilot_tasks
+        job = self._job(vocabulary, tool, *tasks, pilot=True)
+        if job.file is None:
+            checks[tool] = "no file in its format"
+            return
+        _progress(f"{vocabulary}: checking {tool}")
+        try:
+            found = job.run(self.peers_python)
+        except Failure as failure:
+            checks[tool] = str(failure)
+            return
+        checks[tool], self.results.versions[tool] = found.pop("check"), found.pop("version")
+        for row, cost in found.items():
+            self.results.add(vocabulary, row, tool, cost, pilot=True)
+
+    def _against_the_field(self, vocabulary):
+        def contest(tasks, pilot_rows, threads=1):
+            near = admitted(pilot_rows) | {"tokkit"}
+            jobs = {
+                tool: self._job(vocabulary, tool, *tasks, threads=threads)
+                for tool in self.tools
+                if tool in near
+            }
+            self._rounds(vocabulary, jobs)
+
+        def admitted(rows):
+            return set().union(*(after_pilots[row] for row in rows))
+
+        after_pilots = {row: self.results.near_the_top(vocabulary, [row], ADMITTED) for row in ROWS}
+        for corpus in self.inputs.corpora:
+            if corpus in self.rows:
+                contest([self._bulk(corpus, corpus)], [corpus])
+        if "english-2" in self.rows:
+            contest([self._bulk("english-2")], ["english"], threads=2)
+        if tasks := self._calls(vocabulary):
+            contest(tasks, ["call", "decode"])
+        if self._chosen("sizes"):
+            contest([("sizes", "size", self.inputs.sizes())], ["english", "call"])
+
+    def _against_itself(self, vocabulary):
+        if "document" in self.rows:
+            task = ("document", "document", self.inputs.document())
+            jobs = {
+                label: self._job(vocabulary, "tokkit", task, threads=threads)
+                for label, threads in (("tokkit", 2), (ONE_THREAD, 1))
+            }
+            self._rounds(vocabulary, jobs)
+        if self._chosen("small"):
+            # Its process measures a ratio, of which the best of several would flatter.
+            job = self._job(
+                vocabulary, "tokkit", ("small", "small", self.inputs.small()), threads=2
+            )
+            for row, cost in self._run(vocabulary, job).items():
+                self.results.add(vocabulary, row, "tokkit", cost)
+                self.results.add(vocabulary, row, ONE_THREAD, 1.0)
+
+    def _start_up(self, vocabulary):
+        if "load-gguf" in self.rows:
+            tools = ("tokkit", "llama-cpp-python")
+            jobs = {tool: self._job(vocabulary, tool, kind="gguf") for tool in tools}
+            self._rounds(vocabulary, jobs, {"seconds": "load-gguf"})
+        if {"load-json", "memory"} & {*self.rows}:
+            jobs = {t: self._job(vocabulary, t) for t in self.tools if t not in FILE_KINDS}
+            self._rounds(vocabulary, jobs, {"seconds": "load-json", "bytes": "memory"})
+
+    def _duels(self, vocabulary):
+        if "pattern" in self.rows:
+            self._check(OWN_PATTERN, "tokkit")
+            jobs = {
+                label: self._job(name, "tokkit", self._bulk("pattern"))
+                for label, name in (("tokkit", OWN_PATTERN), (BUILT_IN, vocabulary))
+            }
+            self._rounds(vocabulary, jobs)
+        if "python" in self.rows:
+            self._check(vocabulary, "tokkit-python")
+            task = ("bulk", "python", self.inputs.short_bulk())
+            jobs = {
+                "tokkit": self._job(vocabulary, "tokkit-python", task),
+                "llama-cpp-python": self._job(vocabulary, "llama-cpp-python", task),
+            }
+            self._rounds(vocabulary, jobs)
+        if "tiktoken" in self.rows:
+            task = self._bulk("tiktoken")
+            self._rounds(
+                vocabulary, {t: self._job(vocabulary, t, task) for t in ("tokkit", "tiktoken")}
+            )
+
+    def _rounds(self, vocabulary, jobs, renamed=None):
+        """Run the jobs in turn, again and again, so that a noisy spell falls on all alike."""
+        checks = self.results.checks[vocabulary]
+        jobs = {label: job for label, job in jobs.items() if isinstance(checks.get(job.tool), dict)}
+        for _ in range(self.repeats):
+            rows = set()
+            for label, job in jobs.items():
+                for key, cost in self._run(vocabulary, job).items():
+                    if row := renamed.get(key) if renamed else key:
+                        self.results.add(vocabulary, row, label, cost)
+                        rows.add(row)
+            near = self.results.near_the_top(vocabulary, rows, REPEATED) | {"tokkit"}
+            jobs = {label: job for label, job in jobs.items() if label in near}
+
+    def _run(self, vocabulary, job):
+        _progress(f"{vocabulary}: {job.tasks[0][1] if job.tasks else 'start-up'}, {job.tool}")
+        try:
+            return job.run(self.peers_python)
+        except Failure as failure:
+            self.results.failures.append([vocabulary, job.tool, str(failure)])
+            return {}
+
+
+def _progress(message):
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{message}", end="\r", file=sys.stderr, flush=True)
