@@ -63,7 +63,7 @@ class _Run:
                 yield id_
 
     def _is_native_stop(self, id_: int) -> bool:
-        return llama_vocab_is_eog(self._llama._model.vocab, id_)
+        return bool(llama_vocab_is_eog(self._llama._model.vocab, id_))
 
 
 def _whole_characters(

@@ -7,7 +7,7 @@ file, and one more setting: `tokenizer`.
 import argparse
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Optional
 from unittest.mock import patch
 
 import llama_cpp
@@ -33,7 +33,8 @@ class _LoadError(Exception):
 
 
 class _ModelSettings(settings.ModelSettings):
-    tokenizer: str | None = Field(
+    # The server makes its flags from these annotations, and does not know `str | None`.
+    tokenizer: Optional[str] = Field(  # noqa: UP045
         default=None,
         description="The tokenizer's file, folder or Hub id. By default, the model's own file.",
     )
@@ -56,7 +57,8 @@ def _loader(default_source: str | None) -> Callable[[_ModelSettings], llama_cpp.
 
         class Served(TokkitLlama):
             def __init__(self, model_path: str, **options: Any) -> None:
-                super().__init__(model_path, **options | {"tokenizer": source})
+                options["tokenizer"] = source
+                super().__init__(model_path, **options)
 
         if given.chat_format != "hf-autotokenizer":
             # tokkit reads that tokenizer, so transformers need not.

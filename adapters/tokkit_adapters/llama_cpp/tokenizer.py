@@ -14,14 +14,34 @@ from tokkit_adapters.llama_cpp import model_file, vocabulary
 
 TokenizerOrSource: TypeAlias = Tokenizer | str | os.PathLike[str] | bytes | Source
 
+_WORTH_REMEMBERING = range(16, 1 << 20)
+"""The lengths of a list of ids whose bytes are kept for the next call."""
+
 
 class _Pieces(dict[int, bytes]):
-    """The bytes of the ids met so far. Streaming decodes the whole completion after every token."""
+    """The bytes of each id met so far."""
 
     def __init__(self, tokenizer: Tokenizer, *, special: bool) -> None:
         added = () if special else tokenizer.spec.added_tokens
         super().__init__({token.id: b"" for token in added if token.special})
         self._tokenizer = tokenizer
+        self._latest: tuple[list[int], bytes] = ([], b"")
+
+    def join(self, ids: Sequence[int]) -> bytes:
+        """Generation decodes the whole completion after every token, so go on from the last."""
+        if len(ids) not in _WORTH_REMEMBERING:
+            return b"".join(map(self.__getitem__, ids))
+        # One read and one write of a tuple, so that threads can share this.
+        known, data = self._latest
+        start = list(ids)
+        new = start[len(known) :]
+        del start[len(known) :]
+        if start != known:
+            new, start, data = start + new, [], b""
+        data += b"".join(map(self.__getitem__, new))
+        start += new
+        self._latest = start, data
+        return data
 
     def __missing__(self, id_: int) -> bytes:
         id_ = operator.index(id_)
@@ -45,6 +65,8 @@ class TokkitLlamaTokenizer(BaseLlamaTokenizer):
         self._tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else tokkit.load(tokenizer)
         self._all_pieces = _Pieces(self._tokenizer, special=True)
         self._text_pieces = _Pieces(self._tokenizer, special=False)
+        # The first id builds the decoding table. Like llama.cpp, pay for that while loading.
+        self.detokenize([0], special=True)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Tokenizer]]:
         return type(self), (self._tokenizer,)
@@ -83,8 +105,7 @@ class TokkitLlamaTokenizer(BaseLlamaTokenizer):
             prev_tokens: Ignored: llama-cpp-python sometimes omits them, or passes the wrong ones.
             special: Spell control tokens out, instead of leaving them out.
         """
-        pieces = self._all_pieces if special else self._text_pieces
-        data = b"".join(map(pieces.__getitem__, tokens))
+        data = (self._all_pieces if special else self._text_pieces).join(tokens)
         return data[1:] if data[:1] == b" " and tokens[0] == self._tokenizer.bos_id else data
 
     def encode(self, text: str, add_bos: bool = True, special: bool = True) -> list[int]:
