@@ -7,6 +7,7 @@ from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
 from tokkit.loading import load
 from tokkit.registry import Plugin, list_plugins
+from tokkit.results import Batch, Tokens
 from tokkit.source import PieceKind, Source
 from tokkit.spec import Spec
 from tokkit.streaming import Stream
@@ -35,6 +36,7 @@ else:
 
 __all__ = [
     "API_VERSION",
+    "Batch",
     "Claim",
     "Comparison",
     "Corpus",
@@ -47,6 +49,7 @@ __all__ = [
     "Spec",
     "Stream",
     "Tokenizer",
+    "Tokens",
     "TokkitError",
     "TokkitWarning",
     "compare",

@@ -56,7 +56,12 @@ class Family:
 
     name: str
     claim: Callable[[Source], Claim | None]
+    """Is asked about every file of every format, and gives None for those of other families."""
     build: Callable[[Source], Spec]
+    """Gets a file that it has claimed, or one for which it was named."""
+    base: str | None = None
+    """A family that builds the file first. `build` then finds that Spec in `source.spec`, and
+    changes only what differs."""
     gguf_pre: str | None = None
     """The `tokenizer.ggml.pre` name under which llama.cpp splits as this family does."""
     other_gguf_pres: Sequence[str] = ()

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from itertools import permutations
 from typing import BinaryIO, TypeVar
 
@@ -15,7 +14,9 @@ from tokkit import hookspecs
 from tokkit.errors import TokkitError
 from tokkit.formats import FORMATS
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format
+from tokkit.installed import EntryPoint, entry_points
 from tokkit.source import Source
+from tokkit.spec import Spec
 
 DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
 _HOOKS = ("tokkit_formats", "tokkit_families")
@@ -46,26 +47,23 @@ _CORE = Plugin(name="core", distribution="tokkit", version="itself", formats=FOR
 
 def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> list[Plugin]:
     """Every installed plugin, working or not, by name. The options are those of `load`."""
-    installed = _installed()
+    installed = entry_points()
     unwanted = {disable} if isinstance(disable, str) else set(disable)
-    known = {name for point, package, _ in installed for name in (point.name, package) if name}
+    known = {name for point in installed for name in (point.name, point.distribution) if name}
     if unknown := unwanted - known:
         raise TokkitError(
             f"cannot disable {_listed(unknown)}: no such plugin is installed. "
-            f"The plugins are {_listed(point.name for point, _, _ in installed)}."
+            f"The plugins are {_listed(point.name for point in installed)}."
         )
     unwanted.update(os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split())
 
+    enabled = [point for point in installed if not unwanted & {point.name, point.distribution}]
     found = [
-        Plugin(name=point.name, distribution=package, version=version, disabled=True)
-        if unwanted & {point.name, package}
-        else _import(point, package, version)
-        for point, package, version in installed
+        _import(point) if point in enabled else replace(_listed_as(point), disabled=True)
+        for point in installed
     ]
     # A plugin's own tests pass its module, which may well be installed too.
-    modules = {
-        point.value for point, package, _ in installed if not unwanted & {point.name, package}
-    }
+    modules = {point.value for point in enabled}
     found += (_adopt(each) for each in plugins if getattr(each, "__name__", None) not in modules)
     return sorted(_with_clashes(found), key=lambda plugin: (plugin.name, str(plugin)))
 
@@ -115,6 +113,21 @@ class Registry:
         tied = [(p, family) for p, family, claim in bids if claim.specificity == best.specificity]
         return _only("family", tied), best
 
+    def build(self, family: Family, source: Source, derived: Sequence[str] = ()) -> Spec:
+        """The family's Spec, on top of its base's. `derived` are those that wait for this one."""
+        if family.base is not None:
+            if family.base in (chain := (*derived, family.name)):
+                circle = " -> ".join(map(repr, (*chain, family.base)))
+                raise TokkitError(f"the families {circle} build on themselves. Correct a base.")
+            try:
+                base = self.family(family.base)
+            except TokkitError as error:
+                raise TokkitError(f"the base of the family {family.name!r}: {error}") from error
+            spec = self.build(base, replace(source, family=base.name), chain)
+            source = replace(source, spec=spec)
+        with self.blaming(family):
+            return expect(family.build(source), Spec, "build")
+
     @contextmanager
     def blaming(self, part: Format | Family) -> Iterator[None]:
         """Turn whatever a plugin's code raises into a TokkitError that names the plugin."""
@@ -152,23 +165,13 @@ def how_to_disable(plugin: Plugin) -> str:
     return f"To do without it, pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}."
 
 
-@cache
-def _installed() -> list[tuple[EntryPoint, str | None, str | None]]:
-    """Each entry point, with its distribution's name and version."""
-    points = entry_points(group="tokkit")
-    # Metadata is parsed anew on each access, and one distribution may hold many plugins.
-    about = {dist: dist.metadata for dist in {point.dist for point in points} if dist}
-    return [
-        (point, about[point.dist]["Name"], about[point.dist]["Version"])
-        if point.dist
-        else (point, None, None)
-        for point in points
-    ]
+def _listed_as(point: EntryPoint) -> Plugin:
+    return Plugin(name=point.name, distribution=point.distribution, version=point.version)
 
 
 @cache
-def _import(point: EntryPoint, distribution: str | None, version: str | None) -> Plugin:
-    plugin = Plugin(name=point.name, distribution=distribution, version=version)
+def _import(point: EntryPoint) -> Plugin:
+    plugin = _listed_as(point)
     try:
         return _call_hooks(plugin, point.load())
     except (Exception, SystemExit) as error:

@@ -38,6 +38,8 @@ class Source:
 
     # `load` fills in the rest.
     format: str = ""
+    family: str | None = None
+    """The family that was named for it, by the caller or as a `base`. None after a claim."""
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The tokenizer_config.json of the file's folder."""
     dialect: Literal["file", "original"] = "file"

@@ -65,7 +65,7 @@ def _meaning(model: str, name: str, registry: Registry) -> Spec | None:
     claimed = registry.family_of(source)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return claimed[0].build(source) if claimed else None
+            return registry.build(claimed[0], source) if claimed else None
     except TokkitError:
         return None
 

@@ -191,8 +191,7 @@ def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
             f"no family claims this {source.format or 'Source'} with the model {source.model!r}. "
             f"Install a plugin for it, pass family= ({names}), or load the model's tokenizer.json."
         )
-    with registry.blaming(family):
-        spec = expect(family.build(source), Spec, "build")
+    spec = registry.build(family, replace(source, family=name))
     origins = {
         **dict.fromkeys(("add_bos", "add_eos"), f"the default of the {family.name} family"),
         **({"stop_ids": f"the {family.name} family"} if spec.stop_ids else {}),

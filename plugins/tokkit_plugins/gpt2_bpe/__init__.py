@@ -64,6 +64,8 @@ def _pre(source: Source, name: str) -> ggml_bpe.Pre:
             stacklevel=2,
         )
         return NAMES["default"]
+    if name not in NAMES and source.family is not None:
+        return NAMES["gpt-2"]
     if name not in NAMES:
         raise TokkitError(
             f"unknown pre-tokenizer {name[:80]!r}. Pass pattern=..., or family=... if it splits "

@@ -1,0 +1,155 @@
+"""A check of what every tokenizer must do, for a plugin's own tests. It needs no test framework."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from os.path import commonprefix
+from typing import Any, Literal, TypeAlias
+
+from tokkit import probes
+from tokkit.engine import has_kernel
+from tokkit.errors import TokkitWarning
+from tokkit.tokenizer import Tokenizer
+
+__all__ = ["TEXTS", "check_contract"]
+
+_NOT_FOR_ALL = ("text that spells a piece", "characters that only some versions of Unicode know")
+
+TEXTS: tuple[str, ...] = (
+    "",
+    *probes.ORDINARY,
+    *(text for kind, texts in probes.UNUSUAL.items() if kind not in _NOT_FOR_ALL for text in texts),
+)
+"""Prose, code and data in many scripts, and the runs of spaces, digits and control characters on
+which tokenizers tend to differ."""
+
+_BARE: dict[str, Any] = {"add_bos": False, "add_eos": False}
+_SHOWN = 120
+
+_Comparison: TypeAlias = tuple[str, Any, Any]
+"""What is checked, what came out, and what should have."""
+
+
+def check_contract(
+    tokenizer: Tokenizer,
+    *,
+    reference: Callable[[str], Iterable[int]] | None = None,
+    texts: Iterable[str] = TEXTS,
+    round_trip: Literal["text", "ids"] | None = "text",
+) -> None:
+    """Check a tokenizer on each text.
+
+    Its ids must be the reference's, and the same on both engines, after pickling, and from
+    `encode`, `encode_batch`, `tokenize` and `count`. They must decode as `round_trip` says, and
+    to the same text on both engines and in a stream.
+
+    Args:
+        tokenizer: What `tokkit.load` gave for a real file.
+        reference: Gives a text's ids as the format's own tool does, without BOS and EOS, and
+            reading control tokens as text.
+        texts: To add your own to the usual ones, pass `[*TEXTS, ...]`.
+        round_trip: With `text`, decoding gives the text back. `ids` is for a tokenizer that
+            normalizes: the decoded text has the same ids, unless one of them is the unknown token.
+            None checks neither.
+
+    Raises:
+        AssertionError: With each check that failed, and the shortest text on which it did.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller.
+    if round_trip not in ("text", "ids", None):
+        raise ValueError(f"round_trip must be 'text', 'ids' or None, not {round_trip!r}")
+    if isinstance(texts, str) or not (ordered := sorted(texts, key=len)):
+        raise ValueError("texts must be a list of at least one text")
+    twins = {"after pickling": _pickled(tokenizer), **_on_other_engine(tokenizer)}
+    batch = tokenizer.encode_batch(ordered, threads=2)
+
+    failures: dict[str, list[tuple[str, Any, Any]]] = {}
+    for text, batched in zip(ordered, batch, strict=True):
+        try:
+            comparisons = [
+                *_with_reference(tokenizer, text, reference),
+                *_round_trip(tokenizer, text, round_trip),
+                *_with_itself(tokenizer, text, batched),
+                *_with_twins(tokenizer, text, twins),
+            ]
+        except Exception as error:
+            error.add_note(f"The text was {text!r:.{_SHOWN}}")
+            raise
+        for check, got, expected in comparisons:
+            if got != expected:
+                failures.setdefault(check, []).append((text, got, expected))
+    if failures:
+        report = partial(_report, total=len(ordered))
+        raise AssertionError("\n".join(map(report, failures, failures.values())))
+
+
+def _pickled(tokenizer: Tokenizer) -> Tokenizer:
+    try:
+        copy: Tokenizer = pickle.loads(pickle.dumps(tokenizer))
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        raise AssertionError(
+            f"pickling fails ({error}). Keep only plain data in the Spec, and define the "
+            "functions of its Python stages at a module's top level."
+        ) from error
+    return copy
+
+
+def _on_other_engine(tokenizer: Tokenizer) -> dict[str, Tokenizer]:
+    if tokenizer.engine == "native":
+        return {"on the Python engine": Tokenizer(tokenizer.spec, engine="python")}
+    if has_kernel():
+        return {"on the native engine": Tokenizer(tokenizer.spec, engine="native")}
+    warnings.warn(
+        "Only the Python engine is installed, so the engines were not compared. "
+        "Install tokkit again on a machine with a C++20 compiler.",
+        TokkitWarning,
+        stacklevel=3,
+    )
+    return {}
+
+
+def _with_reference(
+    tokenizer: Tokenizer, text: str, reference: Callable[[str], Iterable[int]] | None
+) -> Iterator[_Comparison]:
+    if reference is not None:
+        yield "the reference's ids", tokenizer.encode(text, **_BARE), list(reference(text))
+
+
+def _round_trip(tokenizer: Tokenizer, text: str, kind: str | None) -> Iterator[_Comparison]:
+    ids = tokenizer.encode(text, **_BARE)
+    if kind == "text":
+        yield "round trip", tokenizer.decode(ids), text
+    elif kind == "ids" and tokenizer.spec.model.unk_id not in ids:
+        yield "round trip", tokenizer.encode(tokenizer.decode(ids), **_BARE), ids
+
+
+def _with_itself(tokenizer: Tokenizer, text: str, batched: list[int]) -> Iterator[_Comparison]:
+    ids = tokenizer.encode(text)
+    yield "encode_batch", batched, ids
+    yield "tokenize", tokenizer.tokenize(text).ids, ids
+    yield "count", [tokenizer.count(text)], [len(ids)]
+    stream = tokenizer.stream()
+    yield "streaming", "".join([*map(stream.push, ids), stream.flush()]), tokenizer.decode(ids)
+
+
+def _with_twins(
+    tokenizer: Tokenizer, text: str, twins: dict[str, Tokenizer]
+) -> Iterator[_Comparison]:
+    ids = tokenizer.encode(text)
+    for how, twin in twins.items():
+        yield f"ids {how}", twin.encode(text), ids
+        yield f"decoding {how}", twin.decode(ids), tokenizer.decode(ids)
+
+
+def _report(
+    check: str, cases: Sequence[tuple[str, Sequence[Any], Sequence[Any]]], total: int
+) -> str:
+    text, got, expected = cases[0]
+    start = max(0, len(commonprefix([got, expected])) - 5)  # noqa: RUF071
+    cut = "..." if start else ""
+    return (
+        f"{check}: wrong for {len(cases)} of {total} texts, such as {text!r:.{_SHOWN}}\n"
+        f"  got      {cut}{got[start:]!r:.{_SHOWN}}\n"
+        f"  expected {cut}{expected[start:]!r:.{_SHOWN}}"
+    )
