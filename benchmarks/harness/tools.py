@@ -66,6 +66,7 @@ def _fastokens(path, threads):
         batch=tok.encode_batch_flat,
         rows=_cut,
         decode=tok.decode,
+        flat=tok.encode_ordinary,
     )
 
 
