@@ -6,10 +6,14 @@ MAX_VOCABULARY = 1 << 22
 MAX_MERGES = 1 << 23
 
 MAX_TOKEN_LENGTH = 4096
-"""Characters in one token."""
+"""Characters in one token, or in an affix or a replacement."""
 
 MAX_STAGES = 64
 """Normalizers, splitters or decoders in one tokenizer."""
+
+MAX_GROWTH = 20_000
+"""How many times longer the stages might make a text, by a cautious estimate. A SentencePiece
+character map behind NFKD, the most in real use, is estimated at about 2,000."""
 
 MAX_PATTERN_LENGTH = 20_000
 """Characters in a split pattern."""

@@ -2,15 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+import re
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from itertools import chain
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
-from tokkit import limits
+from tokkit import growth, limits
 from tokkit.decoding.table import fits_table
 from tokkit.engine.vocabulary import vocabulary_size
 from tokkit.errors import TokkitError
+from tokkit.merges import PackedMerges
 from tokkit.spec import (
     BPE,
     AddedToken,
@@ -20,13 +25,23 @@ from tokkit.spec import (
     Metaspace,
     Model,
     Normalizer,
+    Precompiled,
     ScoredBPE,
     Slot,
     Spec,
     Splitter,
     Trim,
     Unigram,
+    WordPiece,
 )
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTAINERS: dict[object, tuple[Any, str]] = {
+    Sequence: (Sequence, "a tuple or a list"),
+    tuple: (Sequence, "a tuple or a list"),
+    frozenset: (Set, "a set"),
+    Callable: (Callable, "a function"),
+}
 
 
 def validate(spec: Spec) -> None:
@@ -37,6 +52,7 @@ def validate(spec: Spec) -> None:
     _check_stages(spec)
     _check_model(spec.model)
     _check_texts("an added token", [token.text for token in spec.added_tokens])
+    _check_texts("an added token", [token.normalized_text or "" for token in spec.added_tokens])
     _require(all(token.text for token in spec.added_tokens), "an added token is empty")
     _check_ids("added_tokens", (token.id for token in spec.added_tokens), limits.MAX_VOCABULARY)
 
@@ -57,12 +73,18 @@ def _check_stages(spec: Spec) -> None:
         ("splitters", spec.splitters, Splitter | Normalizer),
         ("decoders", spec.decoders, Decoder),
     ):
-        _check_items(name, stages, kind)
         _require(len(stages) <= limits.MAX_STAGES, f"it has over {limits.MAX_STAGES} {name}")
+        _check_items(name, stages, kind)
     for stage in (*spec.normalizers, *spec.splitters, *spec.decoders):
+        texts = [v for k, v in vars(stage).items() if isinstance(v, str) and k != "pattern"]
+        _check_texts(f"a setting of {type(stage).__name__}", texts)
         match stage:
+            case Trim() if min(stage.start, stage.stop) < 0:
+                _require(False, "Trim has a negative count")
             case Metaspace(replacement=character) | Trim(character=character):
                 _require(len(character) == 1, f"{stage} needs exactly one character")
+            case Precompiled():
+                _check_texts("a string that Precompiled keeps", stage.keep)
             case ByteLevel(split=split) if split is not None:
                 _check_items("ByteLevel.split", [split], Splitter)
     for stage in spec.normalizers:
@@ -73,6 +95,15 @@ def _check_stages(spec: Spec) -> None:
         not drops or (drops == [len(spec.decoders) - 1] and fits_table(spec.decoders)),
         "DropPrefixSpace must come last, after decoders that work piece by piece",
     )
+    for name, row in (
+        ("normalizers and splitters", (*spec.normalizers, *spec.splitters)),
+        ("decoders", spec.decoders),
+    ):
+        _require(
+            growth.estimate(row, decoding=name == "decoders") <= limits.MAX_GROWTH,
+            f"its {name} might make a text over {limits.MAX_GROWTH:,} times as long. "
+            "Leave out those that lengthen what another has written",
+        )
 
 
 def _check_model(model: Model) -> None:
@@ -83,16 +114,29 @@ def _check_model(model: Model) -> None:
     _check_ids("the model's reserved", model.reserved, size)
     if isinstance(model, ScoredBPE | Unigram):
         _require(len(model.scores) == size, f"it has {size} pieces but {len(model.scores)} scores")
-        scores = [*model.scores, *([model.unk_score] if isinstance(model, Unigram) else [])]
-        try:
-            numbers = not any(map(math.isnan, scores))
-        except (TypeError, OverflowError):
-            numbers = False
-        _require(numbers, "a score is not a number")
+        _require(_are_numbers(model.scores), "a score is not a number")
+    if isinstance(model, WordPiece):
+        _check_texts("the continuing prefix", [model.continuing_prefix])
+        _require((model.max_word_length or 0) >= 0, "max_word_length is negative")
     if isinstance(model, BPE):
         _require(len(model.merges) <= limits.MAX_MERGES, f"it has over {limits.MAX_MERGES} merges")
+        _require(_are_pairs(model.merges), "a merge is not a pair of strings")
+        _check_texts("a whole word", list(model.whole_words))
+        _check_texts("an affix", [model.continuing_prefix, model.end_suffix])
         affixed = model.continuing_prefix or model.end_suffix
         _require(not (affixed and model.merge_unknown), "a BPE with affixes cannot merge_unknown")
+
+
+def _are_pairs(merges: Sequence[tuple[str, str]]) -> bool:
+    if isinstance(merges, PackedMerges):
+        return True
+    kinds = set(map(type, merges))
+    if not all(issubclass(kind, tuple | list) for kind in kinds) or set(map(len, merges)) - {2}:
+        return False
+    try:
+        return _is_text("".join(chain.from_iterable(merges)))
+    except TypeError:
+        return False
 
 
 def _check_template(name: str, template: Sequence[Slot], texts: list[str], size: int) -> None:
@@ -100,6 +144,7 @@ def _check_template(name: str, template: Sequence[Slot], texts: list[str], size:
     found = sorted(slot.content for slot in template if isinstance(slot.content, str))
     _require(not template or found == texts, f"{name} must hold {' and '.join(texts)} once")
     _check_ids(name, (slot.content for slot in template if not isinstance(slot.content, str)), size)
+    _check_ids(f"{name}'s type_id", (slot.type_id for slot in template), 1 << 32)
 
 
 def _check_texts(what: str, texts: Sequence[str]) -> None:
@@ -119,38 +164,65 @@ def _check_texts(what: str, texts: Sequence[str]) -> None:
 def _check_ids(name: str, ids: Iterable[object], size: int) -> None:
     for id_ in ids:
         if not (isinstance(id_, int) and 0 <= id_ < size):
-            _require(False, f"{name} has the id {id_!r}, which is not between 0 and {size - 1}")
+            _require(
+                False,
+                f"{name} has the id {reprlib.repr(id_)}, which is not between 0 and {size - 1}",
+            )
 
 
 def _check_items(name: str, items: Sequence[Any], kind: type | UnionType) -> None:
-    """Each item is of the kind, and its plain fields have the types that they declare."""
-    _require(isinstance(items, Sequence), f"{name} must be a tuple or a list")
+    """Each item is of the kind, and its fields have the types that they declare."""
     for item in items:
         if not isinstance(item, kind):
             _require(False, f"{type(item).__name__} does not belong in {name}")
-        for field, annotation in _plain_fields(type(item)):
-            value = getattr(item, field)
-            if not _is_a(value, annotation):
-                choices = get_args(annotation) if get_origin(annotation) is Literal else ()
-                wanted = f"one of {choices}" if choices else f"a valid {annotation.__name__}"
-                _require(False, f"{type(item).__name__}.{field} is {value!r:.60}, not {wanted}")
+        for field, holds, wanted in _field_tests(type(item)):
+            if not holds(value := getattr(item, field)):
+                shown = reprlib.repr(value)
+                _require(False, f"{type(item).__name__}.{field} is {shown}, not {wanted}")
 
 
 @cache
-def _plain_fields(cls: type) -> list[tuple[str, Any]]:
-    return [
-        (field.name, field.type)
-        for field in dataclasses.fields(cls)
-        if field.type in (str, int, bool, bytes) or get_origin(field.type) is Literal
-    ]
+def _field_tests(cls: type) -> list[tuple[str, Callable[[Any], bool], str]]:
+    return [(field.name, *_test(field.type)) for field in dataclasses.fields(cls)]
 
 
-def _is_a(value: object, annotation: Any) -> bool:
-    if get_origin(annotation) is Literal:
-        return value in get_args(annotation)
-    if isinstance(value, str) and not value.isascii():
-        return annotation is str and not any("\ud800" <= char <= "\udfff" for char in value)
-    return isinstance(value, annotation)
+def _test(annotation: Any) -> tuple[Callable[[Any], bool], str]:
+    """A test for an annotation, and its meaning in words. Long lists are checked elsewhere."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return lambda value: isinstance(value, str) and value in arguments, f"one of {arguments}"
+    if origin in (Union, UnionType):
+        tests, words = zip(*map(_test, arguments), strict=True)
+        return lambda value: any(test(value) for test in tests), " or ".join(words)
+    if origin is Mapping:
+        values = object if arguments[1] is Any else arguments[1]
+        return (
+            lambda value: (
+                isinstance(value, Mapping)
+                and all(isinstance(k, str) and isinstance(v, values) for k, v in value.items())
+            )
+        ), f"a mapping from str to {values.__name__}"
+    if origin in _CONTAINERS:
+        kind, word = _CONTAINERS[origin]
+        return lambda value: isinstance(value, kind), word
+    if annotation is str:
+        return _is_text, "a valid str"
+    if annotation is float:
+        return lambda value: _are_numbers([value]), "a number"
+    word = "None" if annotation is NoneType else f"a valid {annotation.__name__}"
+    return lambda value: isinstance(value, annotation), word
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and (value.isascii() or not _SURROGATE.search(value))
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    try:
+        real = all(issubclass(kind, Real) for kind in set(map(type, values)))
+        return real and not any(map(math.isnan, values))
+    except OverflowError:
+        return False
 
 
 def _require(condition: object, fault: str) -> None:

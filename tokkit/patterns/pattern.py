@@ -4,6 +4,7 @@ A text goes to the first of these that can take it: `re`, where it is sure to ne
 automaton; `regex`, against the clock. So no pattern hangs.
 """
 
+import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, pairwise
@@ -17,8 +18,10 @@ from tokkit.patterns.classes import Classes, Syntax
 from tokkit.patterns.effort import risky_runs
 from tokkit.patterns.parser import parse
 from tokkit.patterns.scanner import refusal
-from tokkit.patterns.tree import ANY, Chars, Look, can_be_empty, sequence, walk
+from tokkit.patterns.tree import ANY, Chars, Look, can_be_empty, sequence, shortest, walk
 from tokkit.unicode import Ranges, contains
+
+_BEYOND_ASCII = re.compile(r"(?s)[^\x00-\x7f].{0,63}")
 
 
 class Pattern:
@@ -37,6 +40,11 @@ class Pattern:
     def single_class(self) -> Ranges | None:
         """The class, if the pattern matches just one character of it, whatever stands around."""
         return self._root.ranges if isinstance(self._root, Chars) else None
+
+    @property
+    def shortest(self) -> int:
+        """No match has fewer characters."""
+        return shortest(self._root)
 
     @cached_property
     def automaton(self) -> Automaton | None:
@@ -65,6 +73,13 @@ class Pattern:
             problem = f"it backtracks too much on a text of {len(text):,} characters"
             raise refusal(self.pattern, problem) from None
 
+    def matches(self, text: str) -> list[str]:
+        """The text of each match that is not empty."""
+        fast = None if self._can_be_empty else self._unwatched
+        if fast and text.isascii() and fast.is_safe(text):
+            return fast.matches(text)
+        return [text[start:end] for start, end in self.find(text) if start < end]
+
     def isolate(self, text: str) -> list[str]:
         """The text, cut at both ends of each match. No piece is empty."""
         edges: Iterable[int]
@@ -79,7 +94,11 @@ class Pattern:
         return [text[start:end] for start, end in pairwise(edges) if start < end]
 
     def _symbols(self, text: str) -> str:
-        return text if text.isascii() else text.translate(self._alphabet.symbols)
+        if text.isascii():
+            return text
+        # Skipping ASCII is several times faster than translating it to itself.
+        symbols = self._alphabet.symbols
+        return _BEYOND_ASCII.sub(lambda found: found[0].translate(symbols), text)
 
     @cached_property
     def _alphabet(self) -> Alphabet:

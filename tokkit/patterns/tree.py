@@ -92,14 +92,20 @@ def size(node: Node) -> int:
     return 1 + sum(map(size, children(node)))
 
 
-def can_be_empty(node: Node) -> bool:
-    """Whether the node might match no characters, were all its lookarounds to hold."""
+def shortest(node: Node) -> int:
+    """The fewest characters that the node might match, were all its lookarounds to hold."""
     match node:
         case Chars():
-            return False
-        case Look() | Repeat(least=0):
-            return True
+            return 1
+        case Look():
+            return 0
+        case Repeat(body, least):
+            return least and least * shortest(body)
         case Choice(parts):
-            return any(map(can_be_empty, parts))
+            return min(map(shortest, parts), default=1)
         case _:
-            return all(map(can_be_empty, children(node)))
+            return sum(map(shortest, children(node)))
+
+
+def can_be_empty(node: Node) -> bool:
+    return shortest(node) == 0
