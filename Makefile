@@ -3,12 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+EXAMPLES := $(wildcard docs/examples/tokkit-*)
 KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
 
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
-.PHONY: demo test test-transformers4 lint format conformance bench clean
+.PHONY: demo test examples docs test-transformers4 lint format conformance bench clean
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -21,6 +22,20 @@ test-transformers4:
 	$(MAKE) VENV=.venv-transformers4 .venv-transformers4/.test-transformers4
 	.venv-transformers4/bin/pytest -q tests/adapters/transformers -m "not transformers5" \
 		--ignore tests/adapters/transformers/test_tester_mixin.py
+
+# The example plugins get an environment of their own, which also sees the packages of the main
+# one. So their entry points and dependencies stay out of the other tests.
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+examples: $(VENV)/.test
+	$(BIN)/python -m venv --without-pip $(VENV)-examples
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$($(VENV)-examples/bin/python $(SITE_PACKAGES))/main.pth"
+	$(VENV)-examples/bin/python -m pip install -q $(foreach one,$(EXAMPLES),"./$(one)[test]")
+	$(VENV)-examples/bin/python -P -m pytest -q $(EXAMPLES)
+
+docs: $(VENV)/.docs
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check

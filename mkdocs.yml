@@ -1,0 +1,81 @@
+site_name: tokkit
+site_description: Open any LLM tokenizer file, get exactly its reference's ids, fast.
+exclude_docs: /examples/
+watch: [tokkit, adapters]
+
+nav:
+  - Quick start: index.md
+  - Guides:
+      - Loading: loading.md
+      - Chat and BOS/EOS: chat.md
+      - Streaming: streaming.md
+      - llama-cpp-python: llama-cpp-python.md
+      - transformers: transformers.md
+      - The command line: command-line.md
+      - Converting: converting.md
+      - Tokenizing a corpus: corpus.md
+      - Writing a plugin: plugins.md
+      - Coming from another library: migrating.md
+  - Look-up:
+      - Formats and families: compatibility.md
+      - Limits: limits.md
+      - Performance: performance.md
+      - Commands: reference/commands.md
+      - API:
+          - tokkit: reference/tokkit.md
+          - tokkit.spec: reference/spec.md
+          - tokkit.testing: reference/testing.md
+          - Adapters: reference/adapters.md
+  - Architecture: architecture.md
+
+# With --strict, each of these fails the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # Web fonts would be requests to another host.
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: teal
+      accent: deep orange
+      toggle: { icon: material/weather-night, name: Switch to dark }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: teal
+      accent: deep orange
+      toggle: { icon: material/weather-sunny, name: Switch to light }
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight: { pygments_lang_class: true }
+  - pymdownx.superfences
+  - tables
+  - toc: { permalink: true, toc_depth: 3 }
+
+hooks: [scripts/command_reference.py]
+
+plugins:
+  - search:
+      separator: '[\s\-.,:()/`"=]+'
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., adapters]
+          options:
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+            docstring_section_style: list
+            filters: ["!^_"]
+            line_length: 72
