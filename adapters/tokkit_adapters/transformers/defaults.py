@@ -40,9 +40,12 @@ def settings(vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> dict[str, 
         found = _class_defaults(stock, vocabulary)
     else:
         found = _inferred_names(vocabulary) | {"model_input_names": _input_names(spec)}
-    if templates := dict(spec.chat_templates):
-        found["chat_template"] = templates["default"] if [*templates] == ["default"] else templates
     return _sorted_tokens(found | stated, overrides)
+
+
+def chat_template(spec: Spec) -> str | dict[str, str] | None:
+    templates = dict(spec.chat_templates)
+    return templates["default"] if [*templates] == ["default"] else templates or None
 
 
 def to_add(host: Any, vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> list[Any]:

@@ -58,10 +58,16 @@ def _download(hub_id: str, revision: str | None, options: dict[str, Any]) -> Pat
 
     parts = hub_id.split("/")
     repository, inside = "/".join(parts[:2]), "/".join(parts[2:])
-    wanted = [inside, *(f"{inside}/{pattern}".lstrip("/") for pattern in _TOKENIZER_FILES)]
+    prefix = f"{inside}/" if inside else ""
+    wanted = [inside or "tokenizer.json", *(prefix + pattern for pattern in _TOKENIZER_FILES)]
     try:
         folder = snapshot_download(
-            repository, revision=revision, allow_patterns=list(filter(None, wanted)), **options
+            repository,
+            revision=revision,
+            # Whatever the cache has will do, though an earlier download took fewer files.
+            allow_patterns=[] if options.get("local_files_only") else wanted,
+            ignore_patterns=[f"{prefix}*/*.json", f"{prefix}*/*.txt"],
+            **options,
         )
     except (OSError, ValueError) as error:
         raise TokkitError(

@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -22,8 +23,10 @@ from tokkit_adapters.transformers import (
 )
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
-_SAVED = ("backend", "clean_up_tokenization_spaces", "model_input_names", "padding_side")
-_SAVED += ("split_special_tokens", "truncation_side")
+_SAVED = (
+    *("add_prefix_space", "backend", "clean_up_tokenization_spaces", "model_input_names"),
+    *("padding_side", "split_special_tokens", "truncation_side"),
+)
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 
@@ -32,12 +35,15 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     Args:
         tokenizer: What `tokkit.load` gave.
+        chat_template: Jinja source, or sources by name, in place of the tokenizer's own.
         **kwargs: transformers' settings, such as `pad_token`, `padding_side` or `add_eos_token`.
     """
 
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
 
-    def __init__(self, tokenizer: Tokenizer, /, **kwargs: Any) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, /, *, chat_template: Any = None, **kwargs: Any
+    ) -> None:
         if not isinstance(tokenizer, Tokenizer):
             raise TypeError(
                 f"expected a tokkit.Tokenizer, not {type(tokenizer).__name__}. "
@@ -46,6 +52,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
         add_bos, add_eos = kwargs.pop("add_bos_token", None), kwargs.pop("add_eos_token", None)
         self._vocabulary = Vocabulary(tokenizer, options.apply(tokenizer.spec, kwargs))
         settings = defaults.settings(self._vocabulary, kwargs)
+        settings["chat_template"] = chat_template or defaults.chat_template(tokenizer.spec)
         # The parent's own constructor would set up a second, Python tokenizer for added tokens.
         PreTrainedTokenizerBase.__init__(self, **settings)
         self.backend = saving.BACKEND
@@ -229,6 +236,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     # Chat
 
+    @wraps(PreTrainedTokenizerBase.apply_chat_template, assigned=())  # For its signature.
     def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
         """As in transformers, but an assistant mask needs no `{% generation %}` in the template."""
         stock = super().apply_chat_template

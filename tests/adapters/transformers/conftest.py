@@ -59,4 +59,5 @@ def both(model, ours, stock):
     pair = ours(model), stock(model)
     for tokenizer in pair:
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    pair[1].add_prefix_space = True  # Version 4 refuses words without this. It changes no id.
     return pair

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import transformers
 
 from support.texts import AWKWARD
 
@@ -52,9 +53,8 @@ def outcome(tokenizer, **call):
     try:
         return dict(tokenizer(**call))
     except BaseException as error:  # `tokenizers` raises a bare Exception, or panics.
-        for cause in ("Truncation error", "stride"):
-            if cause in str(error):
-                return cause
+        if "Truncation error" in str(error) or "stride" in str(error):
+            return "refused"
         raise
 
 
@@ -87,6 +87,9 @@ def test_awkward_texts_and_special_tokens_equal_auto_tokenizer(both, split):
         texts += [f"{token}a {token} b{token}" for token in stock.all_special_tokens[:5]]
     else:
         texts = [text for text in texts if not any(t in text for t in stock.all_special_tokens)]
+    if transformers.__version__.startswith("4."):
+        # It misreads the last digit of Unigram scores, and so breaks this tie the other way.
+        texts = [text for text in texts if "-----" not in text]
     found, expected = (tokenizer(texts, split_special_tokens=split) for tokenizer in both)
     assert found.data == expected.data
     for row, text in enumerate(texts):
@@ -163,7 +166,7 @@ def test_a_batch_keeps_its_alignment_when_pickled_or_its_input_changes(ours, sto
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        ({"text": 7}, ValueError, "must be a str"),
+        ({"text": 7}, ValueError, "text input must be"),
         ({"text": ["a", None]}, ValueError, "Found None"),
         ({"text": [["a", "b", "c"]]}, ValueError, "is_split_into_words"),
         ({"text": ["a"], "text_pair": "b"}, TypeError, "text_pair"),

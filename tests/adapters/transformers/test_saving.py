@@ -46,6 +46,12 @@ def test_a_changed_tokenizer_reloads_alike_here_and_in_stock_transformers(name, 
     assert behaviour(AutoTokenizer.from_pretrained(tmp_path)) == behaviour(tokenizer)
 
 
+def test_a_prefix_space_survives_saving(folder, tmp_path):
+    TokkitTokenizer.from_pretrained(folder("gpt2"), add_prefix_space=True).save_pretrained(tmp_path)
+    for loader in (TokkitTokenizer, AutoTokenizer):
+        assert loader.from_pretrained(tmp_path).tokenize("Hello") == ["ĠHello"]
+
+
 @pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
 def test_a_saved_gguf_opens_where_tokkit_is_not_installed(tmp_path):
     TokkitTokenizer.from_pretrained(assets.gguf("llama-spm")).save_pretrained(tmp_path)
@@ -98,6 +104,7 @@ def mirrored():
     return TokkitTokenizer.from_pretrained(source, plugins=[MIRROR])
 
 
+@pytest.mark.filterwarnings("ignore:The Python function")
 def test_a_plugins_python_stage_works_and_is_saved_beside_tokenizer_json(mirrored, tmp_path):
     expected = {"input_ids": [[3, 2], [1, 0]], "attention_mask": [[1, 1], [1, 0]]}
     assert mirrored(["ab c", "ba"], padding=True).data == expected

@@ -51,6 +51,13 @@ class TestTokenizerTesterMixin(COMMON.TokenizerTesterMixin, unittest.TestCase):
         cls.integration_expected_token_ids = ids = stock.encode(text, add_special_tokens=False)
         cls.integration_expected_decoded_text = stock.decode(ids)
 
+    @classmethod
+    def get_tokenizer(cls, *args, **kwargs):
+        """Under any other backend's name, the tests that need offsets would skip themselves."""
+        tokenizer = super().get_tokenizer(*args, **kwargs)
+        tokenizer.backend = "tokenizers"
+        return tokenizer
+
 
 for _name in EXCLUDED:
     assert hasattr(TestTokenizerTesterMixin, _name), f"{_name} needs no exclusion any more"
