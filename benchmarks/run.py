@@ -19,7 +19,7 @@ from harness.rows import ROWS, VOCABULARIES, WORKS  # noqa: E402
 from harness.schedule import Schedule  # noqa: E402
 from harness.tools import APART, PEERS  # noqa: E402
 
-MEGABYTES = 40
+MEGABYTES = 20
 REPEATS = 3
 
 

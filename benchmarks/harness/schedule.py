@@ -1,7 +1,9 @@
 """Who runs what, and in which order: checks and pilots first, then rounds of fresh processes."""
 
+import compileall
 import sys
 from dataclasses import dataclass
+from importlib import import_module
 
 from harness import vocabularies
 from harness.inputs import Inputs
@@ -12,8 +14,8 @@ from harness.tools import FILE_KINDS
 
 ADMITTED = 2.5
 """A peer whose pilot costs more than this many times the best peer's is not run in full."""
-REPEATED = 1.4
-"""The same for going on after a round. It is wider than the noise between two runs."""
+REPEATED = 1.3
+"""The same for going on after a round. It is about the noise between two runs."""
 
 
 @dataclass
@@ -120,6 +122,10 @@ class Schedule:
                 self.results.add(vocabulary, row, ONE_THREAD, 1.0)
 
     def _start_up(self, vocabulary):
+        # pip compiled the peers' Python, but does not compile an editable install.
+        for package in ("tokkit", "tokkit_plugins"):
+            for folder in import_module(package).__path__:
+                compileall.compile_dir(folder, quiet=2)
         if "load-gguf" in self.rows:
             tools = ("tokkit", "llama-cpp-python")
             jobs = {tool: self._job(vocabulary, tool, kind="gguf") for tool in tools}

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import tokkit
 from harness.rows import OWN_PATTERN
@@ -58,7 +59,9 @@ def _with_own_pattern(_, target):
 
 def _converted(vocabulary, target):
     source = file(vocabulary, "gguf")
-    tokkit.load(source).save(target, format="tokenizer.json")
+    # It warns of stop ids, templates and the newest characters, none of which is timed.
+    with warnings.catch_warnings(action="ignore", category=tokkit.TokkitWarning):
+        tokkit.load(source).save(target, format="tokenizer.json")
     _check_against_llama_cpp(source, Reference(target).tokenizer)
 
 
