@@ -203,7 +203,9 @@ def _roles(spec: Spec) -> dict[str, Any]:
         "pad": spec.pad_id,
     }
     if isinstance(spec.model, WordPiece) and frame.closing:
+        # The separator closes a text. Named as EOS too, it would also end generation.
         ids["sep"] = frame.closing[0]
+        ids["eos"] = ids["eos"] if ids["eos"] in spec.stop_ids else None
     keys = {f"{key}_token_id": ids.get(role) for role, key in _ROLE_KEYS.items()}
     policy = {"add_bos_token": bool(frame.opening), "add_eos_token": bool(frame.closing)}
     return {key: id_ for key, id_ in keys.items() if id_ is not None} | policy

@@ -1,0 +1,56 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import tokkit
+from support.hf_reference import Reference
+
+
+def test_convert_writes_by_ending_and_reports_what_is_lost(run, model, reference):
+    outcome = run("convert", model, "out.json", "--json")
+    report = json.loads(outcome.data)
+    assert (outcome.status, report["format"]) == (0, "tokenizer.json")
+    assert "chat template" in report["warnings"][0]
+    assert outcome.err == f"tokkit: warning: {report['warnings'][0]}\n"
+    assert Reference(Path("out.json")).encode("ab 12") == reference.encode("ab 12")
+
+
+def test_convert_names_the_option_that_lifts_a_refusal(run, model):
+    assert "--lossy" in run("convert", model, "out.bin").error
+    assert not Path("out.bin").exists()
+    assert run("convert", model, "out.bin", "--lossy").status == 0
+    assert "--force" in run("convert", model, "out.bin", "--format", "tokkit").error
+    outcome = run("convert", model, "out.bin", "--format", "tokkit", "--force")
+    assert outcome.out == "Wrote out.bin (tokkit, 262 ids).\n"
+
+
+def test_corpus_reports_its_totals(run, model, reference):
+    Path("a.jsonl").write_text('{"body": "ab 12"}\n{"body": "é"}\n', encoding="utf-8")
+    arguments = ("corpus", model, "a.jsonl", "--out", "out", "--field", "body", "--add-eos")
+    expected = [[*reference.encode(text), 261] for text in ("ab 12", "é")]
+    totals = {"documents": 2, "tokens": 7, "shards": 1, "dtype": "uint16", "skipped": 0}
+    assert run(*arguments, "--json").json == {"out": "out", **totals}
+    assert [document.tolist() for document in tokkit.Corpus("out")] == expected
+    assert run(*arguments).out == "out: 2 documents, 7 tokens, 1 shard of uint16.\n"
+
+
+def test_corpus_names_a_bad_record_and_the_options_that_help(run, model):
+    Path("a.jsonl").write_text('{"text": "a"}\n{"body": "b"}\n')
+    error = run("corpus", model, "a.jsonl", "--out", "out").error
+    assert all(part in error for part in ("a.jsonl, line 2", "--field", "--skip-bad"))
+    outcome = run("corpus", model, "a.jsonl", "--out", "out", "--skip-bad")
+    assert b"1 bad record skipped" in outcome.data
+    assert "a.jsonl, line 2" in outcome.err
+
+
+def test_corpus_draws_progress_on_a_terminal(model, tmp_path):
+    (tmp_path / "a.txt").write_text("ab" * 250)
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "tokkit", "corpus", model, "a.txt", "--out", "out"]
+    subprocess.run(command, cwd=tmp_path, stderr=terminal, check=True)
+    os.close(terminal)
+    assert b"500/500 bytes" in os.read(screen, 1 << 16)
+    os.close(screen)

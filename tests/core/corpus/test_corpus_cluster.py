@@ -1,0 +1,57 @@
+"""A real Dask cluster of two worker processes, on loopback."""
+
+import os
+import signal
+import socket
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+
+from tokkit import TokkitError, tokenize_corpus
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=tmp_path / "dask",
+    ) as cluster:
+        yield cluster
+
+
+def test_a_cluster_gives_the_same_files_though_a_worker_is_killed(
+    cluster, tok, large, files_in, tmp_path
+):
+    inputs, options = [large[0]] * 2, {"shard_tokens": 3_000_000}
+    with Client(cluster, set_as_default=False) as client:
+        pids = client.run(os.getpid)
+        killed = []
+
+        def kill_one(done, total):
+            if not killed and total / 4 < done < total / 2:
+                # The one that holds most of the blocks now under way.
+                held, busy = client.has_what(), client.processing()
+                killed.append(max(pids, key=lambda name: len(held[name]) + len(busy[name])))
+                os.kill(pids[killed[0]], signal.SIGKILL)
+
+        address = cluster.scheduler_address
+        out = tmp_path / "out"
+        tokenize_corpus(tok, inputs, out, scheduler=address, progress=kill_one, **options)
+        assert killed[0] not in client.nthreads()
+        assert not [name for name in cluster.scheduler.worker_plugins if "tokkit" in name]
+    tokenize_corpus(tok, inputs, tmp_path / "local", **options)
+    assert files_in(out) == files_in(tmp_path / "local")
+
+
+def test_a_scheduler_that_does_not_answer_is_named(tok, large, tmp_path):
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(TokkitError, match=f"cannot reach a Dask scheduler at {address}"):
+            tokenize_corpus(tok, large[0], tmp_path / "out", scheduler=address)

@@ -1,0 +1,148 @@
+"""Stages that no real file above has, as `tokenizers` runs them once written."""
+
+import warnings
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tokkit
+from support.hf_reference import Reference, dumped, tiny
+from support.texts import AWKWARD
+from tokkit import Spec, Tokenizer, TokkitError, TokkitWarning
+from tokkit.formats.ranking import merges_of
+from tokkit.spec import (
+    BPE,
+    AddedToken,
+    ByteLevel,
+    Lowercase,
+    Prepend,
+    PythonNormalizer,
+    Replace,
+    ScoredBPE,
+    Split,
+    Strip,
+    UnicodeForm,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+
+TEXTS = [*AWKWARD[::2], "ab ab\nab 12\n", "  12121 İab__", "_ab<s>_ab ab<s>ab", "ß² ss\u200d"]
+BASE = tokkit.load(dumped(tiny())).spec
+
+
+def written(spec):
+    return Reference(Tokenizer(spec).export("tokenizer.json").decode())
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"normalizer": {"type": "Nmt"}},
+        {"normalizer": {"type": "StripAccents"}},
+        {"normalizer": {"type": "Strip", "strip_left": True, "strip_right": False}},
+        {"normalizer": {"type": "Replace", "pattern": {"String": "a.\n"}, "content": "b"}},
+        {"normalizer": {"type": "Replace", "pattern": {"Regex": "^a|2$"}, "content": "b"}},
+        {"pre_tokenizer": {"type": "UnicodeScripts"}},
+        {"pre_tokenizer": {"type": "Whitespace"}},
+        {"pre_tokenizer": {"type": "FixedLength", "length": 3}},
+        {"pre_tokenizer": {"type": "CharDelimiterSplit", "delimiter": "b"}},
+        {"pre_tokenizer": {"type": "Punctuation", "behavior": "MergedWithNext"}},
+        {"decoder": None},
+        {"decoder": {"type": "BPEDecoder", "suffix": "b"}},
+        {
+            "decoder": {
+                "type": "CTC",
+                "pad_token": "a",
+                "word_delimiter_token": "b",
+                "cleanup": True,
+            }
+        },
+    ],
+    ids=str,
+)
+def test_a_component_means_the_same_after_reading_and_writing(sections):
+    data = dumped(tiny(**sections))
+    new, old = written(tokkit.load(data).spec), Reference(data.decode())
+    for text in TEXTS:
+        assert new.encode(text) == old.encode(text)
+        assert new.decode(old.encode(text)) == old.decode(old.encode(text))
+
+
+@pytest.mark.parametrize(
+    ("stage", "text", "expected"),
+    [
+        (Strip(characters="_-"), "-_a_\n_b-", "a_\n_b"),
+        (Lowercase(simple=True), "İAΣ", "iaσ"),
+        (Prepend(text="_", unless_present=True), "_a", "_a"),
+        (Prepend(text="_", unless_present=True), "a", "_a"),
+        (Replace(pattern="^a|b$", content="-"), "ab\nab\nab", "-b\nab\na-"),
+        (Replace(pattern="(?s)a.b", content="-"), "a\nb", "-"),
+        (Replace(pattern=r"\d{1,2}+\d", content="-"), "12 1234", "12 -4"),
+        (Replace(pattern=r"\w+", content="-"), "a²b\u200dc", "-²-"),
+        (Replace(pattern="(?i)ß", content="-"), "ssß", "ss-"),
+    ],
+    ids=str,
+)
+def test_a_normalizer_keeps_its_meaning_in_onigurumas_syntax(stage, text, expected):
+    normalizer = written(replace(BASE, normalizers=[stage])).tokenizer.normalizer
+    assert normalizer.normalize_str(text) == expected
+
+
+def test_a_prefix_space_comes_before_a_split_of_its_own():
+    stage = ByteLevel(add_prefix_space=True, split=Split(pattern=r"\d"))
+    splitter = written(replace(BASE, splitters=[stage])).tokenizer.pre_tokenizer
+    assert [word for word, _ in splitter.pre_tokenize_str("a1b")] == ["Ġa", "1", "b"]
+
+
+def test_added_tokens_keep_ids_that_leave_gaps():
+    tokens = [AddedToken(id=300, text="<far>"), AddedToken(id=270, text="<near>", special=True)]
+    new = written(replace(BASE, added_tokens=tokens))
+    assert new.encode("<far><near>", parse_special=True) == [300, 270]
+
+
+@given(
+    st.lists(st.text("abc", min_size=2, max_size=5), unique=True, max_size=25),
+    st.text("abc", max_size=30),
+)
+def test_merges_made_from_scores_encode_as_the_scores_do(longer, text):
+    pieces = ["a", "b", "c", *longer]
+    scored = ScoredBPE(pieces=pieces, scores=[-float(rank) for rank in range(len(pieces))])
+    ranked = BPE(pieces=pieces, merges=merges_of(scored, ()))
+    one, other = (Tokenizer(Spec(model=model), engine="python") for model in (scored, ranked))
+    assert other.encode(text) == one.encode(text)
+
+
+def rarely(text):
+    return text.replace("no probe holds this", "")
+
+
+def test_a_python_stage_is_refused_even_if_no_probe_shows_it():
+    tok = Tokenizer(replace(BASE, normalizers=[PythonNormalizer(function=rarely)]))
+    with pytest.raises(TokkitError, match=r"cannot hold the Python function \S*rarely"):
+        tok.export("tokenizer.json")
+    assert Reference(tok.export("tokenizer.json", lossy=True).decode()).encode("ab") == [256]
+
+
+@pytest.mark.parametrize(
+    ("changes", "format", "warning"),
+    [
+        ({"normalizers": [UnicodeForm(form="NFC")]}, "gguf", "not in composed form"),
+        ({"add_eos": True, "eos_id": 260}, "tiktoken", r"\[text\] instead of \[text 260\]"),
+        ({"chat_templates": {"default": "{{ 1 }}"}}, "tokenizer.json", "the chat template"),
+        (
+            {"added_tokens": [AddedToken(id=259, text="<qx"), AddedToken(id=260, text="qxz>")]},
+            "gguf",
+            "added tokens that overlap",
+        ),
+    ],
+)
+def test_lesser_differences_are_warnings(changes, format, warning):
+    with pytest.warns(TokkitWarning, match=warning):
+        Tokenizer(replace(BASE, **changes)).export(format)
+
+
+def test_a_file_that_loses_nothing_gives_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert Tokenizer(BASE).export("tokenizer.json").startswith(b"{")
