@@ -7,7 +7,7 @@ from harness.tables import number, ratio
 
 _LABELS = CORPORA | {"english-2": "English ×2"}
 _PANEL_WIDTH, _PANEL_HEIGHT, _TOP = 420, 216, 56
-_BARS_AT, _LONGEST_BAR, _BAR_HEIGHT, _PAIR_HEIGHT = 96, 190, 13, 35
+_BARS_AT, _LONGEST_BAR, _BAR_HEIGHT, _PAIR_HEIGHT = 96, 176, 13, 35
 
 # A page's theme need not be the system's, so the chart brings its own background.
 _STYLE = """

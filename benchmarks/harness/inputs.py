@@ -80,7 +80,7 @@ class Inputs:
 
     def document(self):
         return self._pickled(
-            "document", lambda: [self._english[: SIZES[-1]].decode("utf-8", "ignore")]
+            "document", lambda: [self._english[: max(SIZES)].decode("utf-8", "ignore")]
         )
 
     def ids(self, vocabulary):

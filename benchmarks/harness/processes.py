@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ TIMEOUT_SECONDS = 120
 
 
 class Failure(Exception):
-    """The process gave no result. The message is its last word."""
+    """The process gave no result. The message is its last exception, or its status."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Job:
         except subprocess.TimeoutExpired:
             raise Failure(f"no result in {TIMEOUT_SECONDS} s") from None
         if done.returncode:
-            raise Failure(done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}")
+            errors = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", done.stderr, re.MULTILINE)
+            raise Failure(errors[-1] if errors else f"status {done.returncode}")
         return json.loads(done.stdout.splitlines()[-1])
 
     def _environment(self):

@@ -38,14 +38,14 @@ def file(vocabulary, kind):
         return assets.hub(_REPOSITORIES[vocabulary]) / "tokenizer.json"
     if kind == "gguf" and vocabulary in _GGUF:
         return assets.gguf(_GGUF[vocabulary])
-    if (vocabulary, kind) == ("xlmr", "model"):
-        return references.SENTENCEPIECE_MODELS["xlm-roberta"]()
     if kind == "json":
         write = _with_own_pattern if vocabulary == OWN_PATTERN else _converted
     elif kind == "tiktoken" and vocabulary in _RANKS:
         write = _pickled_encoding
     elif (vocabulary, kind) == ("llama2", "model"):
         write = _sentencepiece_model
+    elif (vocabulary, kind) == ("xlmr", "model"):
+        write = _renumbered_model
     else:
         return None
     return assets.cached(f"bench-{vocabulary}.{kind}", lambda path: write(vocabulary, path))
@@ -61,7 +61,10 @@ def _converted(vocabulary, target):
     source = file(vocabulary, "gguf")
     # It warns of stop ids, templates and the newest characters, none of which is timed.
     with warnings.catch_warnings(action="ignore", category=tokkit.TokkitWarning):
-        tokkit.load(source).save(target, format="tokenizer.json")
+        exported = tokkit.load(source, dialect="original").export("tokenizer.json")
+    # Peers know a pattern by its spelling, so use that of the models' own tokenizer.json files.
+    llama_cpp_spelling = b"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+    target.write_bytes(exported.replace(llama_cpp_spelling, b"(?i:'s|'t|'re|'ve|'m|'ll|'d)"))
     _check_against_llama_cpp(source, Reference(target).tokenizer)
 
 
@@ -90,4 +93,16 @@ def _sentencepiece_model(vocabulary, target):
     )
     for piece, score, kind in zip(*map(references.unpack, columns), strict=True):
         model.pieces.add(piece=piece, score=score, type=kind)
+    target.write_bytes(model.SerializeToString())
+
+
+def _renumbered_model(_, target):
+    """XLM-R's .model with the ids of its tokenizer.json, which has other control tokens first."""
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = ModelProto.FromString(references.SENTENCEPIECE_MODELS["xlm-roberta"]().read_bytes())
+    piece = ModelProto.SentencePiece
+    model.pieces.insert(3, piece(piece="<unk>", type="UNKNOWN"))
+    for id_, text in enumerate(("<s>", "<pad>", "</s>")):
+        model.pieces[id_].CopyFrom(piece(piece=text, type="CONTROL"))
     target.write_bytes(model.SerializeToString())
