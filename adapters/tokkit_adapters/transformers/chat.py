@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from transformers import BatchEncoding
+
 from tokkit import TokkitError
 from tokkit_adapters.transformers.inputs import Sample
 from tokkit_adapters.transformers.plan import Plan
@@ -78,7 +80,7 @@ def _fill_masks(
 
 def encode_marked(
     host: Any, plan: Plan, samples: Sequence[Sample], batched: bool, call: Mapping[str, Any]
-) -> Any:
+) -> BatchEncoding:
     """Encode prompts in which transformers has marked the control tokens that are only text."""
     from transformers.utils.chat_template_utils import encode_marked_chat
 
@@ -89,9 +91,10 @@ def encode_marked(
         size = cut.max_length
         rows = [ids[max(len(ids) - size, 0) :] if cut.left else ids[:size] for ids in rows]
     passed = ("max_length", "pad_to_multiple_of", "padding_side", "return_attention_mask")
-    return host.pad(
+    batch: BatchEncoding = host.pad(
         {"input_ids": rows if batched or call.get("return_tensors") else rows[0]},
         padding=call.get("padding_strategy", False),
         return_tensors=call.get("return_tensors"),
         **{name: call.get(name) for name in passed},
     )
+    return batch

@@ -54,7 +54,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
         settings = defaults.settings(self._vocabulary, kwargs)
         settings["chat_template"] = chat_template or defaults.chat_template(tokenizer.spec)
         # The parent's own constructor would set up a second, Python tokenizer for added tokens.
-        PreTrainedTokenizerBase.__init__(self, **settings)
+        PreTrainedTokenizerBase.__init__(self, **settings)  # type: ignore[no-untyped-call]
         self.backend = saving.BACKEND
         self.add_prefix_space = options.has_prefix_space(self._vocabulary.spec)
         self.add_tokens(defaults.to_add(self, self._vocabulary, kwargs), special_tokens=True)
@@ -64,7 +64,9 @@ class TokkitTokenizer(PreTrainedTokenizer):
             self.add_eos_token = add_eos
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Self:
+    def from_pretrained(  # type: ignore[override]
+        cls, pretrained_model_name_or_path: Any, **kwargs: Any
+    ) -> Self:
         """Open anything that `tokkit.load` does. It takes the keywords of both functions."""
         tokenizer, settings = loading.load(pretrained_model_name_or_path, kwargs)
         return cls(tokenizer, **settings)
@@ -110,7 +112,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
 
-    @property
+    @property  # type: ignore[misc]
     def added_tokens_decoder(self) -> dict[int, Any]:
         flags = ("special", "lstrip", "rstrip", "single_word", "normalized")
         return {
@@ -135,7 +137,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
-    def _convert_id_to_token(self, index: int) -> str | None:
+    def _convert_id_to_token(self, index: int) -> Any:
         return self._vocabulary.token(int(index))
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
@@ -216,7 +218,9 @@ class TokkitTokenizer(PreTrainedTokenizer):
     def _tokenize(self, text: str, **kwargs: Any) -> list[str]:
         return self.tokenize(text, split_special_tokens=True)
 
-    def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> BatchEncoding:
+    def _encode_plus(  # type: ignore[override]
+        self, text: Any, text_pair: Any = None, **kwargs: Any
+    ) -> BatchEncoding:
         split = bool(kwargs.get("is_split_into_words"))
         samples, batched = inputs.samples(text, text_pair, split), inputs.is_batch(text, split)
         plan = batches.plan(self, self._vocabulary, kwargs)

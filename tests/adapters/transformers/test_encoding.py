@@ -80,7 +80,7 @@ def test_every_length_cuts_a_pair_as_auto_tokenizer_does(ours, stock):
 
 
 @pytest.mark.parametrize("split", [False, True])
-def test_awkward_texts_and_special_tokens_equal_auto_tokenizer(both, split):
+def test_awkward_texts_and_special_tokens_equal_auto_tokenizer(both, model, split):
     stock, texts = both[1], list(AWKWARD)
     if not (split and type(stock.backend_tokenizer.model).__name__ == "Unigram"):
         # There the model of `tokenizers` finds control tokens in plain text, and tokkit's does not.
@@ -90,6 +90,8 @@ def test_awkward_texts_and_special_tokens_equal_auto_tokenizer(both, split):
     if transformers.__version__.startswith("4."):
         # It misreads the last digit of Unigram scores, and so breaks this tie the other way.
         texts = [text for text in texts if "-----" not in text]
+        # Its class for XLM-R lets the mask swallow a space, against the file.
+        texts = [text for text in texts if not (model == "xlm-roberta" and "<mask>" in text)]
     found, expected = (tokenizer(texts, split_special_tokens=split) for tokenizer in both)
     assert found.data == expected.data
     for row, text in enumerate(texts):

@@ -46,6 +46,15 @@ def test_a_changed_tokenizer_reloads_alike_here_and_in_stock_transformers(name, 
     assert behaviour(AutoTokenizer.from_pretrained(tmp_path)) == behaviour(tokenizer)
 
 
+@pytest.mark.parametrize("own_files", [True, False])
+def test_named_chat_templates_survive_saving(own_files, ours, tmp_path):
+    tokenizer, templates = ours("bert"), {"default": "a", "tool_use": "b"}
+    tokenizer.chat_template = templates
+    tokenizer.save_pretrained(tmp_path, save_jinja_files=own_files)
+    for loader in (TokkitTokenizer, AutoTokenizer):
+        assert loader.from_pretrained(tmp_path).chat_template == templates
+
+
 def test_a_prefix_space_survives_saving(folder, tmp_path):
     TokkitTokenizer.from_pretrained(folder("gpt2"), add_prefix_space=True).save_pretrained(tmp_path)
     for loader in (TokkitTokenizer, AutoTokenizer):

@@ -19,6 +19,7 @@ EXCLUDED = {
     "test_maximum_encoding_length_pair_input": "The same, for pairs.",
     "test_batch_encode_dynamic_overflowing": "It skips itself for all but a TokenizersBackend.",
     "test_integration_from_extractor": "It calls a model class's `vocab=` and `merges=` keywords.",
+    "test_chat_template_save_loading": "It reads `.tokenizer`, which only a processor has.",
     "test_local_files_only": "It calls AutoTokenizer alone. test_sources.py has this keyword.",
 }
 
