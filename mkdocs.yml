@@ -72,6 +72,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_if_no_docstring: true
             show_root_toc_entry: false
             show_signature_annotations: true

@@ -14,6 +14,7 @@ API_VERSION = 1
 
 hookspec = pluggy.HookspecMarker("tokkit")
 hookimpl = pluggy.HookimplMarker("tokkit")
+"""The decorator that marks a plugin's `tokkit_formats` and `tokkit_families`."""
 
 
 @dataclass(frozen=True, kw_only=True)
