@@ -5,10 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard docs/examples/tokkit-*)
 KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
+ASAN_TESTS := tests/core/engine tests/core/test_invalid_specs.py -k 'not python or test_native'
+FUZZ_SECONDS ?= 600
 
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
+.PHONY: test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
 .PHONY: demo test examples docs test-transformers4 lint format conformance bench clean
 
 demo: $(VENV)/.tokkit
@@ -36,6 +39,24 @@ examples: $(VENV)/.test
 
 docs: $(VENV)/.docs
 	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
+
+# The sanitizers' runtimes are GCC's own.
+test-asan: $(VENV)/.test $(VENV)/.sanitize
+	$(BIN)/python scripts/sanitized.py address -m pytest -q --capture=sys $(ASAN_TESTS)
+
+test-tsan: $(VENV)/.test $(VENV)/.sanitize
+	$(BIN)/python scripts/sanitized.py thread -m pytest -q --capture=sys \
+		tests/core/test_concurrency.py -k 'threads and not python'
+
+# Needs Linux and clang 16 or newer: make -j3 fuzz CLANG=clang++-19 FUZZ_SECONDS=60
+fuzz: fuzz-files fuzz-patterns fuzz-kernel
+	@! ls build/fuzz/findings/* 2>/dev/null
+
+fuzz-files fuzz-patterns: fuzz-%: $(VENV)/.test $(VENV)/.fuzz
+	$(BIN)/python fuzz/$*.py -max_total_time=$(FUZZ_SECONDS)
+
+fuzz-kernel: $(VENV)/.test $(VENV)/.sanitize $(VENV)/.fuzz
+	$(BIN)/python scripts/sanitized.py fuzzer fuzz/kernel.py -max_total_time=$(FUZZ_SECONDS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check

@@ -20,7 +20,7 @@ from support import runs
 
 MB = 1_000_000
 NEAR_LINEAR = 25
-"""The highest ratio that passes. A logarithm and the processor's caches add to 10; squared is 100."""
+"""The highest ratio that passes. A logarithm and cache misses add to 10; a square gives 100."""
 FLAT = 8 * MB
 """The most that memory may rise in the second half of the calls above its peak in the first."""
 

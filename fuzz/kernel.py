@@ -1,0 +1,55 @@
+"""Any Spec is refused by both engines, or gives the same ids and text on both.
+
+Run it through scripts/sanitized.py, so that the coverage is the kernel's.
+"""
+
+import random
+
+import specs
+
+import harness
+from tokkit import Tokenizer, TokkitError
+
+# From about this many characters on, the kernel cuts a text at seams.
+LONG = 17_000
+
+
+def check(data):
+    choose = specs.Chooser(data)
+    hostile, long = choose.below(4) == 3, choose.below(32) == 31
+    cache_size = choose.of(1 << 20, 0, 200, 4096)
+    spec = specs.spec(choose)
+    texts = [specs.text(choose, spec) for _ in range(3)]
+    if hostile:
+        spec = specs.spoilt(spec, choose)
+    native, python = (
+        harness.outcome(Tokenizer, spec, engine=engine, cache_size=cache_size)
+        for engine in ("native", "python")
+    )
+    if TokkitError in (native, python):
+        # The Python engine builds its model for the first word, and finds a bad merge only then.
+        return
+    if long and texts[0]:
+        texts[0] *= LONG // len(texts[0]) + 1
+
+    options = {"parse_special": choose.flag()}
+    expected = [harness.outcome(python.encode, text, **options) for text in texts]
+    found = [harness.outcome(native.encode, text, **options) for text in texts]
+    if TokkitError in expected + found:
+        # A damaged character map is noticed when a text leads to the damage.
+        return
+    for text, ours, theirs in zip(texts, found, expected, strict=True):
+        assert ours == theirs, (text[:300], options, ours[:50], theirs[:50], spec)
+        assert native.count(text, **options) == len(ours)
+        assert native.decode_bytes(ours) == python.decode_bytes(ours), (ours[:50], spec)
+    assert native.encode_batch(texts, threads=2, **options) == expected
+    short = texts[1][:200]
+    assert native.tokenize(short, **options).ids == python.encode(short, **options), (short, spec)
+
+
+def seeds():
+    return [random.Random(seed).randbytes(400) for seed in range(300)]
+
+
+if __name__ == "__main__":
+    harness.run("kernel", check, seeds, max_length=500)

@@ -1,0 +1,83 @@
+"""A tiny file of every format, for the fuzzer to start from."""
+
+import base64
+import io
+import json
+import struct
+
+import sentencepiece
+from hypothesis import HealthCheck, given, settings
+
+import tokkit
+from support import charsmaps
+from support.pipelines import pipelines
+from support.references import gguf_bytes
+
+PIECES = ["<unk>", "<s>", "</s>", "<0x0A>", "▁", "Ġ", "a", "b", "ab", "▁a", "<|im_end|>", "[CLS]"]
+TEMPLATE = "{% for m in messages %}{{ bos_token + m.role }}: {{ m['content'] | trim }}{% endfor %}"
+
+
+def files():
+    found = [*_tokenizer_jsons(), *_ggufs(), *_sentencepiece_models()]
+    found += [tokkit.load(data).export("tokkit") for data in found[:8] + found[-2:]]
+    found.append(struct.pack("<II80xQQ408x", 0x4D515454, 1, 512, len(found[0])) + found[0])
+    found.append("\n".join(["[PAD]", "[UNK]", "[SEP]", "##b", *PIECES]).encode())
+    found.append(json.dumps({piece: id_ for id_, piece in enumerate(PIECES)}).encode())
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b" ab", "é".encode()]
+    found.append(b"".join(b"%s %d\n" % (base64.b64encode(t), i) for i, t in enumerate(tokens)))
+    records = (struct.pack("<fi", -i, len(p.encode())) + p.encode() for i, p in enumerate(PIECES))
+    found.append(struct.pack("<i", 10) + b"".join(records))
+    return found
+
+
+def _tokenizer_jsons():
+    found = []
+
+    @settings(derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+    @given(pipelines())
+    def draw(pipeline):
+        found.append(json.dumps(pipeline, ensure_ascii=False).encode())
+
+    draw()
+    return [data for data in found if len(data) < 2500][:30]
+
+
+def _ggufs():
+    for model, pre in [
+        *(("gpt2", pre) for pre in ("gpt-2", "llama-bpe", "qwen2")),
+        *((model, None) for model in ("llama", "t5", "bert", "gemma4")),
+    ]:
+        keys = {
+            "model": model,
+            "pre": pre,
+            "tokens": PIECES,
+            "scores": [-float(id_) for id_ in range(len(PIECES))],
+            "token_type": [2, 3, 3, 6, 1, 1, 1, 1, 1, 1, 4, 3],
+            "merges": ["a b", "▁ a"],
+            "bos_token_id": 1,
+            "eos_token_id": 2,
+            "unknown_token_id": 0,
+            "seperator_token_id": 2,
+            "padding_token_id": 0,
+            "mask_token_id": 0,
+            "add_bos_token": True,
+            "precompiled_charsmap": charsmaps.build({"A": "a"}) if model == "t5" else None,
+        }
+        general = {"general.architecture": "llama", "tokenizer.chat_template": TEMPLATE}
+        yield gguf_bytes(general | {f"tokenizer.ggml.{key}": keys[key] for key in keys})
+
+
+def _sentencepiece_models():
+    for kind in ("unigram", "bpe"):
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["ab ab abab ba é"] * 10),
+            model_writer=model,
+            model_type=kind,
+            vocab_size=12,
+            hard_vocab_limit=False,
+            normalization_rule_name="identity",
+            user_defined_symbols=["<u>"],
+            minloglevel=2,
+        )
+        yield model.getvalue()

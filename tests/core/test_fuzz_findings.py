@@ -1,0 +1,20 @@
+"""What `make fuzz` has found, each reduced to its cause."""
+
+import math
+
+from tokkit import Spec, Tokenizer
+from tokkit.spec import ByteLevel, Unigram, WordPiece
+
+
+def test_tokenize_puts_a_word_through_the_splitters_once(engine):
+    """Spelt in bytes once, `Ġ` has two characters. Twice, it has four, and is too long."""
+    model = WordPiece(pieces=["?", "Ä", "ł"], unk_id=0, continuing_prefix="", max_word_length=3)
+    tokenizer = Tokenizer(Spec(model=model, splitters=[ByteLevel()]), engine=engine)
+    assert tokenizer.tokenize("Ġ").ids == tokenizer.encode("Ġ") == [1, 2]
+
+
+def test_an_infinite_score_does_not_spoil_the_choices_after_it(engine):
+    model = Unigram(
+        pieces=["a", "b", "ab"], scores=[-1, -1, -5], unk_score=-math.inf, precision="single"
+    )
+    assert Tokenizer(Spec(model=model), engine=engine).encode("?ab") == [0, 1]
