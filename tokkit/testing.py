@@ -1,10 +1,11 @@
 """A check of what every tokenizer must do, for a plugin's own tests. It needs no test framework."""
 
+import operator
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
 from tokkit import probes
@@ -146,7 +147,8 @@ def _report(
     check: str, cases: Sequence[tuple[str, Sequence[Any], Sequence[Any]]], total: int
 ) -> str:
     text, got, expected = cases[0]
-    start = max(0, len(commonprefix([got, expected])) - 5)  # noqa: RUF071
+    alike = sum(takewhile(bool, map(operator.eq, got, expected)))
+    start = max(0, alike - 5)
     cut = "..." if start else ""
     return (
         f"{check}: wrong for {len(cases)} of {total} texts, such as {text!r:.{_SHOWN}}\n"

@@ -42,6 +42,13 @@ def test_other_ids_are_reported_with_the_shortest_text():
     ]
 
 
+def test_a_late_difference_is_shown_with_the_five_ids_before_it():
+    with pytest.raises(AssertionError, match=r"got      \.\.\.\[97, 97, 97, 97, 97, 66\]"):
+        check_contract(
+            Tokenizer(BYTES), reference=lambda text: text.lower().encode(), texts=["a" * 99 + "B"]
+        )
+
+
 def test_a_normalizer_keeps_the_ids_but_not_the_text():
     tok = Tokenizer(replace(BYTES, normalizers=[Lowercase()]))
     check_contract(tok, round_trip="ids")
