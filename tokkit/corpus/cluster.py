@@ -1,13 +1,15 @@
 """Encodes blocks on a Dask cluster. Its workers need tokkit, but none of the files."""
 
 import pickle
+import platform
 import time
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
-from uuid import uuid4
+from uuid import NAMESPACE_URL, uuid5
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from distributed.client import FutureCancelledError
@@ -38,10 +40,12 @@ def _encode(name: str, settings: Settings, block: Block) -> Encoded:
 
 
 def on_cluster(
-    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, address: str
+    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, address: str, out: Path
 ) -> Generator[Encoded, None, None]:
     client = _connect(address)
-    name = f"tokkit-{uuid4().hex}"
+    # A run that goes on after a kill thus replaces the tokenizer that was left on the workers.
+    job = (platform.node(), out.resolve(), settings.tokenizer_sha256)
+    name = f"tokkit-{uuid5(NAMESPACE_URL, repr(job))}"
 
     def submit(block: Block) -> Pending:
         future: Pending = client.submit(_encode, name, settings, block, pure=False)

@@ -97,7 +97,8 @@ def _patiently(line: bytes, number: int, field: str) -> str | BadRecord | None:
     try:
         record = json.loads(text)
     except json.JSONDecodeError as error:
-        return BadRecord(number, f"not valid JSON ({error.msg.lower()}: column {error.colno})")
+        place = f"{error.msg.lower()}: column {error.colno}"
+        return BadRecord(number, f"not valid JSON ({place}; each line must hold one object)")
     except (ValueError, RecursionError):
         return BadRecord(number, "its JSON nests too deeply, or has too long a number")
     if not isinstance(record, dict):

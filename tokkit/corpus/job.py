@@ -1,7 +1,7 @@
 """One run, from the plan to the finished manifest."""
 
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from hashlib import sha256
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ import msgspec
 
 from tokkit.corpus import folder, manifest, sources
 from tokkit.corpus.blocks import BadRecord, Block, Encoded
-from tokkit.corpus.manifest import Input, Manifest, Settings
+from tokkit.corpus.manifest import Input, Manifest
 from tokkit.corpus.shards import ShardWriter
 from tokkit.corpus.workers import on_threads
 from tokkit.errors import TokkitError, TokkitWarning
@@ -61,7 +61,7 @@ def run(
     with folder.claimed(out):
         plan = folder.resumed(out, plan, force)
         if not plan.complete:
-            results = _encoded(_remaining(plan, tok), tok, plan.settings, where)
+            results = _encoded(plan, tok, where, out)
             with ShardWriter(out, plan) as writer, closing(results):
                 for block in results:
                     _report_bad(plan, block, skip_bad)
@@ -82,13 +82,14 @@ def _remaining(plan: Manifest, tok: Tokenizer) -> Iterator[Block]:
 
 
 def _encoded(
-    blocks: Iterable[Block], tok: Tokenizer, settings: Settings, where: int | str
+    plan: Manifest, tok: Tokenizer, where: int | str, out: Path
 ) -> Generator[Encoded, None, None]:
+    blocks, settings = _remaining(plan, tok), plan.settings
     if isinstance(where, int):
         return on_threads(blocks, tok, settings, where)
     from tokkit.corpus.cluster import on_cluster
 
-    return on_cluster(blocks, tok, settings, where)
+    return on_cluster(blocks, tok, settings, where, out)
 
 
 def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
+from unicodedata import is_normalized
 
 from tokkit import framing, probes
 from tokkit.engine.python import normalize
@@ -82,7 +83,8 @@ def _words(tok: Tokenizer) -> list[str]:
     """A sample of the vocabulary's words, and compounds of them to test the order of merges."""
     ids = range(0, tok.vocab_size, max(tok.vocab_size // _SAMPLED_WORDS, 1))
     texts = (tok.token_bytes(id_).decode(errors="replace") for id_ in ids)
-    words = [text for text in texts if text.strip(" ").isalpha()]
+    # Some vocabularies list every rare character, also those that people do not type.
+    words = [text for text in texts if text.strip(" ").isalpha() and is_normalized("NFKC", text)]
     words += [one + other.strip(" ") for one, other in pairwise(words)]
     return [f"a{word}" if word[0] == " " else word for word in words]
 

@@ -182,3 +182,11 @@ def test_another_version_of_unicode_is_a_warning():
     with pytest.warns(TokkitWarning, match="Unicode"):
         data = tokkit.load(assets.gguf("gpt-2")).export("tokenizer.json")
     assert json.loads(data)["pre_tokenizer"]["type"] == "ByteLevel"
+
+
+def test_qwen_as_trained_becomes_its_usual_gguf_with_a_warning_about_nfc(tmp_path):
+    tok = tokkit.load(assets.gguf("qwen2"), dialect="original")
+    with pytest.warns(TokkitWarning, match="not in composed form"):
+        written = in_llama_cpp(tok, tmp_path)
+    for text in TEXTS:
+        assert written.encode(text) == references.llama_cpp_vocabulary("qwen2").encode(text)
