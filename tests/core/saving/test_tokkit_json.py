@@ -180,3 +180,9 @@ def test_it_gives_way_to_a_tokenizer_json_that_was_rewritten(folder):
     with pytest.warns(TokkitWarning, match="has changed since tokkit.json was saved"):
         assert tokkit.load(folder).encode("AB") == [262]
     assert tokkit.load(folder / "tokkit.json").encode("AB") == [256]
+
+
+def test_the_order_of_its_keys_is_free():
+    spec = tokkit.Spec(model=tokkit.spec.WordLevel(pieces=["a", "b"]))
+    content = json.loads(tokkit.Tokenizer(spec).export("tokkit"))
+    assert tokkit.load(json.dumps(dict(reversed(content.items()))).encode()).encode("b") == [1]

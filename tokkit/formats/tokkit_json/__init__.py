@@ -74,8 +74,8 @@ def recorded_digest(file: BinaryIO) -> str | None:
 
 
 def is_marked(start: str) -> bool:
-    """Whether the start of a file names this format, before any nested object."""
-    return re.match(r'\s*\{[^{]*"format"\s*:\s*"tokkit"', start) is not None
+    """Whether the start of a file names this format, or its first nested object is the Spec."""
+    return re.match(r'\s*\{[^{]*("format"\s*:\s*"tokkit"|"spec"\s*:\s*\{)', start) is not None
 
 
 def _read(file: BinaryIO) -> Source:
