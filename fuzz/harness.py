@@ -15,11 +15,11 @@ sys.path.append(str(ROOT / "tests"))
 
 def instrument(*packages):
     """Give the fuzzer the coverage of every function that is loaded from these packages."""
-    for function in gc.get_objects():
-        if type(function) is FunctionType and (function.__module__ or "").startswith(packages):
-            # What dataclasses and decorators generate is no code of ours.
-            if Path(function.__code__.co_filename).is_relative_to(ROOT):
-                atheris.instrument_func(function)
+    for function in [each for each in gc.get_objects() if type(each) is FunctionType]:
+        wanted = (function.__module__ or "").startswith(packages)
+        # What dataclasses and decorators generate is no code of ours.
+        if wanted and Path(function.__code__.co_filename).is_relative_to(ROOT):
+            atheris.instrument_func(function)
 
 
 def run(name, check, seeds, *, max_length, covered=(), mutate=None):
@@ -51,6 +51,7 @@ def run(name, check, seeds, *, max_length, covered=(), mutate=None):
 
     flags = [f"-max_len={max_length}", f"-artifact_prefix={findings}/{name}-", "-timeout=60"]
     flags += ["-rss_limit_mb=4096", "-print_final_stats=1", "-len_control=0"]
+    flags += ["-report_slow_units=60"]
     mutator = {"custom_mutator": mutate} if mutate else {}
     atheris.Setup([sys.argv[0], *flags, *sys.argv[1:], str(corpus)], keep_going, **mutator)
     atheris.Fuzz()
