@@ -50,7 +50,7 @@ def with_functions(spec: Spec, families: Iterable[Family]) -> Spec:
             return stage
         if named.name not in offered:
             raise named.refusal()
-        return replace(stage, function=offered[named.name])
+        return type(stage)(function=offered[named.name])
 
     return replace(
         spec,
