@@ -1,4 +1,5 @@
 # Builds wheels and keeps them as artifacts. It publishes nothing.
+# Only a Linux x86-64 wheel for Python 3.11 has been built and tried, without cibuildwheel.
 name: Wheels
 
 on:

@@ -20,7 +20,8 @@ def read(file: BinaryIO) -> Source:
     data = json.load(file)
     config, ranks = data["config"], data["vocab"]
     size, reserved = config["default_vocab_size"], config["default_num_special_tokens"]
-    if not 0 < reserved < size <= len(ranks) + min(reserved, len(ranks)):
+    # Never trust a number from a file with an allocation.
+    if not (0 < reserved <= len(ranks) and 0 < size - reserved <= len(ranks)):
         raise TokkitError("its sizes do not fit its vocabulary. Download it again.")
     return Source(
         pieces=[bytes_to_piece(b64decode(r["token_bytes"])) for r in ranks[: size - reserved]],
