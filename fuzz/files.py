@@ -5,9 +5,9 @@ import random
 import re
 
 import atheris
+import driver
 import seeds
 
-import harness
 import tokkit
 
 TEXT = "ab a  Ab\n<s>é▁e\u0301 中<|im_end|>[B]12😀"
@@ -17,18 +17,18 @@ ODD = [None, True, 0, -1, 1.5, 70_000, 2**32, 2**64, 1e999, "", " ", "\0", "\ud8
 
 def check(data):
     options = {"pattern": r"\w+|."} if data[2:4] == b"==" else {}
-    tokenizer = harness.outcome(tokkit.load, data, cache_size=4096, **options)
+    tokenizer = driver.outcome(tokkit.load, data, cache_size=4096, **options)
     if tokenizer is tokkit.TokkitError:
         return
     for parse_special in (False, True):
-        ids = harness.outcome(tokenizer.encode, TEXT, parse_special=parse_special)
+        ids = driver.outcome(tokenizer.encode, TEXT, parse_special=parse_special)
         if ids is not tokkit.TokkitError:
             assert all(0 <= id_ < tokenizer.vocab_size for id_ in ids)
-            harness.outcome(tokenizer.decode, ids)
-    harness.outcome(tokenizer.decode, range(min(tokenizer.vocab_size, 20)), skip_special=True)
-    harness.outcome(tokenizer.tokenize, TEXT, "b")
+            driver.outcome(tokenizer.decode, ids)
+    driver.outcome(tokenizer.decode, range(min(tokenizer.vocab_size, 20)), skip_special=True)
+    driver.outcome(tokenizer.tokenize, TEXT, "b")
     if tokenizer.spec.chat_templates:
-        harness.outcome(tokenizer.encode_chat, [{"role": "user", "content": TEXT}])
+        driver.outcome(tokenizer.encode_chat, [{"role": "user", "content": TEXT}])
 
 
 def mutate(data, max_size, seed):
@@ -44,4 +44,4 @@ def mutate(data, max_size, seed):
 
 if __name__ == "__main__":
     covered = ["tokkit.formats", "tokkit.loading", "tokkit.validation", "tokkit_plugins"]
-    harness.run("files", check, seeds.files, max_length=6000, covered=covered, mutate=mutate)
+    driver.run("files", check, seeds.files, max_length=6000, covered=covered, mutate=mutate)

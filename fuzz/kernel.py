@@ -5,9 +5,9 @@ Run it through scripts/sanitized.py, so that the coverage is the kernel's.
 
 import random
 
+import driver
 import specs
 
-import harness
 from tokkit import Tokenizer, TokkitError
 
 # From about this many characters on, the kernel cuts a text at seams.
@@ -23,7 +23,7 @@ def check(data):
     if hostile:
         spec = specs.spoilt(spec, choose)
     native, python = (
-        harness.outcome(Tokenizer, spec, engine=engine, cache_size=cache_size)
+        driver.outcome(Tokenizer, spec, engine=engine, cache_size=cache_size)
         for engine in ("native", "python")
     )
     if TokkitError in (native, python):
@@ -33,8 +33,8 @@ def check(data):
         texts[0] *= LONG // len(texts[0]) + 1
 
     options = {"parse_special": choose.flag()}
-    expected = [harness.outcome(python.encode, text, **options) for text in texts]
-    found = [harness.outcome(native.encode, text, **options) for text in texts]
+    expected = [driver.outcome(python.encode, text, **options) for text in texts]
+    found = [driver.outcome(native.encode, text, **options) for text in texts]
     if TokkitError in expected + found:
         # A damaged character map is noticed when a text leads to the damage.
         return
@@ -52,4 +52,4 @@ def seeds():
 
 
 if __name__ == "__main__":
-    harness.run("kernel", check, seeds, max_length=500)
+    driver.run("kernel", check, seeds, max_length=500)

@@ -3,7 +3,9 @@
 An input is a byte of options, a pattern, NUL and a text.
 """
 
-import harness
+import driver
+import seeds
+
 from tokkit import Spec, Tokenizer, TokkitError, limits, patterns
 from tokkit.patterns.backtracking import Watched
 from tokkit.spec import Split, WordLevel
@@ -21,8 +23,8 @@ def check(data):
     source, _, text = data[1:].decode(errors="replace").partition("\0")
     text = text[:24] or TEXT
     syntax = "oniguruma" if options & 1 else "perl"
-    pattern = harness.outcome(patterns.compile, source, unicode="16.0", syntax=syntax)
-    if pattern is TokkitError or (spans := harness.outcome(pattern.find, text)) is TokkitError:
+    pattern = driver.outcome(patterns.compile, source, unicode="16.0", syntax=syntax)
+    if pattern is TokkitError or (spans := driver.outcome(pattern.find, text)) is TokkitError:
         return
     assert "".join(pattern.isolate(text)) == text
     if (automaton := pattern.automaton) is None:
@@ -46,14 +48,5 @@ def check(data):
     assert native.encode(long) == python.encode(long), (split, text)
 
 
-def seeds():
-    from support.patterns import REAL
-
-    small = [r"a|ab", r"(?:a*?b)+", r"(?i)é{1,3}+", r"(?<=a)b\b", r"(?>a|ab)$", r"(?x) a # b"]
-    small += [r"[[:alpha:]&&[^b]]\x{41}?", r"(?<n>a)\z|\h", r"(?=a)", r"(?s:.)(?!b+ )", r"^\R"]
-    for index, pattern in enumerate([*small, *REAL.values()]):
-        yield bytes([index]) + f"{pattern}\0{TEXT}".encode()
-
-
 if __name__ == "__main__":
-    harness.run("patterns", check, seeds, max_length=200, covered=["tokkit.patterns"])
+    driver.run("patterns", check, seeds.patterns, max_length=200, covered=["tokkit.patterns"])

@@ -1,15 +1,20 @@
-"""A tiny file of every format, for the fuzzer to start from."""
+"""What the fuzzer starts from: a tiny file of every format, and patterns."""
 
 import base64
 import io
 import json
 import struct
+import sys
+from pathlib import Path
 
 import sentencepiece
 from hypothesis import HealthCheck, given, settings
 
 import tokkit
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import charsmaps
+from support.patterns import REAL
 from support.pipelines import pipelines
 from support.references import gguf_bytes
 
@@ -28,6 +33,13 @@ def files():
     records = (struct.pack("<fi", -i, len(p.encode())) + p.encode() for i, p in enumerate(PIECES))
     found.append(struct.pack("<i", 10) + b"".join(records))
     return found
+
+
+def patterns():
+    small = [r"a|ab", r"(?:a*?b)+", r"(?i)é{1,3}+", r"(?<=a)b\b", r"(?>a|ab)$", r"(?x) a # b"]
+    small += [r"[[:alpha:]&&[^b]]\x{41}?", r"(?<n>a)\z|\h", r"(?=a)", r"(?s:.)(?!b+ )", r"^\R"]
+    for index, pattern in enumerate([*small, *REAL.values()]):
+        yield bytes([index]) + f"{pattern}\0ab  Aab's é\n\n12345 中.".encode()
 
 
 def _tokenizer_jsons():

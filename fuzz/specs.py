@@ -2,9 +2,13 @@
 
 import dataclasses
 import math
+import sys
+from pathlib import Path
 
-from support import charsmaps
 from tokkit import spec as stages
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import charsmaps
 
 # Few characters, so that texts, pieces and added tokens keep meeting.
 CHARACTERS = [*"ab ▁Ġab A1\n<>#é\u0301\u0323中😀\0\x01ﬁ한\u1161İÃ©\u3000\u200d\ufffdÿ"]

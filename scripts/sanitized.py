@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # The value of -fsanitize=, and further flags.
 BUILDS = {
-    "address": ("address,undefined", "-O1 -g1"),
+    "address": ("address,undefined", "-O0 -g1"),
     "thread": ("thread", "-O1 -g1"),
     # The checks of `undefined` by name, since the runtime of atheris lacks those on C++ types.
     "fuzzer": (
@@ -26,8 +26,6 @@ BUILDS = {
 }
 
 OPTIONS = {
-    # Python's own allocator hides the ends of strings from the sanitizer.
-    "PYTHONMALLOC": "malloc",
     # Python does not free everything when it exits.
     "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=5",
     "UBSAN_OPTIONS": "print_stacktrace=1",
@@ -89,6 +87,9 @@ def main() -> None:
     given = parser.parse_args()
     folder = build(given.build)
     loading = {"PYTHONPATH": str(folder), "LD_PRELOAD": " ".join(runtime(given.build))}
+    if given.build != "thread":
+        # Python's own allocator would hide where a string ends.
+        loading["PYTHONMALLOC"] = "malloc"
     os.execve(sys.executable, [sys.executable, *given.arguments], OPTIONS | os.environ | loading)
 
 

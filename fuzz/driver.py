@@ -10,7 +10,6 @@ from types import FunctionType
 import atheris
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests"))
 
 
 def instrument(*packages):
