@@ -4,13 +4,13 @@
 small tokenizer takes to load. So plain folders are read here, and it is asked only about the rest.
 """
 
-import os
 import re
 import sys
 from collections.abc import Iterator
 from functools import cache, reduce
 from importlib import import_module
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import NamedTuple
 
 _GROUP = "tokkit"
@@ -32,7 +32,10 @@ class EntryPoint(NamedTuple):
 def entry_points() -> list[EntryPoint]:
     """What `importlib.metadata` would find. Of two copies of a distribution, the first counts."""
     finders = [finder for finder in sys.meta_path if hasattr(finder, "find_distributions")]
-    packed = any(os.path.isfile(path) or str(path).endswith(".egg") for path in sys.path)
+    try:
+        packed = any(path.is_file() or path.suffix == ".egg" for path in map(Path, sys.path))
+    except OSError:
+        packed = True
     if packed or finders != [PathFinder]:
         return list(_from_importlib())
     return [point for record in _records() for point in _from_record(record)]
@@ -46,27 +49,27 @@ def _from_importlib() -> Iterator[EntryPoint]:
         yield EntryPoint(point.name, point.value, *about)
 
 
-def _records() -> list[str]:
+def _records() -> list[Path]:
     """The metadata folder of each distribution."""
-    records: dict[str, str] = {}
+    records: dict[str, Path] = {}
     for folder in sys.path:
         try:
-            children = os.listdir(folder or ".")
+            children = list(Path(folder).iterdir())
         except OSError:
             continue
         for child in children:
-            stem, _, kind = child.lower().rpartition(".")
+            stem, _, kind = child.name.lower().rpartition(".")
             if kind in ("dist-info", "egg-info"):
                 name = re.sub(r"[_.]+", "_", stem.partition("-")[0])
-                records.setdefault(name, os.path.join(folder, child))
+                records.setdefault(name, child)
     return list(records.values())
 
 
-def _from_record(record: str) -> Iterator[EntryPoint]:
-    text = _read(record, "entry_points.txt")
+def _from_record(record: Path) -> Iterator[EntryPoint]:
+    text = _read(record / "entry_points.txt")
     if _GROUP not in text:
         return
-    about = _read(record, "METADATA") or _read(record, "PKG-INFO")
+    about = _read(record / "METADATA") or _read(record / "PKG-INFO")
     distribution, version = _field(about, "Name"), _field(about, "Version")
     group = None
     for line in map(str.strip, text.splitlines()):
@@ -82,9 +85,8 @@ def _field(metadata: str, name: str) -> str | None:
     return found[1].strip() if found else None
 
 
-def _read(record: str, name: str) -> str:
+def _read(path: Path) -> str:
     try:
-        with open(os.path.join(record, name), encoding="utf-8", errors="replace") as file:
-            return file.read()
+        return path.read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""

@@ -1,6 +1,6 @@
 """What `encode_batch` and `tokenize` return."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, overload
@@ -81,9 +81,9 @@ def assemble(
     template: Sequence[Slot],
     traces: Sequence[Trace],
     pieces: Sequence[str],
-    token_bytes: Callable[[int], bytes],
+    data: Sequence[bytes],
 ) -> Tokens:
-    """Fill a template with the traces of its texts."""
+    """Fill a template with the traces of its texts. `pieces` and `data` are indexed by id."""
     tokens = Tokens(
         ids=[], pieces=[], data=[], offsets=[], word_ids=[], sequence_ids=[], type_ids=[]
     )
@@ -99,6 +99,6 @@ def assemble(
         tokens.word_ids.extend(trace.word_ids)
         tokens.sequence_ids.extend([sequence] * len(trace.ids))
         tokens.type_ids.extend([slot.type_id] * len(trace.ids))
-    tokens.pieces.extend(pieces[id_] for id_ in tokens.ids)
-    tokens.data.extend(map(token_bytes, tokens.ids))
+    tokens.pieces.extend([pieces[id_] for id_ in tokens.ids])
+    tokens.data.extend([data[id_] for id_ in tokens.ids])
     return tokens

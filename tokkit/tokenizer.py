@@ -150,7 +150,7 @@ class Tokenizer:
             add_eos: None follows the model.
             parse_special: Read control tokens such as `<|im_end|>` as tokens, not as text.
         """
-        ids = self._engine.encode(text if type(text) is str else self._str(text), parse_special)
+        ids = self._engine.encode(text if type(text) is str else self._str(text), bool(parse_special))
         if add_bos is None and add_eos is None:
             return self._default_frame.apply(ids)
         return self._frame(add_bos, add_eos).apply(ids)
@@ -175,7 +175,7 @@ class Tokenizer:
             raise ValueError(f"threads must be at least 1, not {threads}")
         strings = [text if type(text) is str else self._str(text) for text in texts]
         ids, offsets = self._engine.encode_batch(
-            strings, parse_special, self._frame(add_bos, add_eos), threads or usable_cores()
+            strings, bool(parse_special), self._frame(add_bos, add_eos), threads or usable_cores()
         )
         return Batch(ids=ids, offsets=offsets)
 
@@ -189,7 +189,7 @@ class Tokenizer:
     ) -> int:
         """`len(encode(text))`, without building the list."""
         frame = self._frame(add_bos, add_eos)
-        count, first_id = self._engine.count(self._str(text), parse_special)
+        count, first_id = self._engine.count(self._str(text), bool(parse_special))
         return len(frame.opening_before(first_id)) + count + len(frame.closing)
 
     def truncate(
@@ -234,15 +234,15 @@ class Tokenizer:
         ]
         first_id = next(iter(traces[0].ids), None)
         template = framing.slots(self._spec, add_bos, add_eos, first_id, pair=pair is not None)
-        return assemble(template, traces, self._pieces, self._decoder.token_bytes)
+        return assemble(template, traces, self._pieces, self._decoder.bytes_by_id)
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:
         """The text of some ids, with U+FFFD for bytes that form no character."""
-        return self._decoder.text(ids, skip_special)
+        return self._decoder.text(ids, bool(skip_special))
 
     def decode_bytes(self, ids: Iterable[int], *, skip_special: bool = False) -> bytes:
         """The bytes of some ids, which need not be valid UTF-8."""
-        return self._decoder.data(ids, skip_special)
+        return self._decoder.data(ids, bool(skip_special))
 
     def stream(
         self,

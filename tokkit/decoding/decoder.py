@@ -1,7 +1,7 @@
 """Decode ids, all at once or one by one."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tokkit.decoding import chain, table
@@ -42,6 +42,10 @@ class Detokenizer:
             self._kernel = load_kernel().Decoder(
                 self._table.inner, self._table.initial, self._table.flags
             )
+
+    @property
+    def bytes_by_id(self) -> Sequence[bytes]:
+        return self._table.inner
 
     def token_bytes(self, id_: int) -> bytes:
         return self._table.inner[checked_id(id_, len(self._pieces))]

@@ -34,11 +34,15 @@ class Unwatched:
             return _spans(lambda at: self._compiled.search(symbols, at), len(symbols))
         return list(map(re.Match.span, self._compiled.finditer(symbols)))
 
+    def matches(self, symbols: str) -> list[str]:
+        """The matches of a pattern that cannot match nothing."""
+        return self._compiled.findall(symbols)
+
     def isolate(self, symbols: str) -> list[str]:
         """The matches and gaps of a pattern that cannot match nothing."""
         if not self._gaps:
             # Most patterns leave no gaps, and `findall` is the faster way.
-            matches = self._compiled.findall(symbols)
+            matches = self.matches(symbols)
             if len("".join(matches)) == len(symbols):
                 return matches
             self._gaps = re.compile(f"({self._compiled.pattern})")

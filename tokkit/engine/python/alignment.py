@@ -28,6 +28,14 @@ class Aligned(NamedTuple):
         """The characters of the input that these characters stem from."""
         return self.starts[start], self.ends[end - 1] if end else self.starts[0]
 
+    def spans(self, spans: list[Span]) -> list[Span]:
+        """`span` of each of these, of which none is empty."""
+        starts, ends = self.starts, self.ends
+        if not isinstance(starts, range):
+            return [(starts[start], ends[end - 1]) for start, end in spans]
+        shift = starts.start
+        return [(start + shift, end + shift) for start, end in spans] if shift else spans
+
     def part(self, start: int, end: int) -> "Aligned":
         lead = max(min(self.lead, end) - start, 0) if self.lead else 0
         return Aligned(self.text[start:end], self.starts[start:end], self.ends[start:end], lead)
@@ -39,9 +47,13 @@ class Aligned(NamedTuple):
             return Aligned(text, self.starts, self.ends, lead)
         starts, ends = array("q"), array("q")
         for source in rewriter.sources(self.text):
-            start, end = self.span(*source)
-            starts.append(start)
-            ends.append(end)
+            if isinstance(source, range):
+                starts.extend(self.starts[source.start : source.stop])
+                ends.extend(self.ends[source.start : source.stop])
+            else:
+                start, end = self.span(*source)
+                starts.append(start)
+                ends.append(end)
         return Aligned(text, starts, ends, lead)
 
 

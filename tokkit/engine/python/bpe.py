@@ -47,11 +47,11 @@ class Merger(WordModel):
 
     def cut(self, word: str) -> list[str]:
         """Parts whose ids, one after another, are the word's. Short parts can be cached."""
-        return self._cuts.split(word) if self._cuts else [word]
+        return list(filter(None, self._cuts.split(word))) if self._cuts else [word]
 
     @cached_property
     def _cuts(self) -> re.Pattern[str] | None:
-        """Matches between a character and a space that no merge can bring together.
+        """Matches a lone line break, and between a character and a space that no merge can join.
 
         Both must be pieces, since unknown characters fuse, vanish or merge under other names.
         """
@@ -61,7 +61,15 @@ class Merger(WordModel):
         spanning = (product for product in self._products() if space in product[1:])
         joined = {left for text in spanning for left, right in pairwise(text) if right == space}
         safe = "".join(piece for piece in self._ids if len(piece) == 1 and piece not in joined)
-        return re.compile(f"(?={space})(?<=[{re.escape(safe)}])") if safe else None
+        if not safe:
+            return None
+        lines = r"|(\n)" if self._line_breaks_stand_alone() else ""
+        return re.compile(f"(?={space})(?<=[{re.escape(safe)}]){lines}")
+
+    def _line_breaks_stand_alone(self) -> bool:
+        """Whether a line break has ids of its own, and merges with nothing."""
+        merges = any("\n" in product and product != "\n" for product in self._products())
+        return bool(self._character_ids("\n")) and not merges
 
     def _products(self) -> Iterable[str]:
         """Every string that a merge can make."""
@@ -139,6 +147,10 @@ class PieceMerger(RankedMerger):
                     f"The merge of {left!r} and {right!r} needs the piece {missing!r}, which the "
                     "vocabulary lacks. Use the merges that were made with this vocabulary."
                 )
+
+    def _line_breaks_stand_alone(self) -> bool:
+        """Byte pieces would merge under their own names, and overtake unknown tokens."""
+        return "\n" in self._ids and super()._line_breaks_stand_alone()
 
     def _merge(self, word: str) -> list[Token]:
         first = self._first_tokens(word)

@@ -1,32 +1,37 @@
-"""Remember the ids of recent words."""
+"""Remember what recent words became."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import TypeVar
 
-from tokkit.engine.interface import EncodeWord
+Value = TypeVar("Value")
 
 _LONGEST_WORD = 256
 _ENTRY_BYTES = 160
 """A slot of the table and the headers of a string and a tuple."""
 
 
-class WordCache(dict[str, Sequence[int]]):
-    """`cache[word]` is `encode(word)`. A full cache starts again from nothing.
+class WordCache(dict[str, Value]):
+    """`cache[word]` is `compute(word)`. A full cache starts again from nothing.
 
-    Threads need no lock: a race can only encode a word twice or miscount one entry.
+    `size` is in bytes, and so is what `weigh` says of a value. Threads need no lock: a race can
+    only compute a word twice or miscount one entry.
     """
 
-    def __init__(self, encode: EncodeWord, size: int) -> None:
-        self._encode = encode
+    def __init__(
+        self, compute: Callable[[str], Value], weigh: Callable[[Value], int], size: int
+    ) -> None:
+        self._compute = compute
+        self._weigh = weigh
         self._size = size
         self._used = 0
 
-    def __missing__(self, word: str) -> Sequence[int]:
-        ids = self._encode(word)
-        cost = _ENTRY_BYTES + 2 * len(word) + 8 * len(ids)
+    def __missing__(self, word: str) -> Value:
+        value = self._compute(word)
+        cost = _ENTRY_BYTES + 2 * len(word) + self._weigh(value)
         if len(word) <= _LONGEST_WORD and cost <= self._size:
             self._used += cost
             if self._used > self._size:
                 self.clear()
                 self._used = cost
-            self[word] = tuple(ids)
-        return ids
+            self[word] = value
+        return value

@@ -6,7 +6,7 @@ the values, each ended by NUL.
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -35,8 +35,10 @@ class Charsmap:
         self._values = data[4 + size :]
         self._root = _offset(self._units[0])
         self._follow = lru_cache(maxsize=1 << 15)(self._follow_character)
+        self._cluster_edits = lru_cache(maxsize=1 << 12)(self._edit_cluster)
         self._by_grapheme = step.match == "grapheme"
         self._keep = Trie((text, None) for text in step.keep)
+        self._keeps_any = bool(step.keep)
         self._regions = self._region_pattern({text[:1] for text in step.keep})
 
     def edits(self, text: str) -> Iterator[Edit]:
@@ -61,18 +63,25 @@ class Charsmap:
         kept_until = 0
         for region in self._regions.finditer(text):
             end = region.start()
-            for cluster in unicode.graphemes(region[0], unicode.GRAPHEME_VERSION):
+            for cluster in _clusters(region[0]):
                 start, end = end, end + len(cluster)
-                if start >= kept_until and (kept := self._keep.matches(text, start)):
-                    kept_until = kept[-1][0]
-                if start < kept_until:
-                    continue
-                if len(utf8(cluster)) < _SHORT_CLUSTER and (keys := self._keys(cluster, 0)):
-                    yield start, end, keys[0][1]
-                elif len(cluster) > 1:
-                    for position, character in enumerate(cluster, start):
-                        if keys := self._keys(character, 0):
-                            yield position, position + 1, keys[0][1]
+                if self._keeps_any and start >= kept_until:
+                    kept = self._keep.matches(text, start)
+                    kept_until = kept[-1][0] if kept else 0
+                if start >= kept_until:
+                    is_short = len(cluster) < _SHORT_CLUSTER
+                    edits = self._cluster_edits if is_short else self._edit_cluster
+                    for first, last, value in edits(cluster):
+                        yield start + first, start + last, value
+
+    def _edit_cluster(self, cluster: str) -> list[Edit]:
+        if len(utf8(cluster)) < _SHORT_CLUSTER and (keys := self._keys(cluster, 0)):
+            return [(0, len(cluster), keys[0][1])]
+        return [
+            (position, position + 1, keys[0][1])
+            for position, character in enumerate(cluster)
+            if (keys := self._keys(character, 0))
+        ]
 
     def _region_pattern(self, kept: set[str]) -> re.Pattern[str]:
         """Matches all text but the inside of runs of ASCII in which no key or cluster lies."""
@@ -122,6 +131,12 @@ class Charsmap:
             return self._values[start : self._values.index(0, start)].decode()
         except ValueError:
             raise _corrupt("a replacement is missing or is not UTF-8") from None
+
+
+def _clusters(text: str) -> Iterable[str]:
+    """In ASCII, only CR LF is a cluster of several characters."""
+    plain = text.isascii() and "\r" not in text
+    return text if plain else unicode.graphemes(text, unicode.GRAPHEME_VERSION)
 
 
 def _offset(unit: int) -> int:

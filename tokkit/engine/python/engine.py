@@ -1,7 +1,7 @@
 """The Python engine: added tokens, normalizers, splitters and the model, in that order."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -13,10 +13,12 @@ from tokkit.engine.python.bpe import Merger
 from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
-from tokkit.engine.python.offsets import Recorder, locate
-from tokkit.engine.python.pieces import WordModel
+from tokkit.engine.python.offsets import Layout, Recorder, lay_out, locate
+from tokkit.engine.python.pieces import Token, WordModel
 from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
+from tokkit.engine.python.splitters import Cutter, PatternCutter
+from tokkit.engine.vocabulary import normalized_forms
 from tokkit.framing import Frame
 from tokkit.spec import Spec
 
@@ -42,24 +44,21 @@ class PythonEngine:
             spec, ((token.text, token) for token in spec.added_tokens if not token.normalized)
         )
         self._normalized_tokens = AddedTokens(
-            spec,
-            (
-                (normalization(t.text) if t.normalized_text is None else t.normalized_text, t)
-                for t in spec.added_tokens
-                if t.normalized
-            ),
+            spec, ((form, token) for token, form in normalized_forms(spec))
         )
-        self._splitters = splitters = prepare(spec.splitters)
+        splitters = prepare(spec.splitters)
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
-        self._before_cache, self._after_cache = _divide(splitters)
+        cut = _cache_position(splitters)
+        self._before_cache, self._after_cache = splitters[:cut], splitters[cut:]
         self._merger = None
         if encode_word is None:
             encode_word = self._model.ids
             self._merger = self._model if isinstance(self._model, Merger) else None
         self._encode_word = encode_word
-        self._words = WordCache(self._word_ids, cache_size // 2)
-        # Its keys have been through every step: parts of long words, and the words of a trace.
-        self._parts = WordCache(encode_word, cache_size // 2)
+        self._words = WordCache(self._word_ids, _weight, cache_size // 3)
+        # Its keys are parts of long words, and have been through every step.
+        self._parts = WordCache(encode_word, _weight, cache_size // 3)
+        self._layouts = WordCache(self._layout, Layout.weight, cache_size // 3)
 
     def encode(self, text: str, parse_special: bool, /) -> list[int]:
         ids: list[int] = []
@@ -96,10 +95,27 @@ class PythonEngine:
             if part.token:
                 recorder.add_token(part.text, part.token.id)
                 continue
-            for word in follow(self._splitters, part.text):
-                tokens = locate(self._spec.model, word.text, self._parts[word.text])
-                recorder.add_word(word, self._model.tokens(word.text) if tokens is None else tokens)
-        return recorder.trace
+            for stretch, words, starts in self._aligned_words(part.text):
+                recorder.add_words(stretch, list(map(self._layouts.__getitem__, words)), starts)
+        return recorder.finish()
+
+    def _aligned_words(self, text: Aligned) -> Iterator[tuple[Aligned, list[str], Iterable[int]]]:
+        """The words to look up, and where they start in the stretch that they were cut from."""
+        operations = self._before_cache
+        if operations and isinstance(cutter := operations[-1].action, Cutter):
+            for stretch in follow(operations[:-1], text):
+                yield stretch, *cutter.words_and_starts(stretch.text)
+        else:
+            for word in follow(operations, text):
+                yield word, [word.text], [0]
+
+    def _layout(self, word: str) -> Layout:
+        words = follow(self._after_cache, Aligned.of(word, lead=0))
+        return lay_out(self._spec, words, self._tokens)
+
+    def _tokens(self, word: str) -> list[Token]:
+        tokens = locate(self._spec.model, word, self._model_ids(word))
+        return self._model.tokens(word) if tokens is None else tokens
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None
@@ -130,9 +146,12 @@ class PythonEngine:
                     yield run(self._before_cache, [stretch[first:last]])
 
     def _word_ids(self, word: str) -> Sequence[int]:
-        for rewrite in self._after_cache:
-            if not (word := rewrite(word)):
-                return ()
+        words = run(self._after_cache, [word])
+        if len(words) == 1:
+            return self._model_ids(words[0])
+        return list(chain.from_iterable(map(self._parts.__getitem__, words)))
+
+    def _model_ids(self, word: str) -> Sequence[int]:
         if self._merger and len(word) > _LONG_WORD:
             return list(chain.from_iterable(map(self._parts.__getitem__, self._merger.cut(word))))
         return self._encode_word(word)
@@ -146,11 +165,22 @@ def _scalars(text: str) -> str:
     return replace_surrogates(text, keep_bytes=isinstance(text, RawText))
 
 
-def _divide(operations: list[Operation]) -> tuple[list[Operation], list[Callable[[str], str]]]:
-    """Set apart the last steps, which only rewrite a word and so are needed only for a new one."""
-    before = list(operations)
-    after: list[Callable[[str], str]] = []
-    while before and isinstance(last := before[-1].action, Rewriter) and not before[-1].first_only:
-        after.insert(0, last.apply)
-        before.pop()
-    return before, after
+def _weight(ids: Sequence[int]) -> int:
+    return 48 + 8 * len(ids)
+
+
+def _cache_position(operations: list[Operation]) -> int:
+    """How many steps run before words are looked up. The others are needed only for a new word.
+
+    Words are short after the last cut, or already after one that removes the spaces between them.
+    """
+    cuts, removals, fixed = [0], [], 0
+    for done, (action, first_only) in enumerate(operations, 1):
+        if isinstance(action, Cutter):
+            cuts.append(done)
+        if isinstance(action, PatternCutter) and action.removes:
+            removals.append(done)
+        # The ids or the offsets that these give depend on where the word stands.
+        if first_only or (isinstance(action, Rewriter) and action.inserts):
+            fixed = done
+    return max(fixed, (removals or cuts)[-1])

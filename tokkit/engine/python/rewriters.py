@@ -1,8 +1,9 @@
 """The steps that rewrite text."""
 
+import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import chain, pairwise, repeat, takewhile
 from typing import TypeAlias
 
@@ -24,18 +25,27 @@ from tokkit.spec import (
 )
 
 Span: TypeAlias = tuple[int, int]
+Origin: TypeAlias = Span | range
+"""The old characters behind one new one, or a run of old ones that each become one new one."""
 
 _REMEMBERED_CHARACTERS = 1 << 15
+_ASCII = [chr(code) for code in range(0x80)]
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
+_COMBINABLE = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")
+"""No normalization form changes ASCII, or joins it to what comes before."""
 
 
 class Rewriter(ABC):
+    inserts = False
+    """Whether a new character may stem from no old one."""
+
     @abstractmethod
     def apply(self, text: str) -> str:
         """The new text, given one that is not empty."""
 
     @abstractmethod
-    def sources(self, text: str) -> Iterable[Span]:
-        """For each character of the new text, the characters of the old that it stems from."""
+    def sources(self, text: str) -> Iterable[Origin]:
+        """Where in the old text the characters of the new one stem from, in order."""
 
     def keeps_places(self, old: str, new: str) -> bool:
         """A shortcut: True only if each new character stems from the old one in its place."""
@@ -43,7 +53,7 @@ class Rewriter(ABC):
 
     def lead(self, text: str, lead: int) -> int:
         """How many new characters `tokenizers` traces to the first `lead` old ones."""
-        return _count_before(lead, (start for start, _ in self.sources(text)))
+        return _count_before(lead, (start for start, _ in _spans(self.sources(text))))
 
 
 def rewriter(step: steps.TextStep) -> Rewriter:
@@ -74,6 +84,13 @@ class _CharMap(dict[int, str], Rewriter):
         self._firsts = [rule.first for rule in step.rules]
         is_single = len(step.rules) == 1 and step.rules[0].first == step.rules[0].last
         self._only = chr(step.rules[0].first) if is_single else None
+        results = [self[ord(character)] for character in _ASCII]
+        single = "".join(old for old, new in zip(_ASCII, results, strict=True) if len(new) == 1)
+        self._may_resize = re.compile(f"[^{re.escape(single)}]+" if single else "(?s).+")
+        self._ascii = None
+        if all(len(new) <= 1 and new.isascii() for new in results):
+            table = bytes(ord(new or "\0") for new in results) + bytes(range(0x80, 0x100))
+            self._ascii = table, bytes(code for code, new in enumerate(results) if not new)
 
     def __missing__(self, code: int) -> str:
         result = chr(code)
@@ -87,18 +104,34 @@ class _CharMap(dict[int, str], Rewriter):
     def apply(self, text: str) -> str:
         if self._only:
             return text.replace(self._only, self[ord(self._only)])
-        return text.translate(self)
+        if self._ascii is None:
+            return text.translate(self)
+        # Bytes are translated some twenty times faster than characters.
+        data = text.encode("utf-8", "surrogatepass").translate(*self._ascii)
+        text = data.decode("utf-8", "surrogatepass")
+        return text if text.isascii() else _BEYOND_ASCII.sub(self._translated, text)
 
-    def sources(self, text: str) -> Iterable[Span]:
-        return _expanded(len(self[ord(character)]) for character in text)
+    def _translated(self, found: re.Match[str]) -> str:
+        return found[0].translate(self)
+
+    def sources(self, text: str) -> Iterable[Origin]:
+        return _resized(text, self._may_resize, lambda character: self[ord(character)])
+
+    def keeps_places(self, old: str, new: str) -> bool:
+        """If the length is the same and no character is deleted, none has grown."""
+        if self._only:
+            return len(self[ord(self._only)]) == 1 or self._only not in old
+        return len(old) == len(new) and all(
+            self[ord(character)] for character in set("".join(self._may_resize.findall(old)))
+        )
 
 
 class _ByteMap(Rewriter):
     def apply(self, text: str) -> str:
         return bytes_to_piece(utf8(text))
 
-    def sources(self, text: str) -> Iterable[Span]:
-        return _expanded(len(utf8(character)) for character in text)
+    def sources(self, text: str) -> Iterable[Origin]:
+        return _resized(text, _BEYOND_ASCII, utf8)
 
     def keeps_places(self, old: str, new: str) -> bool:
         return len(old) == len(new)
@@ -111,14 +144,21 @@ class _UnicodeForm(Rewriter):
     def apply(self, text: str) -> str:
         return unicode.normalize(self._step.form, text, self._step.unicode)
 
-    def sources(self, text: str) -> Iterator[Span]:
+    def sources(self, text: str) -> Iterator[Origin]:
+        position = 0
+        for region in _COMBINABLE.finditer(text):
+            yield range(position, region.start())
+            yield from self._region_sources(region[0], region.start())
+            position = region.end()
+        yield range(position, len(text))
+
+    def _region_sources(self, text: str, position: int) -> Iterator[Span]:
         """A change of 1 inserts a character, 0 replaces one, and -n replaces n + 1.
 
         An inserted character stems from the last one replaced. `tokenizers` gives a composed
         character only its first part. Here it takes every part that no inserted one does.
         """
         stream = unicode.normalize_changes(self._step.form, text, self._step.unicode)
-        position = 0
         for change, following in pairwise(chain((change for _, change in stream), [0])):
             if change > 0:
                 yield max(position - 1, 0), max(position, 1)
@@ -134,7 +174,7 @@ class _Precompiled(Rewriter):
     def apply(self, text: str) -> str:
         return _edited(text, self._edits(text))
 
-    def sources(self, text: str) -> Iterator[Span]:
+    def sources(self, text: str) -> Iterator[Origin]:
         """Old and new characters pair off in order, and the last of each takes up the rest.
 
         As in `tokenizers`, a character that is added just before a deleted one takes its place.
@@ -143,7 +183,7 @@ class _Precompiled(Rewriter):
         added: list[Span] = []
         for start, end, value in self._edits(text):
             yield from [(start, end)] if added and start == position and not value else added
-            yield from _unchanged(position, start)
+            yield range(position, start)
             firsts = [min(start + index, end - 1) for index in range(len(value))]
             yield from ((first, first + 1) for first in firsts[:-1])
             added = [(firsts[-1], end)] if value else []
@@ -152,7 +192,12 @@ class _Precompiled(Rewriter):
                 added = []
             position = end
         yield from added
-        yield from _unchanged(position, len(text))
+        yield range(position, len(text))
+
+    def keeps_places(self, old: str, new: str) -> bool:
+        return len(old) == len(new) and all(
+            end - start == len(value) == 1 for start, end, value in self._edits(old)
+        )
 
     def lead(self, text: str, lead: int) -> int:
         """`tokenizers` overlooks what is deleted at the very start."""
@@ -165,6 +210,8 @@ class _Precompiled(Rewriter):
 
 
 class _Replace(Rewriter):
+    inserts = True
+
     def __init__(self, step: Replace) -> None:
         self._find = steps.pattern_of(step).find
         self._content = step.content
@@ -172,26 +219,26 @@ class _Replace(Rewriter):
     def apply(self, text: str) -> str:
         return _edited(text, ((start, end, self._content) for start, end in self._find(text)))
 
-    def sources(self, text: str) -> Iterator[Span]:
+    def sources(self, text: str) -> Iterator[Origin]:
         """`tokenizers` gives the content only the match's last character.
 
         Here the content's first character also takes what that leaves out, white space aside.
         """
         position = 0
         for start, end in self._find(text):
-            yield from _unchanged(position, start)
+            yield range(position, start)
             if self._content:
                 last = max(end - 1, 0)
                 yield min(end - len(text[start:end].lstrip(WHITE_SPACE)), last), end
                 yield from repeat((last, end), len(self._content) - 1)
             position = end
-        yield from _unchanged(position, len(text))
+        yield range(position, len(text))
 
     def keeps_places(self, old: str, new: str) -> bool:
         return False
 
     def lead(self, text: str, lead: int) -> int:
-        return _count_before(lead, (end - 1 for _, end in self.sources(text)))
+        return _count_before(lead, (end - 1 for _, end in _spans(self.sources(text))))
 
 
 class _Strip(Rewriter):
@@ -203,8 +250,8 @@ class _Strip(Rewriter):
     def apply(self, text: str) -> str:
         return text.lstrip(self._left).rstrip(self._right)
 
-    def sources(self, text: str) -> Iterable[Span]:
-        return _unchanged(len(text) - len(text.lstrip(self._left)), len(text.rstrip(self._right)))
+    def sources(self, text: str) -> Iterable[Origin]:
+        return [range(len(text) - len(text.lstrip(self._left)), len(text.rstrip(self._right)))]
 
 
 class _Prepend(Rewriter):
@@ -216,8 +263,8 @@ class _Prepend(Rewriter):
     def apply(self, text: str) -> str:
         return self._prefix(text) + text
 
-    def sources(self, text: str) -> Iterable[Span]:
-        return chain(repeat((0, 1), len(self._prefix(text))), _unchanged(0, len(text)))
+    def sources(self, text: str) -> Iterable[Origin]:
+        return [*repeat((0, 1), len(self._prefix(text))), range(len(text))]
 
     def _prefix(self, text: str) -> str:
         present = self._step.unless_present and text.startswith(self._step.text)
@@ -250,14 +297,27 @@ def _edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join(parts) + text[position:]
 
 
-def _unchanged(start: int, end: int) -> Iterator[Span]:
-    return zip(range(start, end), range(start + 1, end + 1), strict=True)
+def _resized(
+    text: str, candidates: re.Pattern[str], result: Callable[[str], Sized]
+) -> Iterator[Origin]:
+    """The sources where each character is rewritten alone, and only candidates change in length."""
+    done = 0
+    for run in candidates.finditer(text):
+        for position, character in enumerate(run[0], run.start()):
+            if (length := len(result(character))) != 1:
+                yield range(done, position)
+                done = position + 1
+                yield from repeat((position, done), length)
+    yield range(done, len(text))
 
 
-def _expanded(lengths: Iterable[int]) -> Iterator[Span]:
-    """The sources of a text in which each old character has become this many new ones."""
-    for position, length in enumerate(lengths):
-        yield from repeat((position, position + 1), length)
+def _spans(origins: Iterable[Origin]) -> Iterator[Span]:
+    """One span for each new character."""
+    for origin in origins:
+        if isinstance(origin, range):
+            yield from ((position, position + 1) for position in origin)
+        else:
+            yield origin
 
 
 def _count_before(limit: int, positions: Iterable[int]) -> int:

@@ -1,8 +1,9 @@
 """The steps that cut text into words."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 from operator import index
-from typing import TypeAlias
 
 from tokkit.engine import steps
 from tokkit.engine.python.rewriters import Span
@@ -10,17 +11,50 @@ from tokkit.errors import TokkitError
 from tokkit.spec import PythonSplitter, Split
 
 
-class PatternCutter:
+class Cutter(ABC):
+    @abstractmethod
+    def spans(self, text: str) -> list[Span]:
+        """Where the words lie. None is empty."""
+
+    def words(self, text: str) -> list[str]:
+        return [text[start:end] for start, end in self.spans(text)]
+
+    def words_and_starts(self, text: str) -> tuple[list[str], Iterable[int]]:
+        spans = self.spans(text)
+        return [text[start:end] for start, end in spans], [start for start, _ in spans]
+
+
+class PatternCutter(Cutter):
     def __init__(self, step: Split) -> None:
         self._step = step
         self._pattern = steps.pattern_of(step)
+        self._keeps_only_matches = step.behavior == "removed" and step.invert
+        self.removes = step.behavior == "removed"
+        self._marker = None
+        """The character that begins each word, if that is all there is to the step."""
+        match self._pattern.single_class, step.behavior, step.invert:
+            case [(first, last)], "merged_with_next", False if first == last:
+                self._marker = chr(first)
 
     def words(self, text: str) -> list[str]:
         if self._step.behavior == "isolated":
             return self._pattern.isolate(text)
-        return [text[start:end] for start, end in self.spans(text)]
+        if self._marker:
+            head, *others = text.split(self._marker)
+            return ([head] if head else []) + [self._marker + other for other in others]
+        return self._pattern.matches(text) if self._keeps_only_matches else super().words(text)
+
+    def words_and_starts(self, text: str) -> tuple[list[str], Iterable[int]]:
+        if self.removes:
+            return super().words_and_starts(text)
+        words = self.words(text)
+        return words, accumulate(map(len, words), initial=0)
 
     def spans(self, text: str) -> list[Span]:
+        if self._marker:
+            return list(pairwise(accumulate(map(len, self.words(text)), initial=0)))
+        if self._keeps_only_matches:
+            return [span for span in self._pattern.find(text) if span[0] < span[1]]
         behavior = self._step.behavior
         spans: list[Span] = []
         previous = False
@@ -56,12 +90,9 @@ _JOINED = {
 """When two stretches are one word: the behavior, and whether each of them is a match."""
 
 
-class FunctionCutter:
+class FunctionCutter(Cutter):
     def __init__(self, step: PythonSplitter) -> None:
         self._function = step.function
-
-    def words(self, text: str) -> list[str]:
-        return [text[start:end] for start, end in self.spans(text)]
 
     def spans(self, text: str) -> list[Span]:
         given = self._function(text)
@@ -87,6 +118,3 @@ class FunctionCutter:
             "characters. It must give (start, end) pairs inside the text, in order and without "
             "overlap."
         )
-
-
-Cutter: TypeAlias = PatternCutter | FunctionCutter
