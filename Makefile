@@ -5,13 +5,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard docs/examples/tokkit-*)
 KERNEL := $(wildcard tokkit/engine/kernel/*.[ch]pp)
-ASAN_TESTS := tests/core/engine tests/core/test_invalid_specs.py -k 'not python or test_native'
 FUZZ_SECONDS ?= 600
 
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
-.PHONY: test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
+.PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
 .PHONY: demo test examples docs test-transformers4 lint format conformance bench clean
 
 demo: $(VENV)/.tokkit
@@ -40,9 +39,14 @@ examples: $(VENV)/.test
 docs: $(VENV)/.docs
 	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
-# The sanitizers' runtimes are GCC's own.
+# The runtimes are GCC's own. The slowest of several like tests are left out.
+sanitizers: $(VENV)/.test $(VENV)/.sanitize
+	$(MAKE) -j2 test-asan test-tsan
+
 test-asan: $(VENV)/.test $(VENV)/.sanitize
-	$(BIN)/python scripts/sanitized.py address -m pytest -q --capture=sys $(ASAN_TESTS)
+	$(BIN)/python scripts/sanitized.py address -m pytest -q --capture=sys \
+		tests/core/engine tests/core/test_invalid_specs.py tests/core/test_fuzz_findings.py \
+		-k 'native and not (longest_match or llama3 or call[mpt] or smollm2 or 100000)'
 
 test-tsan: $(VENV)/.test $(VENV)/.sanitize
 	$(BIN)/python scripts/sanitized.py thread -m pytest -q --capture=sys \
