@@ -13,7 +13,7 @@ MAX_STAGES = 64
 
 MAX_GROWTH = 20_000
 """How many times longer the stages might make a text, by a cautious estimate. A SentencePiece
-character map behind NFKD, the most in real use, is estimated at about 2,000."""
+character map behind NFKD, the most in real use, is estimated at about 1,300."""
 
 MAX_PATTERN_LENGTH = 20_000
 """Characters in a split pattern."""

@@ -175,10 +175,11 @@ def _check_items(name: str, items: Sequence[Any], kind: type | UnionType) -> Non
     for item in items:
         if not isinstance(item, kind):
             _require(False, f"{type(item).__name__} does not belong in {name}")
-        for field, holds, wanted in _field_tests(type(item)):
+        cls: type = type(item)
+        for field, holds, wanted in _field_tests(cls):
             if not holds(value := getattr(item, field)):
                 shown = reprlib.repr(value)
-                _require(False, f"{type(item).__name__}.{field} is {shown}, not {wanted}")
+                _require(False, f"{cls.__name__}.{field} is {shown}, not {wanted}")
 
 
 @cache
@@ -219,9 +220,10 @@ def _is_text(value: object) -> bool:
 
 def _are_numbers(values: Sequence[Any]) -> bool:
     try:
-        real = all(issubclass(kind, Real) for kind in set(map(type, values)))
-        return real and not any(map(math.isnan, values))
-    except OverflowError:
+        # A sum is the fastest look at them all. Opposite infinities make NaN of it too.
+        total = sum(values, 0.0)
+        return isinstance(total, Real) and not (math.isnan(total) and any(map(math.isnan, values)))
+    except (TypeError, OverflowError):
         return False
 
 
