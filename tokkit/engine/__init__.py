@@ -17,6 +17,7 @@ def has_kernel() -> bool:
 
 
 def load_kernel() -> Any:
+    """The kernel's module, checked to be the one that goes with this Python code."""
     try:
         import _tokkit_kernel
     except ImportError as error:

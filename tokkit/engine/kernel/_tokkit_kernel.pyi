@@ -28,7 +28,10 @@ class Splitter:
 class Charsmap:
     def __init__(self, units: bytes, replacements: str, /) -> None: ...
 
-class LocalStep: ...
+class LocalStep:
+    def image(self, text: str, /) -> str:
+        """What the text becomes, or nothing if that depends on its neighbours."""
+
 class ByteMap(LocalStep): ...
 
 class CharMap(LocalStep):

@@ -81,25 +81,10 @@ u32 unknown_id(std::optional<u32> id, const nb::tuple& pieces) {
 }
 
 // Gives a Bpe its merges, in order of rank.
-struct MergeReader {
-    Bpe& model;
-    bool raw_bytes, last_wins;
-    u32 rank = 0;
-    Bytes joined{}, scratch{};
-
-    void add(PythonText left, PythonText right) {
-        joined.clear();
-        append_piece(left, raw_bytes, joined);
-        const size_t middle = joined.size();
-        append_piece(right, raw_bytes, joined);
-        const auto missing = model.add_merge(joined.text(), middle, rank++, last_wins, scratch);
-        if (!missing) return;
-        const nb::str fault = nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}")
-                                  .format(piece_of(joined.text().substr(0, middle), raw_bytes),
-                                          piece_of(joined.text().substr(middle), raw_bytes),
-                                          piece_of(*missing, raw_bytes));
-        throw Invalid(fault.c_str());
-    }
+class MergeReader {
+  public:
+    MergeReader(Bpe& model, bool raw_bytes, bool last_wins, size_t prefix_size)
+        : model_(model), raw_bytes_(raw_bytes), last_wins_(last_wins), prefix_size_(prefix_size) {}
 
     void operator()(const nb::tuple& merges) {
         for (const nb::handle merge : merges) {
@@ -110,6 +95,7 @@ struct MergeReader {
                     "a merge is not a pair of strings");
             add(text_of(halves[0]), text_of(halves[1]));
         }
+        flush();
     }
 
     // The text of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
@@ -121,7 +107,46 @@ struct MergeReader {
                 if (!space && end > begin && all[end] == ' ') space = end;
             add(all.slice(begin, space ? space : end), all.slice(space ? space + 1 : end, end));
         }
+        flush();
     }
+
+  private:
+    static constexpr size_t kBlock = 32;
+
+    void add(PythonText left, PythonText right) {
+        Bytes& text = texts_[size_];
+        text.clear();
+        append_piece(left, raw_bytes_, text);
+        const size_t middle = text.size();
+        append_piece(right, raw_bytes_, text);
+        const size_t end = text.size();
+        if (prefix_size_) {
+            // What they make lacks the right one's prefix, so it is spelt out after them.
+            text.room(end);
+            text.append(text.text().substr(0, middle));
+            text.append(text.text().substr(0, end).substr(std::min(end, middle + prefix_size_)));
+        }
+        const Text all = text.text();
+        block_[size_] = {all.substr(0, middle), all.substr(middle, end - middle),
+                         all.substr(prefix_size_ ? end : 0)};
+        if (++size_ == kBlock) flush();
+    }
+
+    void flush() {
+        const auto fault = model_.add_merges({block_, std::exchange(size_, 0)}, last_wins_);
+        if (!fault) return;
+        const auto& [merge, missing] = *fault;
+        throw Invalid(nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}")
+                          .format(piece_of(merge[0], raw_bytes_), piece_of(merge[1], raw_bytes_),
+                                  piece_of(missing, raw_bytes_))
+                          .c_str());
+    }
+
+    Bpe& model_;
+    bool raw_bytes_, last_wins_;
+    size_t prefix_size_, size_ = 0;
+    Bytes texts_[kBlock];
+    Bpe::MergeTexts block_[kBlock];
 };
 
 template <class T>
@@ -322,7 +347,12 @@ void bind_steps(nb::module_& m) {
         .def("__init__", [](Charsmap* self, nb::bytes units, std::string replacements) {
             new (self) Charsmap(words_of(units), std::move(replacements));
         });
-    nb::class_<LocalStep>(m, "LocalStep");
+    nb::class_<LocalStep>(m, "LocalStep")
+        .def("image", [](const LocalStep& step, const std::string& text) {
+            Bytes out;
+            step.append(text, out);
+            return step.isolated(text) ? std::string(out.text()) : std::string();
+        });
     nb::class_<CharMap, LocalStep>(m, "CharMap").def(nb::init<std::vector<CharMap::Rule>>());
     nb::class_<ByteMap, LocalStep>(m, "ByteMap").def(nb::init<>());
     nb::class_<UnicodeForm, LocalStep>(m, "UnicodeForm")
@@ -363,7 +393,7 @@ void bind_models(nb::module_& m) {
                   BpeOptions{raw_bytes, unknown_id(unknown, pieces), byte_fallback, fuse_unk,
                              ignore_merges, merge_unknown, prefix, suffix, whole_words},
                   merge_count);
-              std::visit(MergeReader{*model, raw_bytes, last_wins}, merges);
+              std::visit(MergeReader(*model, raw_bytes, last_wins, prefix.size()), merges);
               model->finish();
               return model;
           });

@@ -42,25 +42,31 @@ class Bpe final : public Model {
                 units_[unit] = id;
     }
 
-    // Adds the merge of `joined`'s two halves. Gives the part that must be a piece and is none.
-    std::optional<Text> add_merge(Text joined, size_t middle, u32 rank, bool overwrite,
-                                  Bytes& scratch) {
-        const Text left = joined.substr(0, middle), right = joined.substr(middle);
-        if (!options_.continuing_prefix.empty()) {
-            scratch.clear();
-            scratch.append(left);
-            const size_t dropped = std::min(right.size(), options_.continuing_prefix.size());
-            scratch.append(right.substr(dropped));
-            joined = scratch.text();
+    // The two strings of a merge, and the one that they make.
+    using MergeTexts = std::array<Text, 3>;
+
+    // Adds the merges of the next ranks, a block at a time so that their cache misses overlap.
+    // Stops at a string that must be a piece and is none, and gives its merge and itself.
+    std::optional<std::pair<MergeTexts, Text>> add_merges(std::span<const MergeTexts> block,
+                                                          bool last_wins) {
+        for (const MergeTexts& texts : block)
+            for (const Text text : texts) vocabulary_.prefetch(text);
+        std::vector<std::array<u32, 3>> resolved;
+        resolved.reserve(block.size());
+        for (const MergeTexts& texts : block) {
+            std::array<u32, 3> symbols;
+            bool usable = true;
+            for (size_t i = 0; i < texts.size(); ++i) {
+                const u32 symbol = symbols[i] = intern(texts[i]);
+                if (symbol == kNone && !options_.merge_unknown) return {{texts, texts[i]}};
+                usable &= symbol < pieces_ ? !vocabulary_.hidden(symbol) : symbol != kNone;
+            }
+            if (!usable) continue;
+            merges_.prefetch(merges_.key(symbols[0], symbols[1]));
+            resolved.push_back(symbols);
         }
-        const u32 symbols[] = {intern(left), intern(right), intern(joined)};
-        if (const auto missing = std::ranges::find(symbols, kNone); missing != std::end(symbols)) {
-            if (options_.merge_unknown) return {};
-            return std::array{left, right, joined}[missing - symbols];
-        }
-        if (std::ranges::none_of(symbols,
-                                 [&](u32 s) { return s < pieces_ && vocabulary_.hidden(s); }))
-            add(symbols[0], symbols[1], {rank, symbols[2]}, overwrite);
+        for (const auto& [left, right, made] : resolved)
+            add(left, right, {ranks_++, made}, last_wins);
         return {};
     }
 
@@ -97,6 +103,9 @@ class Bpe final : public Model {
                     byte_merges_.push_back(merges_.find(merges_.key(left, right)));
         }
         if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
+        for (u32 id = 0; id < pieces_; ++id)
+            if (const Text piece = vocabulary_.piece(id); piece.size() >= kLongWord)
+                long_pieces_.insert(hash_of(piece));
         segmenter_.emplace(vocabulary_, options_.raw_bytes);
         if (!byte_merges_.empty() || unknown_units_stand_alone()) return;
         segmenter_->stick([&](u32 code) {
@@ -117,8 +126,9 @@ class Bpe final : public Model {
 
     Words parts(Text word, Buffer<u32>& bounds) const override {
         if (!segmenter_) return {};
-        const Words segments = segmenter_->segments(word, bounds);
-        return segments.size == 1 || taken_whole({word}) != kNone ? Words{} : segments;
+        const bool may_be_whole = takes_whole_words() && long_pieces_.may_have(hash_of(word));
+        if (may_be_whole && taken_whole({word}) != kNone) return {};
+        return segmenter_->segments(word, bounds);
     }
 
     bool separates(u32 left, u32 right) const override {
@@ -290,7 +300,7 @@ class Bpe final : public Model {
 
     Vocabulary vocabulary_;
     BpeOptions options_;
-    u32 pieces_;
+    u32 pieces_, ranks_ = 0;
     MergeTable merges_;
     BytePieces bytes_;
     std::vector<bool> is_fallback_;
@@ -300,6 +310,7 @@ class Bpe final : public Model {
     // The merge of each two bytes, where every byte is a piece.
     std::vector<Merge> byte_merges_;
     std::optional<Segmenter> segmenter_;
+    Filter long_pieces_{kPlane};
 };
 
 }  // namespace tokkit

@@ -10,7 +10,8 @@ namespace tokkit {
 class Segmenter {
   public:
     // With `raw_bytes`, pieces are any bytes and may hold parts of characters.
-    Segmenter(const Vocabulary& vocabulary, bool raw_bytes) : pairs_(vocabulary.size() * 2) {
+    Segmenter(const Vocabulary& vocabulary, bool raw_bytes) {
+        std::vector<u64> pairs;
         for (u32 id = 0; id < vocabulary.size(); ++id) {
             if (vocabulary.hidden(id)) continue;
             const Text piece = vocabulary.piece(id);
@@ -20,11 +21,15 @@ class Segmenter {
                 const bool whole = !raw_bytes || (is_char(piece.substr(begin, at - begin)) &&
                                                   is_char(piece.substr(at, char_size(first))));
                 if (whole && (last | first) >= 0x80)
-                    pairs_.insert(hash(char_at(&piece[begin]).code, char_at(&piece[at]).code));
+                    pairs.push_back(hash(char_at(&piece[begin]).code, char_at(&piece[at]).code));
                 else bytes_[last][first] = true;
                 begin = at;
             }
         }
+        std::ranges::sort(pairs);
+        pairs.erase(std::ranges::unique(pairs).begin(), pairs.end());
+        pairs_ = Filter(pairs.size() * 2);
+        for (const u64 pair : pairs) pairs_.insert(pair);
     }
 
     // Forbids cuts next to each character of which `is_sticky` holds.
@@ -48,10 +53,11 @@ class Segmenter {
         u32* const first = bounds.reset(word.size() + 1);
         u32* end = first;
         *end++ = 0;
-        Char left = char_at(word.data());
+        const char* const text = word.data();
+        Char left = char_at(text);
         for (size_t at = left.size; at < word.size(); at += left.size) {
-            const Char right = char_at(&word[at]);
-            bool joined = bytes_[u8(word[at - 1])][u8(word[at])];
+            const Char right = char_at(text + at);
+            bool joined = bytes_[u8(text[at - 1])][u8(text[at])];
             if ((left.code | right.code) >= 0x80) joined |= joins(left.code, right.code);
             *end = at, end += !joined;
             left = right;
@@ -70,16 +76,16 @@ class Segmenter {
                bytes.size() <= 4;
     }
 
-    bool joins(u32 left, u32 right) const {
-        return pairs_.may_have(hash(left, right)) ||
-               (!sticky_.empty() &&
-                (sticky_[std::min(left, kPlane)] || sticky_[std::min(right, kPlane)]));
+    [[gnu::always_inline]] bool joins(u32 left, u32 right) const {
+        const bool sticks = !sticky_.empty() &&
+                            (sticky_[std::min(left, kPlane)] || sticky_[std::min(right, kPlane)]);
+        return sticks | pairs_.may_have(hash(left, right));
     }
 
     // By the two bytes that meet: for ASCII, and for pieces with part of a character.
     std::array<std::array<bool, 256>, 256> bytes_{};
     // By the two characters, for the rest.
-    Filter pairs_;
+    Filter pairs_{0};
     std::vector<bool> sticky_;
 };
 

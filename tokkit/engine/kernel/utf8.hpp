@@ -19,7 +19,7 @@ inline bool is_continuation(char byte) { return (u8(byte) & 0xC0) == 0x80; }
 
 inline u32 char_size(char lead) { return u8(lead) < 0x80 ? 1 : std::countl_one(u8(lead)); }
 
-inline Char char_at(const char* at) {
+[[gnu::always_inline]] inline Char char_at(const char* at) {
     const u32 lead = u8(at[0]);
     const auto tail = [at](int index) { return u8(at[index]) & 0x3Fu; };
     if (lead < 0x80) return {lead, 1};
@@ -44,7 +44,7 @@ void for_each_char(Text text, Visit visit) {
     }
 }
 
-inline char* write_char(u32 code, char* out) {
+[[gnu::always_inline]] inline char* write_char(u32 code, char* out) {
     const auto tail = [code](int shift) { return char(0x80 | (code >> shift & 0x3F)); };
     if (code < 0x80) {
         *out++ = char(code);
@@ -90,10 +90,16 @@ struct PythonText {
     bool ascii;
     bool has_stray_bytes;
 
+    // Calls `use` with a pointer to units of the right type.
+    template <class Use>
+    auto with_units(Use use) const {
+        if (unit_size == 1) return use(static_cast<const u8*>(units));
+        if (unit_size == 2) return use(static_cast<const std::uint16_t*>(units));
+        return use(static_cast<const u32*>(units));
+    }
+
     u32 operator[](size_t index) const {
-        if (unit_size == 1) return static_cast<const u8*>(units)[index];
-        if (unit_size == 2) return static_cast<const std::uint16_t*>(units)[index];
-        return static_cast<const u32*>(units)[index];
+        return with_units([index](const auto* first) -> u32 { return first[index]; });
     }
 
     PythonText slice(size_t begin, size_t end) const {
@@ -103,9 +109,7 @@ struct PythonText {
 
     void append_utf8(Bytes& out) const {
         if (ascii) return out.append({static_cast<const char*>(units), size});
-        if (unit_size == 1) return transcode<u8>(out);
-        if (unit_size == 2) return transcode<std::uint16_t>(out);
-        transcode<u32>(out);
+        with_units([&](const auto* first) { transcode(first, out); });
     }
 
     // Appends the bytes that it spells in the byte-level alphabet. A character from outside the
@@ -118,23 +122,23 @@ struct PythonText {
             return bytes;
         }();
         char* end = out.room(size * 6);
-        for (size_t i = 0; i < size; ++i) {
-            const u32 code = (*this)[i];
-            if (code < kBytes.size() && kBytes[code] >= 0) {
-                *end++ = char(kBytes[code]);
-            } else {
-                *end++ = '\xFF', *end++ = '\xFE';
-                end = write_char(code, end);
+        with_units([&](const auto* first) {
+            for (const u32 code : std::span(first, size)) {
+                if (code < kBytes.size() && kBytes[code] >= 0) {
+                    *end++ = char(kBytes[code]);
+                } else {
+                    *end++ = '\xFF', *end++ = '\xFE';
+                    end = write_char(code, end);
+                }
             }
-        }
+        });
         out.end_at(end);
     }
 
   private:
     template <class Unit>
-    void transcode(Bytes& out) const {
+    void transcode(const Unit* from, Bytes& out) const {
         constexpr size_t kBlock = 16;
-        const Unit* from = static_cast<const Unit*>(units);
         char* to = out.room(size * std::min<size_t>(sizeof(Unit) + 1, 4));
         for (const Unit* const end = from + size; from < end;) {
             const size_t count = std::min<size_t>(kBlock, end - from);

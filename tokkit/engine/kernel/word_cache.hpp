@@ -82,7 +82,9 @@ class CacheTable {
     bool arena_is_full() const { return arena_->used > arena_->capacity; }
 
     // Counts entries that a thread has added, and says whether it is time for another table.
-    bool crowded_after(size_t added) { return (size_ += added) > capacity_ / 2 || arena_is_full(); }
+    bool crowded_after(size_t added) {
+        return (size_ += added) > capacity_ / 3 * 2 || arena_is_full();
+    }
 
     bool append(Text word, Key key, Ids& out) const {
         for (const Entry& entry : window(key)) {

@@ -42,6 +42,7 @@ class WordQueue {
     }
 
   private:
+    static_assert(Model::kLongWord == Key::kMaxShort + 1);
     static constexpr size_t kLookAhead = 24;
 
     // A word that the first look missed, and where among the hits its ids belong.
@@ -89,8 +90,9 @@ class WordQueue {
     std::span<Hole> copy_hits(const CacheTable& table) {
         using Entry = CacheTable::Entry;
         static constexpr u32 kNoIds[Entry::kInline] = {};
-        Hole* hole = holes_;
-        simd::vectorised([&] {
+        size_t holes = 0;
+        simd::vectorised([this, &table, &holes] {
+            Hole* hole = holes_;
             const size_t size = size_;
             const Entry* const entries = table.entries();
             const int shift = table.shift();
@@ -107,9 +109,9 @@ class WordQueue {
                 hole->word = i, hole->position = position;
                 hole += !count, position += count;
             }
-            hit_count_ = position;
+            hit_count_ = position, holes = hole - holes_;
         });
-        return {holes_, hole};
+        return {holes_, holes};
     }
 
     void search(const CacheTable& table, std::span<Hole> holes) {

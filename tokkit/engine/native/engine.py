@@ -10,7 +10,7 @@ from tokkit.engine import steps
 from tokkit.engine.interface import EncodeWord, Engine, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
 from tokkit.engine.native.seams import find_seams
-from tokkit.engine.native.steps import compile_steps, is_native, white_space
+from tokkit.engine.native.steps import chained, compile_steps, is_native, white_space
 from tokkit.engine.vocabulary import normalized_forms
 from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
 
@@ -44,7 +44,8 @@ class NativeEngine:
         raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
         normalized = normalized_forms(spec)
         cut = _cache_position(spec, splitters)
-        first, before, after = map(compile_steps, (normalizers, splitters[:cut], splitters[cut:]))
+        early, late = compile_steps(normalizers), compile_steps(splitters)
+        first, before, after = chained(early), chained(late[:cut]), chained(late[cut:])
         pipeline = kernel.Pipeline(
             _compile_tokens(spec, raw),
             _compile_tokens(spec, normalized),
@@ -55,7 +56,7 @@ class NativeEngine:
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
             cache_size,
         )
-        seams = partial(find_seams, raw, normalizers, normalized, splitters, model)
+        seams = partial(find_seams, raw, early, normalized, late, model)
         encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
         self.encode_word = encoder.encode_word
         self.pipeline = encoder if native else None

@@ -13,9 +13,9 @@ from typing import TypeAlias
 import _tokkit_kernel as kernel
 
 from tokkit import unicode
-from tokkit.engine.native.steps import stripped_by
-from tokkit.engine.steps import CharMap, Step, pattern_of
-from tokkit.spec import AddedToken, Precompiled, Prepend, Replace, Split, Strip, UnicodeForm
+from tokkit.engine.native.steps import Compiled, stripped_by
+from tokkit.engine.steps import pattern_of
+from tokkit.spec import AddedToken, Prepend, Replace, Split, Strip
 
 Pair: TypeAlias = tuple[str, str]
 Tokens: TypeAlias = Sequence[tuple[AddedToken, str]]
@@ -26,9 +26,9 @@ _RIGHT = " \n"
 
 def find_seams(
     raw_tokens: Tokens,
-    normalizers: Sequence[Step],
+    normalizers: Sequence[Compiled],
     normalized_tokens: Tokens,
-    splitters: Sequence[Step],
+    splitters: Sequence[Compiled],
     model: kernel.Model,
 ) -> list[tuple[int, int]]:
     """The code points of each seam."""
@@ -56,14 +56,15 @@ class _TokenEdges:
         return not (near or left.isspace())
 
 
-def _is_split(start: Pair, splitters: Sequence[Step], model: kernel.Model) -> bool:
+def _is_split(start: Pair, splitters: Sequence[Compiled], model: kernel.Model) -> bool:
     pair: Pair | None = start
     inside_word = False
-    for step in splitters:
+    for compiled in splitters:
+        step = compiled.step
         if pair is None or (inside_word and isinstance(step, Prepend | Strip)):
             return False
         if not isinstance(step, Split):
-            pair = _rewritten(step, pair)
+            pair = _rewritten(compiled, pair)
         elif _is_boundary(step, pair):
             return True
         elif step.behavior in ("isolated", "contiguous") and _cut(step, pair):
@@ -87,39 +88,20 @@ def _cut(step: Split | Replace, pair: Pair) -> str | None:
     return automaton.cut(*pair) if automaton else None
 
 
-def _rewritten(step: Step, pair: Pair) -> Pair | None:
+def _rewritten(compiled: Compiled, pair: Pair) -> Pair | None:
     """The characters that meet after the step, if it treats the two sides apart."""
-    left, right = pair
+    (step, native), (left, right) = compiled, pair
+    if isinstance(native, kernel.LocalStep):
+        left, right = native.image(left), native.image(right)
+        return (left[-1], right[0]) if left and right else None
     match step:
         case Prepend():
             # A longer prefix might be present across the seam.
             return None if step.unless_present and len(step.text) > 1 else pair
         case Strip():
             return None if unicode.contains(stripped_by(step), ord(left)) else pair
-        case UnicodeForm():
-            return pair if (left + right).isascii() else None
         case Replace():
             stays = not pattern_of(step).may_match(left) and step.content.startswith(right)
             return pair if stays and _cut(step, pair) else None
-        case CharMap():
-            left, right = _mapped(step, left), _mapped(step, right)
-        case Precompiled(match="grapheme") if left in _LEFT and right == " ":
-            return pair if _keeps(step, left) and _keeps(step, right) else None
         case _:
             return None
-    return (left[-1], right[0]) if left and right else None
-
-
-def _mapped(step: CharMap, char: str) -> str:
-    for rule in step.rules:
-        if rule.first > ord(char):
-            break
-        if rule.last >= ord(char):
-            return rule.before + char * rule.keep + rule.after
-    return char
-
-
-def _keeps(step: Precompiled, char: str) -> bool:
-    from tokkit.engine.python import normalize
-
-    return normalize([step], char) == char

@@ -1,6 +1,7 @@
 """Hand normalizing and splitting steps to the kernel."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import _tokkit_kernel as kernel
 
@@ -35,11 +36,21 @@ def stripped_by(step: Strip) -> unicode.Ranges:
     return tuple((code, code) for code in sorted(set(map(ord, step.characters))))
 
 
-def compile_steps(steps: Iterable[Step]) -> list[kernel.Rewriter | kernel.Splitter]:
-    """The kernel's steps for native ones. Each row of local steps becomes a single pass."""
+class Compiled(NamedTuple):
+    """A native step, and the kernel's object for it."""
+
+    step: Step
+    native: kernel.LocalStep | kernel.Rewriter | kernel.Splitter
+
+
+def compile_steps(steps: Iterable[Step]) -> list[Compiled]:
+    return [Compiled(step, _compile(step)) for step in steps]
+
+
+def chained(steps: Iterable[Compiled]) -> list[kernel.Rewriter | kernel.Splitter]:
+    """The steps as a pipeline runs them: each row of local ones is a single pass."""
     rows: list[list[kernel.LocalStep] | kernel.Rewriter | kernel.Splitter] = []
-    for step in steps:
-        compiled = _compile(step)
+    for step, compiled in steps:
         if not isinstance(compiled, kernel.LocalStep):
             rows.append(compiled)
         # A chain asks only its first step what it overlooks.

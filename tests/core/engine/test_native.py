@@ -1,0 +1,168 @@
+"""What only the kernel has: seams, threads, the shared cache, lanes and two instruction sets.
+
+The Python engine has none of these, so it says what is right.
+"""
+
+import dataclasses
+import json
+import os
+import random
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+
+import tokkit
+from support import assets
+from support.texts import AWKWARD
+from tokkit.engine import KERNEL_INTERFACE, load_kernel
+from tokkit.spec import (
+    AddedToken,
+    Lowercase,
+    Metaspace,
+    Prepend,
+    PythonNormalizer,
+    Replace,
+    Split,
+    Strip,
+    UnicodeForm,
+)
+
+SOURCES = {
+    "gpt2": lambda: assets.hub("openai-community/gpt2"),
+    "smollm2": lambda: assets.hub("HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "bert": lambda: assets.hub("google-bert/bert-base-uncased"),
+    "t5": lambda: assets.hub("google-t5/t5-small"),
+    "llama3": lambda: assets.gguf("llama-bpe"),
+    "phi3": lambda: assets.gguf("phi-3"),
+    "mpt": lambda: assets.gguf("mpt"),
+}
+
+
+@cache
+def spec_of(name):
+    return tokkit.load(SOURCES[name]()).spec
+
+
+def long_text(spec, size, seed=0):
+    """Words, awkward texts and added tokens, so mixed that each comes to stand at a seam."""
+    draw = random.Random(seed)
+    added = [token.text for token in spec.added_tokens[:5] + spec.added_tokens[-5:]]
+    fragments = [
+        *AWKWARD,
+        *added * 3,
+        *[" ", "  ", "\n", "\n ", " \n", "a ", "x\n", "1 ", ". "] * 9,
+    ]
+    parts = []
+    while size > 0:
+        word = "".join(draw.choices("etaoinshr", k=draw.randint(1, 9)))
+        parts.append(draw.choice(fragments) if draw.random() < 0.7 else word)
+        size -= len(parts[-1])
+    return "".join(parts)
+
+
+def assert_same_ids_wherever_it_is_cut(spec):
+    """A text is cut at the first seam after 16,384 characters, so slide the sample past there."""
+    native, python = (tokkit.Tokenizer(spec, engine=name) for name in ("native", "python"))
+    sample = long_text(spec, 1500)
+    filler = "so \n" * 4096
+    whole = [filler[:-shift] + sample for shift in range(1, len(sample), 60)]
+    assert native.encode_batch(whole, parse_special=True) == [
+        python.encode(text, parse_special=True) for text in whole
+    ]
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_long_text_has_the_same_ids_in_every_call(name):
+    spec = spec_of(name)
+    text = long_text(spec, 150_000)
+    expected = tokkit.Tokenizer(spec, engine="python").encode(text, parse_special=True)
+    native = tokkit.Tokenizer(spec, engine="native")
+    assert native.encode_batch([text], parse_special=True, threads=3)[0] == expected
+    assert native.encode(text, parse_special=True) == expected
+    assert native.count(text, parse_special=True) == len(expected)
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {"normalizers": [Strip(), Prepend(text="▁"), Replace(pattern=" ", content="▁")]},
+        {"normalizers": [UnicodeForm(form="NFKC"), Lowercase()], "splitters": [Metaspace()]},
+        {"normalizers": [], "splitters": [Metaspace(prepend="first", split=False)]},
+        {"normalizers": [Replace(pattern=" {2,}", content=" ")], "splitters": [Metaspace()]},
+        {"normalizers": [Replace(pattern="o ", content="")], "splitters": [Metaspace()]},
+        {"normalizers": [], "splitters": [Split(pattern=r"\d"), Metaspace()]},
+        {"normalizers": [], "splitters": [Split(pattern=r"\s+", behavior="removed"), Metaspace()]},
+        {"added_tokens": [AddedToken(id=5, text="o \ns"), AddedToken(id=6, text="a", rstrip=True)]},
+        {"added_tokens": [AddedToken(id=5, text=" \n", single_word=True)]},
+    ],
+)
+def test_seams_change_no_ids(stages):
+    assert_same_ids_wherever_it_is_cut(dataclasses.replace(spec_of("phi3"), **stages))
+
+
+@pytest.mark.parametrize("cache_size", [0, 200, 4096, 100_000, 4 << 20])
+def test_the_size_of_the_cache_changes_no_ids(cache_size):
+    spec = spec_of("gpt2")
+    texts = [long_text(spec, 5000, seed) for seed in range(40)]
+    native = tokkit.Tokenizer(spec, engine="native", cache_size=cache_size)
+    expected = tokkit.Tokenizer(spec, engine="python").encode_batch(texts)
+    assert native.encode_batch(texts, threads=2) == expected
+    assert native.encode_batch(texts, threads=2) == expected
+
+
+def test_a_part_of_a_word_is_not_taken_for_that_word():
+    """With `ignore_merges`, the word `ab` is one piece, but the same letters in a word are two."""
+    model = tokkit.spec.BPE(pieces=["a", "b", "ab", "x"], merges=[], ignore_merges=True)
+    tok = tokkit.Tokenizer(tokkit.Spec(model=model), engine="native")
+    assert tok.encode("ab") == [2]
+    assert tok.encode("x" * 20 + "ab") == [3] * 20 + [0, 1]
+    assert tok.encode("ab") == [2]
+
+
+@pytest.mark.parametrize("size", [159, 160, 161, 2111, 2112, 2113, 5000])
+def test_a_pattern_that_never_forgets_splits_rightly_across_lanes(size):
+    """Digits in threes from the right: where a word starts depends on all that follows it."""
+    model = tokkit.spec.WordLevel(pieces=["1", "11", "111"])
+    splitters = [Split(pattern=r"1{1,3}(?=(?:111)*$)")]
+    tok = tokkit.Tokenizer(tokkit.Spec(model=model, splitters=splitters), engine="native")
+    assert tok.encode("1" * size) == [[], [0], [1]][size % 3] + [2] * (size // 3)
+
+
+def test_a_python_stage_still_merges_in_the_kernel():
+    spec = spec_of("gpt2")
+    tok = tokkit.Tokenizer(
+        dataclasses.replace(spec, normalizers=[PythonNormalizer(function=str.title)]),
+        engine="native",
+    )
+    assert tok.encode("hello world") == tokkit.Tokenizer(spec).encode("Hello World")
+    assert tok.engine == "native"
+
+
+def test_the_portable_instructions_give_the_same_ids():
+    script = (
+        "import json, sys, _tokkit_kernel, tokkit\n"
+        "assert not _tokkit_kernel.AVX2\n"
+        "jobs = json.load(sys.stdin)\n"
+        "print([tokkit.load(s, engine='native').encode(t, parse_special=True) for s, t in jobs])"
+    )
+    texts = {name: long_text(spec_of(name), 30_000) for name in ("gpt2", "bert", "t5", "phi3")}
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        input=json.dumps([(str(SOURCES[name]()), text) for name, text in texts.items()]),
+        env=os.environ | {"TOKKIT_PORTABLE": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert json.loads(result.stdout) == [
+        tokkit.Tokenizer(spec_of(name), engine="python").encode(text, parse_special=True)
+        for name, text in texts.items()
+    ]
+
+
+def test_a_kernel_from_another_version_is_refused(monkeypatch):
+    monkeypatch.setattr(load_kernel(), "INTERFACE", KERNEL_INTERFACE + 1)
+    with pytest.raises(tokkit.TokkitError, match="another version of tokkit"):
+        tokkit.Tokenizer(spec_of("gpt2"), engine="native")

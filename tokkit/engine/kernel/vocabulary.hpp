@@ -1,0 +1,139 @@
+// A model's pieces.
+#pragma once
+
+#include <cstdio>
+
+#include "tables.hpp"
+
+namespace tokkit {
+
+// Pieces by id and ids by piece.
+class Vocabulary {
+  public:
+    // Ids leave their top byte to the tables that hold them.
+    static constexpr size_t kMaxSize = 1 << 24;
+
+    explicit Vocabulary(size_t expected) { rehash(expected); }
+
+    size_t size() const { return hidden_.size(); }
+    Text piece(u32 id) const { return {texts_.data() + ends_[id], texts_.data() + ends_[id + 1]}; }
+    bool reachable(u32 id) const { return !hidden_[id] && find(piece(id)) == id; }
+    bool hidden(u32 id) const { return hidden_[id]; }
+
+    // Gives the piece the next id. A repeated piece has its last id that is not hidden.
+    u32 add(Text piece, bool hidden) {
+        const u32 id = size();
+        require(id < kMaxSize && texts_.size() + piece.size() < kNone, "too many pieces");
+        if (id >= capacity_ * 3 / 4) rehash(id * 2);
+        texts_.append(piece);
+        ends_.push_back(texts_.size());
+        hidden_.push_back(hidden || piece.empty());
+        index(id);
+        return id;
+    }
+
+    // Finds hidden pieces too.
+    u32 find(Text piece) const {
+        const Slot& slot = probe(piece, Slot::of(piece));
+        return slot.kind ? slot.id : kNone;
+    }
+
+    u32 find_visible(Text piece) const {
+        const u32 id = find(piece);
+        return id == kNone || hidden_[id] ? kNone : id;
+    }
+
+    void prefetch(Text piece) const {
+        __builtin_prefetch(&slots_[Slot::of(piece).hash() >> shift_]);
+    }
+
+  private:
+    // Nearly every piece fits in its slot, so that finding it is one cache miss.
+    struct Slot {
+        static constexpr u32 kLong = 13;
+        u64 head;
+        u32 tail;
+        // The kind is the size, or kLong where the head is only a hash, or 0 in a free slot.
+        u32 id : 24, kind : 8;
+
+        [[gnu::always_inline]] static Slot of(Text text) {
+            const char* data = text.data();
+            const u32 size = text.size();
+            if (size >= kLong) return {hash_of(text), size, 0, kLong};
+            if (size >= 8) return {load<u64>(data), load<u32>(data + size - 4), 0, size};
+            if (size >= 4) return {load<u32>(data), load<u32>(data + size - 4), 0, size};
+            if (!size) return {};
+            return {u64{u8(data[0])} << 8 | u8(data[size / 2]), u8(data[size - 1]), 0, size};
+        }
+        u64 hash() const { return hash_of(head, tail | u64{kind} << 32); }
+    };
+
+    Slot& probe(Text text, Slot sought) const {
+        for (size_t at = sought.hash() >> shift_;; at = (at + 1) & (capacity_ - 1)) {
+            Slot& slot = slots_[at];
+            const bool alike = !((slot.head ^ sought.head) | (slot.tail ^ sought.tail) |
+                                 (slot.kind ^ sought.kind));
+            if (alike ? slot.kind != Slot::kLong || piece(slot.id) == text : !slot.kind)
+                return slot;
+        }
+    }
+
+    void index(u32 id) {
+        Slot filled = Slot::of(piece(id));
+        Slot& slot = probe(piece(id), filled);
+        filled.id = id;
+        if (!slot.kind || !hidden_[id]) slot = filled;
+    }
+
+    void rehash(size_t expected) {
+        capacity_ = std::bit_ceil(expected * 3 / 2 + 4);
+        slots_ = Zeroed<Slot>(capacity_);
+        shift_ = 65 - std::bit_width(capacity_);
+        for (u32 id = 0; id < size(); ++id) index(id);
+    }
+
+    Bytes texts_;
+    std::vector<u32> ends_{0};
+    std::vector<bool> hidden_;
+    Zeroed<Slot> slots_{0};
+    size_t capacity_;
+    int shift_;
+};
+
+// The `<0xNN>` pieces, for text that has no others.
+class BytePieces {
+  public:
+    BytePieces(const Vocabulary& vocabulary, bool enabled) {
+        for (u32 byte = 0; byte < 256; ++byte) {
+            char piece[8];
+            std::snprintf(piece, sizeof piece, "<0x%02X>", byte);
+            ids_[byte] = enabled ? vocabulary.find(piece) : kNone;
+        }
+    }
+
+    std::span<const u32> ids() const { return ids_; }
+
+    // Appends all of the text's bytes, or none.
+    bool append(Text text, Ids& out) const {
+        const size_t start = out.size();
+        bool complete = true;
+        for_each_byte(text, [&](u8 byte) {
+            complete &= ids_[byte] != kNone;
+            out.push_back(ids_[byte]);
+        });
+        if (!complete) out.truncate(start);
+        return complete;
+    }
+
+  private:
+    std::array<u32, 256> ids_;
+};
+
+inline Trie trie_of(const Vocabulary& vocabulary) {
+    Trie trie;
+    for (u32 id = 0; id < vocabulary.size(); ++id)
+        if (!vocabulary.hidden(id)) trie.insert(vocabulary.piece(id), id);
+    return trie;
+}
+
+}  // namespace tokkit
