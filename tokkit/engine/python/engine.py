@@ -50,6 +50,9 @@ class PythonEngine:
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
         cut = _cache_position(splitters)
         self._before_cache, self._after_cache = splitters[:cut], splitters[cut:]
+        rewrites = [action.apply for action, _ in splitters[cut:] if isinstance(action, Rewriter)]
+        self._rewrites = rewrites if len(rewrites) == len(self._after_cache) else None
+        """The steps after the cache, if none of them cuts."""
         self._merger = None
         if encode_word is None:
             encode_word = self._model.ids
@@ -57,7 +60,7 @@ class PythonEngine:
         self._encode_word = encode_word
         self._words = WordCache(self._word_ids, _weight, cache_size // 3)
         # Its keys are parts of long words, and have been through every step.
-        self._parts = WordCache(encode_word, _weight, cache_size // 3)
+        self._parts = WordCache(lambda part: tuple(encode_word(part)), _weight, cache_size // 3)
         self._layouts = WordCache(self._layout, Layout.weight, cache_size // 3)
 
     def encode(self, text: str, parse_special: bool, /) -> list[int]:
@@ -145,11 +148,17 @@ class PythonEngine:
                 else:
                     yield run(self._before_cache, [stretch[first:last]])
 
-    def _word_ids(self, word: str) -> Sequence[int]:
-        words = run(self._after_cache, [word])
-        if len(words) == 1:
-            return self._model_ids(words[0])
-        return list(chain.from_iterable(map(self._parts.__getitem__, words)))
+    def _word_ids(self, word: str) -> tuple[int, ...]:
+        """A tuple, since the garbage collector would visit a cached list again and again."""
+        if self._rewrites is None:
+            words = run(self._after_cache, [word])
+            if len(words) == 1:
+                return tuple(self._model_ids(words[0]))
+            return tuple(chain.from_iterable(map(self._parts.__getitem__, words)))
+        for rewrite in self._rewrites:
+            if not (word := rewrite(word)):
+                return ()
+        return tuple(self._model_ids(word))
 
     def _model_ids(self, word: str) -> Sequence[int]:
         if self._merger and len(word) > _LONG_WORD:
