@@ -95,7 +95,9 @@ class AddedTokens {
     // Each position waits in a queue with its longest token. If another has taken part of that
     // place first, the position queues again with its next shorter one.
     void find_longest_first(Text text, bool parse_special, Scratch& scratch) const {
-        auto& [matches, queue, taken] = scratch;
+        auto& matches = scratch.matches;
+        auto& queue = scratch.candidates;
+        auto& taken = scratch.taken;
         const auto enqueue = [&](size_t at, size_t max_size) {
             u32 longest = kNone;
             trie_.prefixes(text.substr(at, max_size), Trie::kRoot, [&](u32 index, size_t size) {

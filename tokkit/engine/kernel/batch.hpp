@@ -4,7 +4,6 @@
 #include <bitset>
 #include <functional>
 #include <optional>
-#include <system_error>
 #include <thread>
 
 #include "pipeline.hpp"
@@ -66,7 +65,7 @@ class Batch {
         try {
             for (Pipeline::Worker* worker : workers.subspan(1))
                 threads.emplace_back([this, worker] { work(*worker, [] {}); });
-        } catch (const std::system_error&) {
+        } catch (const std::exception&) {
             // The system has no more threads to give, and those that we have will do.
         }
         work(*workers[0], poll);

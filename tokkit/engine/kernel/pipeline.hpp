@@ -76,8 +76,16 @@ class Pipeline {
         flush(worker, out);
     }
 
-    // Appends the ids of what is in `worker.input`, for a pipeline without steps.
+    // Appends the ids of what is in `worker.input`, a word that has been through every step.
     void encode_word(Worker& worker, Ids& out) {
+        if (!worker.input.size()) return;
+        if (!steps_.empty()) {  // The queue would run them again.
+            start_finishing(worker);
+            worker.finished.append(worker.input.text());
+            worker.finished_ends.push_back(worker.finished.size());
+            std::memset(worker.finished.end(), 0, 4);
+            return out.append(encode_finished(worker).between(0, 1));
+        }
         enqueue({checked(worker.input.text(), worker)}, worker, out);
         flush(worker, out);
     }
@@ -85,7 +93,8 @@ class Pipeline {
   private:
     // Positions are 32 bits wide.
     static Text checked(Text text, Worker& worker) {
-        require(text.size() < (1u << 31), "over 2 GB of text has no place where it can be cut");
+        if (text.size() >= 1u << 31)
+            throw std::length_error("over 2 GB of text has no place where it can be cut");
         worker.longest_input = std::max(worker.longest_input, text.size());
         return text;
     }

@@ -1,6 +1,7 @@
 // The look-up structures that the stages share.
 #pragma once
 
+#include <random>
 #include <vector>
 
 #include "utf8.hpp"
@@ -16,10 +17,13 @@ inline void require(bool condition, const char* fault) {
     if (!condition) throw Invalid(fault);
 }
 
+// Unknown to whoever writes a file, so that its pieces cannot be chosen to collide.
+inline const u64 kSeed = u64{std::random_device{}()} << 32 | std::random_device{}();
+
 // Hashes are good in their high bits.
-inline u64 hash_of(u64 key) { return key * 0x9E3779B97F4A7C15; }
+inline u64 hash_of(u64 key) { return (key ^ kSeed) * 0x9E3779B97F4A7C15; }
 inline u64 hash_of(u64 low, u64 high) {
-    const u64 mixed = low * 0xD6E8FEB86659FD93;
+    const u64 mixed = (low ^ kSeed) * 0xD6E8FEB86659FD93;
     return hash_of(std::rotl(mixed, 32) ^ high);
 }
 inline u64 hash_of(Text text) {

@@ -109,6 +109,7 @@ class Unigram final : public Model {
         if (std::is_same_v<Sum, float> && std::abs(best[at].sum) > kLargestSum) {
             const Sum excess = best[at].sum;
             for (u32 i = at; i <= frontier; ++i) best[i].sum -= excess;
+            best[at].sum = 0;  // Even if it was infinite.
         }
         u32 shortest_end = kNone;
         const auto offer = [&, so_far = best[at].sum](u32 id, Sum score, u32 end) {

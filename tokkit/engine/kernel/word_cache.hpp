@@ -53,8 +53,8 @@ class CacheTable {
         u32 ids[kInline];
 
         bool holds(Key key) const {
-            return ((high.load(std::memory_order_acquire) ^ key.high) |
-                    (low.load(std::memory_order_relaxed) ^ key.low)) == 0;
+            const u64 published = high.load(std::memory_order_acquire);  // Before `low`.
+            return ((published ^ key.high) | (low.load(std::memory_order_relaxed) ^ key.low)) == 0;
         }
         // Always writes four ids. Returns how many count.
         static u32 copy_inline(const u32* ids, u32* out) {
