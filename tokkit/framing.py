@@ -56,13 +56,14 @@ def slots(
     head, tail = _leading(template), _trailing(template)
     middle = list(template[len(head) : len(template) - len(tail)])
     unframed = not (ends.opening or ends.closing)
-    if unframed and (len(spec.template) > 1 or (add_bos, add_eos) == (False, False)):
+    if unframed and (len(spec.template) != 1 or (add_bos, add_eos) == (False, False)):
         # The frame is turned off, and the separators are part of it.
         middle = [slot for slot in middle if isinstance(slot.content, str)]
-    # An end stays as the template has it, unless the call or the policy says otherwise.
-    if add_bos is not None or bool(opening) != bool(_leading(spec.template)):
+    # A pair's end may differ from one text's. It stays until the call or the policy overrules that.
+    by_policy = not spec.template
+    if by_policy or add_bos is not None or bool(opening) != bool(_leading(spec.template)):
         head = head if head and opening else _slots(opening, middle[0].type_id)
-    if add_eos is not None or bool(ends.closing) != bool(_trailing(spec.template)):
+    if by_policy or add_eos is not None or bool(ends.closing) != bool(_trailing(spec.template)):
         tail = tail if tail and ends.closing else _slots(ends.closing, middle[-1].type_id)
     return head + middle + tail
 
