@@ -42,7 +42,11 @@ class Markers:
         ids = self._tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=True)
         found = Counter(filter(self._tokens.__contains__, ids))
         for id_, count in found.items():
-            if not _all_are_the_templates(self._tokens[id_], count, text, origins):
+            token = self._tokens[id_]
+            # Content can undo such a marker of the template's by what it puts next to it, and
+            # make up the count with a look-alike.
+            fragile = (token.normalized or token.single_word) and self._tokenizer.spec.normalizers
+            if fragile or not _all_are_the_templates(token, count, text, origins):
                 return list(self.tokenize(prompt).ids)
         return ids
 

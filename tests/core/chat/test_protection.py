@@ -177,6 +177,21 @@ def test_a_marker_that_only_normalization_would_make_is_text(normalizer, disguis
     assert markers_in(tok, tok.encode_chat([user(disguise)], template=EACH)) == [END]
 
 
+@pytest.mark.parametrize(
+    ("normalizer", "single_word", "content"),
+    [(UnicodeForm(form="NFKC"), False, "\u0338 ＜｜end｜＞"), (Lowercase(), True, "a <|END|>")],
+)
+def test_a_look_alike_cannot_stand_in_for_a_marker_that_content_undoes(
+    normalizer, single_word, content, engine
+):
+    added = [replace(t, normalized=True, single_word=single_word) for t in TOK.spec.added_tokens]
+    tok = Tokenizer(replace(TOK.spec, normalizers=[normalizer], added_tokens=added), engine=engine)
+    assert markers_in(tok, tok.encode(END + content, parse_special=True)) == [END]
+    ids = tok.encode_chat([user(content)], template=END + "{{ messages[0].content }}")
+    assert tok.decode(ids).endswith(" " + END)
+    assert markers_in(tok, ids) == []
+
+
 def test_a_model_cannot_spell_a_marker_as_its_own_piece_and_adds_no_prefix_space(engine):
     pieces = ["<unk>", "<q>", END, "▁", "<", "q", ">"]
     spec = Spec(
