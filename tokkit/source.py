@@ -41,7 +41,7 @@ class Source:
     family: str | None = None
     """The family that was named for it, by the caller or as a `base`. None after a claim."""
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The tokenizer_config.json of the file's folder."""
+    """The tokenizer_config.json of the file's folder, with its config.json's `model_type`."""
     dialect: Literal["file", "original"] = "file"
     pattern: str | None = None
     """The caller's split pattern, to use instead of any other."""

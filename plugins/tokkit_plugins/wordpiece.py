@@ -17,7 +17,7 @@ from tokkit.spec import (
     WordPiece,
     WordPieceDecoder,
 )
-from tokkit_plugins.shared import choice, ggml
+from tokkit_plugins.shared import choice, ggml, wrappers
 from tokkit_plugins.shared.roles import FAMILY_POLICY, Conventions, complete
 
 _TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
@@ -46,6 +46,7 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
+    wrappers.warn_of_missing_steps(source)
     if source.spec is not None:
         return complete(source, source.spec, _conventions(_TOKENS))
     if (source.format, source.model) == ("gguf", "bert"):

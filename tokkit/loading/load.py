@@ -80,7 +80,7 @@ def load(
             label, facts, settings = _read(*locate(source, revision), registry, chosen)
         facts = replace(
             facts,
-            config=settings.tokenizer if settings else facts.config,
+            config=settings.for_families() if settings else facts.config,
             dialect=dialect if dialect != "file" else facts.dialect,
             pattern=pattern if pattern is not None else facts.pattern,
             special_tokens=special_tokens if special_tokens is not None else facts.special_tokens,

@@ -24,6 +24,10 @@ class Settings:
     chat_templates: Mapping[str, str] = field(default_factory=dict)
     chat_templates_origin: str = ""
 
+    def for_families(self) -> dict[str, Any]:
+        """`Source.config`. Where no class is named, the model's type is all that implies one."""
+        return {**_stated({"model_type": self.model.get("model_type")}), **self.tokenizer}
+
 
 def read_settings(folder: Folder) -> Settings:
     config = _object(folder, "tokenizer_config.json")

@@ -7,7 +7,7 @@ from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hook
 from tokkit.spec import Slot
 from tokkit_plugins.gpt2_bpe.names import NAMES
 from tokkit_plugins.gpt2_bpe.ranks import RANKS
-from tokkit_plugins.shared import byte_level, choice, ggml_bpe
+from tokkit_plugins.shared import byte_level, choice, ggml_bpe, wrappers
 from tokkit_plugins.shared.patterns import GPT2
 from tokkit_plugins.shared.roles import Conventions, complete
 
@@ -41,6 +41,7 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
+    wrappers.warn_of_missing_steps(source)
     if (name := ggml_bpe.pre_name(source)) is not None:
         return ggml_bpe.build(source, _pre(source, name))
     if source.spec is not None:

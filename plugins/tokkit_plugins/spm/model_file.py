@@ -176,7 +176,8 @@ def build(source: Source) -> Spec:
     user_defined = ids_of(source, PieceKind.USER_DEFINED)
     space = MARKER if settings["escape_whitespaces"] else " "
     add_suffix = settings["add_dummy_prefix"] and trainer["treat_whitespace_as_suffix"]
-    add_prefix = settings["add_dummy_prefix"] and not add_suffix
+    declined = source.config.get("add_prefix_space") is False
+    add_prefix = settings["add_dummy_prefix"] and not (add_suffix or declined)
     stages = normalizers(
         charsmap=settings["precompiled_charsmap"],
         keep=(source.pieces[id_] for id_ in user_defined),

@@ -57,7 +57,8 @@ def test_it_is_equal_to_transformers(tok, reference):
 
 
 def test_the_built_in_stages_give_other_ids(folder, reference):
-    without = tokkit.load(folder, disable=["mecab"])
+    with pytest.warns(tokkit.TokkitWarning, match="mecab"):
+        without = tokkit.load(folder, disable=["mecab"])
     assert without.encode(JAPANESE[0]) != reference.encode(JAPANESE[0])
 
 

@@ -1,0 +1,83 @@
+"""A folder that asks for more than its tokenizer file says is followed, or else warned of."""
+
+import json
+import shutil
+
+import pytest
+from transformers import AutoTokenizer
+
+import tokkit
+from support import assets, references
+from tokkit import Claim, Family, TokkitWarning
+
+pytestmark = pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
+
+BERT, MECAB = "google-bert/bert-base-cased", {"word_tokenizer_type": "mecab"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def copy(repository, config, without="tokenizer.json"):
+        ignore = shutil.ignore_patterns(without)
+        shutil.copytree(assets.hub(repository), tmp_path, ignore=ignore, dirs_exist_ok=True)
+        if config:
+            (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+        return tmp_path
+
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("repository", "config", "named"),
+    [
+        ("FacebookAI/xlm-roberta-base", None, "XLMRobertaTokenizer numbers"),
+        ("openai/whisper-tiny", None, "WhisperTokenizer puts"),
+        (BERT, {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
+    ],
+)
+def test_a_class_that_gives_other_ids_than_the_bare_file_is_named(
+    folder, repository, config, named
+):
+    path = folder(repository, config)
+    with pytest.warns(TokkitWarning, match=named):
+        tok = tokkit.load(path)
+    assert tok.encode("In 東京") != AutoTokenizer.from_pretrained(path).encode("In 東京")
+    tokkit.load(assets.hub(repository))
+
+
+@pytest.mark.parametrize(
+    ("repository", "config", "without", "named"),
+    [
+        (BERT, MECAB, "tokenizer.json", "word_tokenizer_type.*'mecab'"),
+        (BERT, MECAB, "vocab.txt", "word_tokenizer_type.*'mecab'"),
+        (BERT, {"subword_tokenizer_type": "character"}, "tokenizer.json", "'character'"),
+        ("google-t5/t5-small", {"word_tokenizer_type": "jumanpp"}, "tokenizer.json", "'jumanpp'"),
+        ("google-t5/t5-small", {"do_lower_case": True}, "tokenizer.json", "do_lower_case"),
+    ],
+)
+def test_a_setting_that_is_not_followed_is_named(folder, repository, config, without, named):
+    with pytest.warns(TokkitWarning, match=named):
+        tokkit.load(folder(repository, config, without))
+
+
+def test_naming_the_family_or_a_plugins_claim_ends_the_warning(folder):
+    path = folder(BERT, MECAB)
+    assert tokkit.load(path, family="wordpiece").spec.family == "wordpiece"
+    plugin = Family(
+        name="words",
+        base="wordpiece",
+        claim=lambda source: Claim(reason="it knows MeCab"),
+        build=lambda source: source.spec,
+    )
+    assert tokkit.load(path, plugins=[plugin]).spec.family == "words"
+
+
+def test_a_config_can_turn_off_sentencepieces_prefix_space(tmp_path):
+    shutil.copy(references.SENTENCEPIECE_MODELS["mistral-v1"](), tmp_path / "tokenizer.model")
+    config = {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    tok, reference = tokkit.load(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
+    for text in ("Hello world", " Hello"):
+        ids = tok.encode(text, add_bos=False)
+        assert ids == reference.encode(text, add_special_tokens=False)
+        assert tok.decode(ids) == text
