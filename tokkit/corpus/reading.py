@@ -24,7 +24,8 @@ class Corpus(Sequence[Array]):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         from tokkit.corpus import manifest
 
-        self.folder = Path(os.path.expanduser(folder))  # noqa: PTH111
+        # Shards are opened late, perhaps from another working folder.
+        self.folder = Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
         found = manifest.read(self.folder)
         if not found.complete:
             raise TokkitError(

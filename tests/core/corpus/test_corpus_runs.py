@@ -201,3 +201,11 @@ def test_two_runs_cannot_share_a_folder(tok, small, tmp_path):
 
     with pytest.raises(TokkitError, match="another run is writing here"):
         tokenize_corpus(tok, small, tmp_path / "out", progress=intrude)
+
+
+def test_a_corpus_stays_readable_from_another_working_folder(tok, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "one.txt").write_text("ab")
+    corpus = tokenize_corpus(tok, "one.txt", "tokens")
+    monkeypatch.chdir(tmp_path.parent)
+    assert [corpus[0].tolist()] == expected(["ab"])
