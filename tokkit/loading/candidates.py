@@ -15,8 +15,8 @@ from tokkit.registry import Registry
 _FIRST = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "vocab.json", "vocab.txt")
 _LAST = ("*.gguf", "*.tqm", "tokenizer.bin")
 
-# Later parts of a split GGUF, and a vision model's projector.
-_WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^\."
+# Later parts of a split GGUF, a vision model's projector, and a quantizer's importance matrix.
+_WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^imatrix.*\.gguf$|^\."
 
 
 def choose(folder: Folder, registry: Registry, format: Format | None) -> str:

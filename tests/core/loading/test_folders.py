@@ -53,7 +53,8 @@ def test_candidates_are_taken_in_the_documented_order(load, tmp_path):
 
 def test_a_split_gguf_opens_by_its_first_part(load, tmp_path):
     (tmp_path / "m-00001-of-00002.gguf").symlink_to(assets.gguf("bert-bge"))
-    tok = load({"m-00002-of-00002.gguf": "tensors", "mmproj-m.gguf": "", "._m.gguf": ""})
+    others = ("m-00002-of-00002.gguf", "mmproj-m.gguf", "imatrix.gguf", "._m.gguf")
+    tok = load(dict.fromkeys(others, "tensors"))
     assert tok.encode("Hello world") == [101, 7592, 2088, 102]
 
 
