@@ -7,9 +7,12 @@ from typing import Any
 
 from tokkit import Spec, TokkitWarning
 from tokkit.spec import BertNormalizer, ByteLevel, DropPrefixSpace, Metaspace, Prepend, Trim
+from tokkit_adapters.transformers import defaults
+from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 # These change the ids of one model's class, by rules that no tokenizer file states.
 _UNSUPPORTED = ("fix_mistral_regex", "language", "legacy", "src_lang", "task", "tgt_lang")
+_BERT_OPTIONS = ("do_lower_case", "strip_accents", "tokenize_chinese_chars")
 
 
 def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
@@ -19,10 +22,33 @@ def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
         changed = _with_prefix_space(changed, bool(prefix))
     if keywords.get("trim_offsets") is False:
         changed = replace(changed, trim_offsets="never")
-    for name in _UNSUPPORTED:
+
+    ignored = [*_UNSUPPORTED, *(() if bert_normalizer(spec) else _BERT_OPTIONS)]
+    if has_prefix_space(changed) != bool(prefix):
+        ignored.append("add_prefix_space")
+    for name in ignored:
         if keywords.get(name) is not None:
-            _warn_of(name)
+            _warn(f"{name}= has no effect on this tokenizer, which follows its file.")
     return changed
+
+
+def warn_of_renamed(host: Any, vocabulary: Vocabulary, keywords: Mapping[str, Any]) -> None:
+    """Tell of each keyword that takes the last name from a token that encoding still writes.
+
+    Some of transformers' classes would write the new token in its place, and others would not.
+    """
+    if not (roles := [role for role in defaults.ROLES if keywords.get(role)]):
+        return
+    former = defaults.settings(vocabulary, {})
+    written = {*vocabulary.spellings, vocabulary.spec.model.unk_id} - {None}
+    for role in roles:
+        token = former.get(role)
+        if token and vocabulary.id(token) in written and token not in host.all_special_tokens:
+            _warn(f"{role}= only sets a name: encoding still gives {token!r}, as the file says.")
+
+
+def bert_normalizer(spec: Spec) -> BertNormalizer | None:
+    return next((stage for stage in spec.normalizers if isinstance(stage, BertNormalizer)), None)
 
 
 def has_prefix_space(spec: Spec) -> bool:
@@ -74,16 +100,9 @@ def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
         decoders=[turned(stage) for stage in spec.decoders if not isinstance(stage, undoes_prefix)],
         trim_offsets="never" if spec.trim_offsets == "never" else trimming,
     )
-    if has_prefix_space(changed) == wanted:
-        return changed
-    _warn_of("add_prefix_space")
-    return spec
+    return changed if has_prefix_space(changed) == wanted else spec
 
 
-def _warn_of(name: str) -> None:
-    warnings.warn(
-        f"{name}= has no effect on this tokenizer, which follows its file. Leave it out, or "
-        "change the Spec.",
-        TokkitWarning,
-        stacklevel=4,
-    )
+def _warn(problem: str) -> None:
+    """Points at the caller of `from_pretrained`."""
+    warnings.warn(f"{problem} Leave it out, or change the Spec.", TokkitWarning, stacklevel=5)

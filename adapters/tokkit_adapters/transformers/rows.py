@@ -1,7 +1,7 @@
 """Lays out a batch row by row, as objects that answer like a `tokenizers.Encoding`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tokkit.spec import Slot, Unigram
 from tokkit_adapters.transformers.frames import Template
 from tokkit_adapters.transformers.inputs import Sample, Text
-from tokkit_adapters.transformers.plan import Padding, Plan
+from tokkit_adapters.transformers.plan import Padding, Plan, Truncation
 
 _T = TypeVar("_T")
 Span = tuple[int, int]
@@ -70,8 +70,9 @@ class Encoding:
     _template: Template
     _spellings: Mapping[int | str, str]
     _padding: Padding | None
+    _truncation: Truncation | None
+    """None in a row that is itself overflow."""
     _width: int = 0
-    overflowing: Sequence["Encoding"] = ()
 
     def __len__(self) -> int:
         sizes = sum(window.stop - window.start - 1 for window in self._windows)
@@ -83,6 +84,15 @@ class Encoding:
     @property
     def n_sequences(self) -> int:
         return len(self.texts)
+
+    @cached_property
+    def overflowing(self) -> list["Encoding"]:
+        """The rows for what truncation cut off, whether or not the batch has them too."""
+        if self._truncation is None:
+            return []
+        lengths = [len(text.ids) for text in self.texts]
+        windows = replace(self._truncation, overflow=True).windows(lengths, self._template)
+        return [replace(self, _windows=each, _truncation=None) for each in windows[1:]]
 
     @property
     def ids(self) -> list[int]:
@@ -184,23 +194,22 @@ def lay_out(plan: Plan, samples: Sequence[Sample]) -> list[Encoding]:
         texts = [Encoded(plan, text) for text in sample]
         template, lengths = plan.templates[len(sample)], [len(text.ids) for text in texts]
         if plan.truncation:
-            windows = plan.truncation.windows(lengths, template)
+            windows = plan.truncation.windows(lengths, template)[0]
         else:
-            windows = [tuple(slice(0, length) for length in lengths)]
-        first, *further = (
-            Encoding(
-                sample=index,
-                texts=texts,
-                _windows=each,
-                _template=template,
-                _spellings=plan.spellings,
-                _padding=plan.padding,
-            )
-            for each in windows
+            windows = tuple(slice(0, length) for length in lengths)
+        first = Encoding(
+            sample=index,
+            texts=texts,
+            _windows=windows,
+            _template=template,
+            _spellings=plan.spellings,
+            _padding=plan.padding,
+            _truncation=plan.truncation,
         )
-        first.overflowing = further
         longest = max(longest, len(first))
-        rows += [first, *further]
+        rows.append(first)
+        if plan.truncation and plan.truncation.overflow:
+            rows += first.overflowing
     if plan.padding:
         for row in rows:
             row._width = plan.padding.width(longest)

@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -62,6 +63,9 @@ class TokkitTokenizer(PreTrainedTokenizer):
             self.add_bos_token = add_bos
         if add_eos is not None:
             self.add_eos_token = add_eos
+        if normalizer := options.bert_normalizer(self._vocabulary.spec):
+            self.do_lower_case = normalizer.lowercase
+        options.warn_of_renamed(self, self._vocabulary, kwargs)
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
@@ -73,7 +77,11 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     @property
     def tokkit_tokenizer(self) -> Tokenizer:
-        """The tokkit tokenizer that does the work, with any tokens that were added here."""
+        """The tokkit tokenizer that does the work, with the tokens and chat template set here."""
+        spec, template = self._vocabulary.spec, self.chat_template
+        if template != defaults.chat_template(spec):
+            templates = {"default": template} if isinstance(template, str) else dict(template or {})
+            self._vocabulary = self._vocabulary.changed(replace(spec, chat_templates=templates))
         return self._vocabulary.tokenizer
 
     @property
@@ -263,7 +271,8 @@ class TokkitTokenizer(PreTrainedTokenizer):
         **kwargs: Any,
     ) -> str:
         ids = token_ids["input_ids"] if isinstance(token_ids, dict) else token_ids
-        ids = ids if isinstance(ids, list | tuple) else [operator.index(ids)]
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        ids = list(ids) if isinstance(ids, Iterable) else [operator.index(ids)]
         vocabulary = self._vocabulary
         if ids and max(ids) >= vocabulary.size:
             # A model's output layer is often wider than its vocabulary.

@@ -85,3 +85,12 @@ def test_a_response_is_parsed_from_text_and_from_ids(ours, stock):
         found = ours.parse_response(response, RESPONSE_TEMPLATE, prefix=prefix)
         assert found == stock.parse_response(response, RESPONSE_TEMPLATE, prefix=prefix)
         assert (found["thinking"], found["content"]) == ("Hm 🪁", "Yes.")
+
+
+def test_the_tokkit_tokenizer_has_the_template_that_was_set(ours):
+    tokenizer, chat = ours("smollm3"), [{"role": "user", "content": "Hi"}]
+    tokenizer.chat_template = "Q: {{ messages[0].content }}"
+    assert tokenizer.tokkit_tokenizer.render_chat(chat) == "Q: Hi"
+    assert tokenizer.tokkit_tokenizer is tokenizer.tokkit_tokenizer
+    tokenizer.chat_template = {"default": "A", "rag": "B"}
+    assert tokenizer.tokkit_tokenizer.render_chat(chat, template="rag") == "B"

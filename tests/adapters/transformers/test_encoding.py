@@ -4,6 +4,8 @@ import copy
 import itertools
 import pickle
 import unicodedata
+from array import array
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -208,3 +210,22 @@ def test_threads_never_see_each_others_options(ours):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lengths, [call for call, _ in calls]))
     assert found == [{length} for _, length in calls]
+
+
+@pytest.mark.parametrize("pair", [None, ["five six seven eight nine", "b"]])
+def test_what_truncation_cuts_off_is_in_a_rows_overflowing(pair, ours, stock):
+    texts = ["one two three four five six seven eight nine ten eleven", "a"]
+    found, expected = (
+        [
+            [(each.ids, each.offsets, each.attention_mask) for each in row.overflowing]
+            for row in tokenizer(texts, pair, truncation=True, padding=True, max_length=9).encodings
+        ]
+        for tokenizer in (ours("bert"), stock("bert"))
+    )
+    assert found == expected
+    assert found[0]
+
+
+@pytest.mark.parametrize("ids", [range(500, 503), array("i", [500, 501]), deque([500, 501])])
+def test_any_sequence_of_ids_decodes(ids, ours, stock):
+    assert ours("gpt2").decode(ids) == stock("gpt2").decode(list(ids))

@@ -150,6 +150,40 @@ def test_a_keyword_that_cannot_be_followed_warns(ours):
         TokkitTokenizer(ours("smollm3").tokkit_tokenizer, add_prefix_space=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("t5", {"do_lower_case": True}, "do_lower_case= has no effect"),
+        ("t5", {"eos_token": "<end>"}, "eos_token= only sets a name.*'</s>'"),
+        ("bert", {"cls_token": "[unused0]"}, "cls_token= only sets a name.*CLS"),
+        ("bert", {"unk_token": "[unused0]"}, "unk_token= only sets a name.*UNK"),
+    ],
+)
+def test_a_keyword_that_leaves_the_ids_as_they_were_warns(name, keywords, message, folder):
+    with pytest.warns(TokkitWarning, match=message) as caught:
+        TokkitTokenizer.from_pretrained(folder(name), **keywords)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
+@pytest.mark.parametrize(
+    ("name", "keywords", "expected"),
+    [
+        ("gpt2", {"eos_token": "<end>"}, [64]),
+        ("t5", {"eos_token": "<end>", "add_eos_token": False}, [3, 9]),
+        ("roberta", {"bos_token": "<begin>"}, [0, 102, 2]),
+    ],
+)
+def test_a_name_that_encoding_does_not_use_is_changed_quietly(name, keywords, expected, folder):
+    assert TokkitTokenizer.from_pretrained(folder(name), **keywords).encode("a") == expected
+
+
+def test_bert_says_whether_it_lowercases(ours, folder):
+    assert ours("bert").do_lower_case is True
+    cased = TokkitTokenizer.from_pretrained(folder("bert"), do_lower_case=False)
+    assert cased.do_lower_case is False
+
+
 def test_ids_beyond_the_vocabulary_decode_to_nothing(ours, stock):
     tokenizer = ours("t5")
     assert tokenizer.decode([8, 32120]) == stock("t5").decode([8, 32120]) == "the"
