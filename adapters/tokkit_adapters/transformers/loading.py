@@ -27,7 +27,10 @@ def load(source: Any, keywords: dict[str, Any]) -> tuple[Tokenizer, dict[str, An
     """The tokenizer, and the keywords that are left for the constructor."""
     rest = {name: value for name, value in keywords.items() if name not in _IGNORED}
     options = {name: rest.pop(name) for name in _TOKKIT_OPTIONS if name in rest}
-    download = {name: value for name in _DOWNLOAD_OPTIONS if (value := rest.pop(name, None))}
+    given = {name: rest.pop(name, None) for name in _DOWNLOAD_OPTIONS}
+    download = {name: value for name, value in given.items() if value}
+    if given["token"] is False:  # Unlike None, it forbids sending the stored token.
+        download["token"] = False
     subfolder, file = rest.pop("subfolder", None), rest.pop("gguf_file", None)
     revision = options.pop("revision", None)
     try:

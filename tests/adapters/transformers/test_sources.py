@@ -1,7 +1,10 @@
 """What `from_pretrained` opens, much of which `AutoTokenizer` cannot."""
 
+import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from transformers import AutoTokenizer
@@ -86,3 +89,30 @@ def test_auto_tokenizer_can_be_made_to_return_this_class(model_type, folder, tmp
     with patch_auto_tokenizer():
         assert type(AutoTokenizer.from_pretrained(tmp_path)) is TokkitTokenizer
     assert AutoTokenizer.from_pretrained == original
+
+
+def test_token_false_keeps_the_stored_token_from_the_hub(tmp_path):
+    sent = []
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(self.headers["Authorization"])
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    script = """
+from tokkit_adapters.transformers import TokkitTokenizer
+TokkitTokenizer.from_pretrained("acme/tiny", token=False)
+"""
+    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyHub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        environment = {name: text for name, text in os.environ.items() if name[:3] != "HF_"} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "HF_TOKEN": "made-up",
+            "no_proxy": "127.0.0.1",
+        }
+        subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+        server.shutdown()
+    assert set(sent) == {None}
