@@ -11,7 +11,7 @@ from llama_cpp.llama_chat_format import (
     chat_formatter_to_chat_completion_handler,
 )
 
-from tokkit import Tokenizer
+from tokkit import Tokenizer, TokkitError
 
 _OPTIONS = ("tools", "documents", "add_generation_prompt", "continue_final_message")
 """What `encode_chat` takes by name. Anything else in a request is a variable of the template."""
@@ -28,6 +28,7 @@ class ChatHandler:
     """The template's `bos` and `eos`, where they are not the tokenizer's."""
 
     def __call__(self, *, llama: Llama, **request: Any) -> Any:
+        self._require_template(with_tools=request.get("tools") is not None)
         # The stock handler tokenizes the rendered string, which no longer says what was a user's
         # text. So it gets an empty string, and a model whose `tokenize` gives the right ids.
         ids: list[int] = []
@@ -50,3 +51,20 @@ class ChatHandler:
         )
         handler = chat_formatter_to_chat_completion_handler(format_chat)
         return handler(llama=cast(Llama, model), **request)
+
+    def _require_template(self, *, with_tools: bool) -> None:
+        """`encode_chat` would refuse too, but with a remedy that a `Llama` has no argument for."""
+        spec = self.tokenizer.spec
+        names = spec.chat_templates.keys()
+        if self.template or "default" in names or (with_tools and "tool_use" in names):
+            return
+        if names:
+            formats = ", ".join(repr(f"chat_template.{name}") for name in sorted(names))
+            raise TokkitError(
+                f"This tokenizer has no default chat template. Set chat_format to one of {formats}."
+            )
+        if spec.fallback_chat_template is None:
+            raise TokkitError(
+                "This tokenizer has no chat template, so the model may be a base model. Load it "
+                "with a tokenizer that has one, or with a chat_format such as 'chatml'."
+            )

@@ -178,8 +178,18 @@ def test_an_explicit_chat_format_is_llama_cpp_pythons():
 
 def test_a_model_without_a_template_says_so_instead_of_using_llama_2s():
     llama = open_llama(TokkitLlama, tiny_gguf("starcoder"))
-    with pytest.raises(tokkit.TokkitError, match="no chat template"):
+    with pytest.raises(tokkit.TokkitError, match=r"no chat template.*chat_format"):
         llama.create_chat_completion(HELLO)
+
+
+def test_a_model_without_a_default_template_names_the_chat_formats_that_work():
+    spec = replace(tokkit.load(tiny_gguf("llama-spm")).spec, chat_templates={"rag": "Hello"})
+    llama = open_llama(TokkitLlama, tiny_gguf("llama-spm"), tokenizer=tokkit.Tokenizer(spec))
+    with pytest.raises(tokkit.TokkitError, match=r"chat_format to one of 'chat_template\.rag'"):
+        llama.create_chat_completion(HELLO)
+    llama.chat_format, script = "chat_template.rag", Script([2])
+    llama.create_chat_completion(HELLO, **script.options)
+    assert llama.detokenize(script.prompt) == b"Hello"
 
 
 def test_a_grammar_and_logit_bias_steer_the_output(ours):
