@@ -40,6 +40,9 @@ class Format:
     """It holds no split pattern and no control tokens, so a written file is checked with the
     `pattern` and `special_tokens` that its user will pass."""
 
+    def __post_init__(self) -> None:
+        _require_lists(self, "suffixes", "filenames")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
@@ -49,6 +52,10 @@ class Claim:
     """For the user: `tokenizer.ggml.pre is 'llama-bpe'`."""
     specificity: int = 100
     """The built-in families bid 10 for a whole kind of tokenizer and 50 for one they recognise."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.specificity, int):
+            raise TypeError(f"specificity must be an int, not {self.specificity!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +76,16 @@ class Family:
     """The other names that it claims. A written GGUF gets the one that splits most alike."""
     functions: Sequence[Callable[[str], Any]] = ()
     """The functions of its Python stages. A saved tokkit.json can name these and no others."""
+
+    def __post_init__(self) -> None:
+        _require_lists(self, "other_gguf_pres")
+
+
+def _require_lists(part: Format | Family, *fields: str) -> None:
+    """A str passes for a sequence of them, and the `*` of `"*.x"` would then match every file."""
+    for name in fields:
+        if isinstance(value := getattr(part, name), str):
+            raise TypeError(f"{name} must be a list: write [{value!r}]")
 
 
 @hookspec

@@ -48,6 +48,8 @@ _CORE = Plugin(name="core", distribution="tokkit", version="itself", formats=FOR
 def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> list[Plugin]:
     """Every installed plugin, working or not, by name. The options are those of `load`."""
     installed = entry_points()
+    if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+        plugins = [plugins]
     unwanted = {disable} if isinstance(disable, str) else set(disable)
     known = {name for point in installed for name in (point.name, point.distribution) if name}
     if unknown := unwanted - known:
@@ -180,6 +182,11 @@ def _import(point: EntryPoint) -> Plugin:
 
 def _adopt(namespace: object) -> Plugin:
     """The caller's own plugin. Its faults are raised at once, since it was asked for."""
+    if isinstance(namespace, str):
+        raise TokkitError(
+            f"plugins= takes modules, not names such as {namespace!r}. Import it and pass the "
+            "module. An installed plugin needs no mention."
+        )
     if isinstance(namespace, Format):
         return Plugin(name=namespace.name, formats=(namespace,))
     if isinstance(namespace, Family):
@@ -217,7 +224,10 @@ def _call_hooks(plugin: Plugin, namespace: object) -> Plugin:
 
 
 def _collect(hook: pluggy.HookCaller, kind: type[_Part]) -> tuple[_Part, ...]:
-    parts = tuple(expect(part, kind, hook.name) for result in hook() for part in result)
+    results = hook()  # pluggy leaves out a result that is None.
+    if len(results) < len(hook.get_hookimpls()) or any(isinstance(r, kind) for r in results):
+        raise TokkitError(f"{hook.name} must return a list of tokkit.{kind.__name__}")
+    parts = tuple(expect(part, kind, hook.name) for result in results for part in result)
     names = [part.name for part in parts]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise TokkitError(f"{hook.name} gives the name {_listed(repeated)} twice")

@@ -228,3 +228,31 @@ def test_the_list_gives_each_plugins_fault(among_faulty, plugin, error):
 def test_a_duplicate_name_is_an_error_until_one_side_is_disabled(among_faulty):
     assert "acme-twin" in among_faulty["contested"]
     assert among_faulty["settled"] == "wordpiece"
+
+
+def test_one_plugin_needs_no_list_but_its_name_is_not_enough():
+    assert tokkit.load(WORDS, plugins=WordsPlugin()).family == "words"
+    for plugins in ("tokkit_words", ["tokkit_words"]):
+        with pytest.raises(TokkitError, match="not names such as 'tokkit_words'"):
+            tokkit.load(WORDS, plugins=plugins)
+
+
+@pytest.mark.parametrize("result", [None, words_family()])
+def test_a_hook_that_returns_no_list_is_refused(result):
+    plugin = SimpleNamespace(tokkit_families=tokkit.hookimpl(lambda: result))
+    with pytest.raises(TokkitError, match="tokkit_families must return a list"):
+        tokkit.list_plugins(plugins=[plugin])
+
+
+@pytest.mark.parametrize(
+    ("make", "field"),
+    [
+        (words_format, "filenames"),
+        (words_format, "suffixes"),
+        (words_family, "other_gguf_pres"),
+        (words_family, "specificity"),
+    ],
+)
+def test_a_str_in_the_wrong_place_is_refused_where_it_is_written(make, field):
+    with pytest.raises(TypeError, match=f"{field} must be"):
+        make(**{field: "*.words"})
