@@ -11,6 +11,7 @@ import random
 import re
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import tokkit
@@ -53,15 +54,25 @@ def cost(tokenizer, text):
     return time.process_time() - start, memory("VmHWM") - before
 
 
+def traced_peak(tokenizer, text):
+    tracemalloc.start()
+    tokenizer.encode(text, parse_special=True)
+    return tracemalloc.get_traced_memory()[1]
+
+
 def growth(tokenizer, kind, size, repeats):
     """A row of the table, and whether it passes."""
-    costs = []
-    for length in (size // 10, size):
-        text = runs.run(kind, length, tokenizer)
+    costs, lengths = [], (size // 10, size)
+    texts = [runs.run(kind, length, tokenizer) for length in lengths]
+    for length, text in zip(lengths, texts, strict=True):
         seconds, peaks = zip(*(forked(cost, tokenizer, text) for _ in range(repeats)), strict=True)
         # A peak below the text's own size is noise.
         costs.append((min(seconds), max(min(peaks), length)))
     (short_time, short_peak), (long_time, long_peak) = costs
+    if tokenizer.engine == "python" and long_peak / short_peak > NEAR_LINEAR:
+        # Small objects first fill the gaps that loading left, which hides the shorter text's
+        # peak. Counting them is exact, but slow.
+        short_peak, long_peak = (forked(traced_peak, tokenizer, text) for text in texts)
     ratios = long_time / short_time, long_peak / short_peak
     cells = f"{ratios[0]:.1f} | {ratios[1]:.1f} | {long_time:.2f} | {long_peak / MB:.0f}"
     return cells, max(ratios) <= NEAR_LINEAR
