@@ -60,6 +60,9 @@ def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | N
         head = _typed(opening, middle[0].type_id)
     else:
         tail = _typed(closing, middle[-1].type_id)
+    if not (opening or closing or spec.template):
+        # Unless the template says that one text stands bare, tokkit drops a pair's separators too.
+        changed = replace(changed, template=(_A,))
     return replace(changed, pair_template=head + middle + tail)
 
 

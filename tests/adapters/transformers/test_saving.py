@@ -134,3 +134,11 @@ def test_a_tokenizer_json_that_stock_transformers_has_rewritten_wins(mirrored, t
     with pytest.warns(TokkitWarning, match=r"tokkit\.json"):
         reloaded = TokkitTokenizer.from_pretrained(tmp_path, plugins=[MIRROR])
     assert reloaded.encode("ab new") == stock.encode("ab new") == [1, 4]
+
+
+def test_a_pair_keeps_its_separator_when_saved_with_both_ends_off(ours, stock, tmp_path):
+    tokenizer, expected = ours("bert"), stock("bert").encode("a", "b")[1:-1]
+    tokenizer.add_bos_token = tokenizer.add_eos_token = False
+    tokenizer.save_pretrained(tmp_path)
+    for loader in (TokkitTokenizer, AutoTokenizer):
+        assert loader.from_pretrained(tmp_path).encode("a", "b") == expected
