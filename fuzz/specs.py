@@ -155,6 +155,7 @@ def _normalizer(choose):
             for _ in range(choose.of(0, 0, 1, 4)):
                 data[(choose.below(256) << 8 | choose.below(256)) % len(data)] = choose.below(256)
             match, keep = choose.of("longest", "grapheme"), tuple(choose.some(choose.word, 2))
+            keep = keep if match == "longest" else ()
             return stages.Precompiled(charsmap=bytes(data), match=match, keep=keep)
     return _replace(choose)
 

@@ -85,6 +85,8 @@ def _check_stages(spec: Spec) -> None:
                 _require(len(character) == 1, f"{stage} needs exactly one character")
             case Precompiled():
                 _check_texts("a string that Precompiled keeps", stage.keep)
+                by_length = stage.match == "longest"
+                _require(by_length or not stage.keep, "Precompiled.keep needs match='longest'")
             case ByteLevel(split=split) if split is not None:
                 _check_items("ByteLevel.split", [split], Splitter)
     for stage in spec.normalizers:

@@ -2,8 +2,11 @@
 
 import math
 
-from tokkit import Spec, Tokenizer
-from tokkit.spec import ByteLevel, Unigram, WordPiece
+import pytest
+
+from support import charsmaps
+from tokkit import Spec, Tokenizer, TokkitError
+from tokkit.spec import ByteLevel, Precompiled, Unigram, WordPiece
 
 
 def test_tokenize_puts_a_word_through_the_splitters_once(engine):
@@ -18,3 +21,10 @@ def test_an_infinite_score_does_not_spoil_the_choices_after_it(engine):
         pieces=["a", "b", "ab"], scores=[-1, -1, -5], unk_score=-math.inf, precision="single"
     )
     assert Tokenizer(Spec(model=model), engine=engine).encode("?ab") == [0, 1]
+
+
+def test_strings_to_keep_are_refused_where_a_map_goes_by_grapheme(engine):
+    """No reference says what keeping half a cluster means, and the engines differed."""
+    stage = Precompiled(charsmap=charsmaps.build({"a\u0301": "é"}), match="grapheme", keep=("a",))
+    with pytest.raises(TokkitError, match="keep needs match='longest'"):
+        Tokenizer(Spec(model=WordPiece(pieces=["a"]), normalizers=[stage]), engine=engine)

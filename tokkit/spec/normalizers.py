@@ -85,7 +85,7 @@ class Precompiled:
     the rule of `tokenizers`: a grapheme cluster of under six bytes is replaced whole by the value
     of the shortest key that begins it, and any other goes character by character."""
     keep: tuple[str, ...] = ()
-    """Strings that pass unchanged. With `longest` they are tried first, the longest first."""
+    """Strings that pass unchanged, with `longest` only. They come first, the longest first."""
 
 
 @dataclass(frozen=True, kw_only=True)
