@@ -121,7 +121,7 @@ def test_a_part_of_a_word_is_not_taken_for_that_word():
     assert tok.encode("ab") == [2]
 
 
-@pytest.mark.parametrize("size", [159, 160, 161, 2111, 2112, 2113, 5000])
+@pytest.mark.parametrize("size", [191, 192, 193, 2111, 2112, 2113, 5000])
 def test_a_pattern_that_never_forgets_splits_rightly_across_lanes(size):
     """Digits in threes from the right: where a word starts depends on all that follows it."""
     model = tokkit.spec.WordLevel(pieces=["1", "11", "111"])

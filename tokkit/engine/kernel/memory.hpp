@@ -1,6 +1,9 @@
 // Buffers for the inner loops: never initialised, reused, and safe to overrun a little.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -11,11 +14,6 @@
 #include <span>
 #include <string_view>
 #include <utility>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#include <unistd.h>
-#endif
 
 namespace tokkit {
 
@@ -36,10 +34,12 @@ T load(const void* from) {
     return value;
 }
 
+constexpr size_t kHugePage = 2 << 20;
+
 // Page faults and TLB misses cost more than the work done in a large table.
 inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #ifdef __linux__
-    if (bytes < (2u << 20)) return;
+    if (bytes < kHugePage) return;
     const size_t into_page = reinterpret_cast<std::uintptr_t>(data) % sysconf(_SC_PAGESIZE);
     madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
 #endif
@@ -124,25 +124,31 @@ class Buffer {
 using Bytes = Buffer<char>;
 using Ids = Buffer<u32>;
 
-// A fixed array that starts as zeros, on cache-line bounds, and costs memory only where touched.
+// A fixed array that starts as zeros. It has pages of its own, which cost memory only once touched
+// and go back to the system with it. A large one starts on a huge page.
 template <class T>
 class Zeroed {
   public:
-    explicit Zeroed(size_t count) : block_(std::calloc(count * sizeof(T) + kLine, 1)) {
-        if (!block_) throw std::bad_alloc();
-        prefer_huge_pages(block_.get(), count * sizeof(T));
-        const auto address = reinterpret_cast<std::uintptr_t>(block_.get());
-        data_ = reinterpret_cast<T*>((address + kLine - 1) / kLine * kLine);
+    explicit Zeroed(size_t count) {
+        const size_t bytes = count * sizeof(T), alignment = bytes < kHugePage ? 1 : kHugePage;
+        const size_t mapped = bytes + alignment;
+        void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        if (pages == MAP_FAILED) throw std::bad_alloc();
+        pages_ = Pages(pages, {mapped});
+        const auto address = reinterpret_cast<std::uintptr_t>(pages);
+        data_ = reinterpret_cast<T*>((address + alignment - 1) / alignment * alignment);
+        prefer_huge_pages(data_, bytes);
     }
     T* data() const { return data_; }
     T& operator[](size_t index) const { return data_[index]; }
 
   private:
-    static constexpr size_t kLine = 64;
-    struct Free {
-        void operator()(void* block) const { std::free(block); }
+    struct Unmap {
+        size_t bytes;
+        void operator()(void* pages) const { munmap(pages, bytes); }
     };
-    std::unique_ptr<void, Free> block_;
+    using Pages = std::unique_ptr<void, Unmap>;
+    Pages pages_;
     T* data_;
 };
 

@@ -8,53 +8,67 @@
 
 namespace tokkit {
 
-// A transducer from bytes to bytes. An entry is (offset of the next state's row) << 8 | output.
+// A transducer from bytes to bytes. A state is its row's number above its last output, so that a
+// step is three instructions: put the input in the low byte, load the next state, store its low
+// byte.
 class Transducer {
   public:
-    Transducer(std::vector<u32> table, size_t inputs, size_t outputs) : table_(std::move(table)) {
-        require(inputs && !table_.empty() && table_.size() >= inputs, "an automaton is empty");
-        for (const u32 entry : table_)
-            require((entry >> 8) + inputs <= table_.size() && (entry & 0xFF) < outputs,
-                    "an automaton leads outside its table");
+    // An entry is (offset of the next row) << 8 | output, in rows that are `inputs` wide.
+    Transducer(const std::vector<u32>& entries, size_t inputs, size_t outputs) {
+        require(inputs && inputs <= 256 && entries.size() >= inputs, "an automaton is empty");
+        const size_t rows = entries.size() / inputs;
+        table_.resize(rows * 256);
+        for (size_t i = 0; i < rows * inputs; ++i) {
+            const u32 row = (entries[i] >> 8) / inputs, output = entries[i] & 0xFF;
+            require(row < rows && output < outputs, "an automaton leads outside its table");
+            table_[i / inputs * 256 + i % inputs] = row << 8 | output;
+        }
     }
 
     // Step is 1 or -1, and `in` and `out` point at the byte that is read first.
     template <int Step>
     void run(const u8* in, u8* out, std::ptrdiff_t size) const {
-        u32 state = 0;
+        u64 state = 0;
         std::ptrdiff_t at = 0;
         for (; size - at >= kLanes * 264; at += kLanes * 264)
             state = run_lanes<Step, 264>(in + at * Step, out + at * Step, state);
-        for (; size - at >= kLanes * 20; at += kLanes * 20)
-            state = run_lanes<Step, 20>(in + at * Step, out + at * Step, state);
+        for (; size - at >= kLanes * 24; at += kLanes * 24)
+            state = run_lanes<Step, 24>(in + at * Step, out + at * Step, state);
         for (const u32* table = table_.data(); at < size; ++at)
-            out[at * Step] = u8(state = table[(state >> 8) + in[at * Step]]);
+            out[at * Step] = advance(table, state, in + at * Step);
     }
 
   private:
     static constexpr int kLanes = 8;
 
+    [[gnu::always_inline]] static u8 advance(const u32* table, u64& state, const u8* input) {
+        u64 index = state;
+        std::memcpy(&index, input, 1);
+        return state = table[index];
+    }
+
     // One step waits for the last one's load, so run several stretches side by side. All but the
     // first start from a guess. These automata soon forget their past, so each stretch is then
     // redone from the true state only until that agrees with the guess.
     template <int Step, int Length>
-    u32 run_lanes(const u8* __restrict in, u8* __restrict out, u32 state) const {
+    [[gnu::noinline]] u64 run_lanes(const u8* __restrict in, u8* __restrict out, u64 state) const {
         const u32* __restrict table = table_.data();
-        u32 states[kLanes] = {state};
+        u64 states[kLanes] = {state};
         for (std::ptrdiff_t i = 0; i < Length; ++i) {
 #pragma GCC unroll 8
             for (int lane = 0; lane < kLanes; ++lane) {
                 const std::ptrdiff_t at = (lane * Length + i) * Step;
-                out[at] = u8(states[lane] = table[(states[lane] >> 8) + in[at]]);
+                out[at] = advance(table, states[lane], in + at);
             }
         }
         state = states[0];
         for (int lane = 1; lane < kLanes; ++lane) {
-            u32 guess = 0;
-            for (std::ptrdiff_t i = 0; i < Length && (state ^ guess) >> 8; ++i) {
+            u64 guess = 0;
+            // Three steps are nearly always enough, and always taking them saves a missed branch.
+            for (std::ptrdiff_t i = 0; i < 3 || (i < Length && (state ^ guess) >> 8); ++i) {
                 const std::ptrdiff_t at = (lane * Length + i) * Step;
-                guess = table[(guess >> 8) + in[at]];
-                out[at] = u8(state = table[(state >> 8) + in[at]]);
+                advance(table, guess, in + at);
+                out[at] = advance(table, state, in + at);
             }
             if (!((state ^ guess) >> 8)) state = states[lane];
         }
@@ -76,8 +90,9 @@ struct Runs {
 
 class Automaton {
   public:
-    Automaton(Text symbols, std::vector<u32> backward, std::vector<u32> forward, size_t hints)
-        : backward_(std::move(backward), 256, hints), forward_(std::move(forward), hints, 3) {
+    Automaton(Text symbols, const std::vector<u32>& backward, const std::vector<u32>& forward,
+              size_t hints)
+        : backward_(backward, 256, hints), forward_(forward, hints, 3) {
         require(symbols.size() == kCodePoints, "an automaton lacks symbols");
         for (size_t first = 0; first < kCodePoints; first += kPage) {
             const Text page = symbols.substr(first, kPage);
