@@ -45,7 +45,11 @@ class Reference:
     def tokenize(self, text, pair=None, *, parse_special=False, add_special_tokens=True):
         """A `tokenizers.Encoding`."""
         self.tokenizer.encode_special_tokens = not parse_special
-        return self.tokenizer.encode(text, pair, add_special_tokens=add_special_tokens)
+        try:
+            return self.tokenizer.encode(text, pair, add_special_tokens=add_special_tokens)
+        finally:
+            # Other tests use the same tokenizer directly.
+            self.tokenizer.encode_special_tokens = False
 
     def encode(self, text, **options):
         return self.tokenize(text, **options).ids
