@@ -210,11 +210,7 @@ class Bpe final : public Model {
             is_long[i] = !start(words[i], work.short_words[i], work);
             if (!is_long[i]) merging[count++] = &work.short_words[i];
         }
-        simd::vectorised([&] {
-            while (count)
-                for (ShortWord* word : std::span(merging, std::exchange(count, 0)))
-                    merging[count] = word, count += word->step(merges_);
-        });
+        simd::vectorised([&] { merge_together({merging, count}, merges_); });
         for (size_t i = 0; i < words.size(); ++i) {
             work.merged.clear();
             if (is_long[i])

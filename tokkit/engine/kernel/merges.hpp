@@ -14,8 +14,8 @@ struct Merge {
 };
 using MergeTable = PairTable<Merge>;
 
-// A short word being merged. Each step leaves two look-ups on their way from memory, so that the
-// caller can take a step with other words before this one needs them.
+// A short word being merged. Each merge leaves two look-ups on their way from memory, so that the
+// caller can go on with other words before this one needs them.
 class ShortWord {
   public:
     static constexpr u32 kMaxSize = 32;
@@ -32,25 +32,32 @@ class ShortWord {
         asked_[0] = asked_[1] = {MergeTable::key(0, kNone), kSpare};
     }
 
-    // False when nothing is left to merge.
-    bool step(const MergeTable& table) {
+    // Takes in the answers, and chooses the next merge.
+    void choose(const MergeTable& table) {
+        const Merge answers[] = {table.find(asked_[0].first), table.find(asked_[1].first)};
         u32 best = kNone;
         for (u32 at = 0; at < kMaxSize; ++at) best = std::min(best, turns_[at]);
-        for (const auto& [key, at] : asked_) best = std::min(best, set(at, table.find(key)));
-        if (best / kMaxSize == Merge::kNoRank) return false;
+        for (int i = 0; i < 2; ++i) best = std::min(best, set(asked_[i].second, answers[i]));
+        best_ = best;
+    }
 
-        const u32 at = best % kMaxSize;
+    bool is_finished() const { return best_ / kMaxSize == Merge::kNoRank; }
+
+    // Makes the chosen merge, and asks about its new neighbours.
+    void merge(const MergeTable& table) {
+        const u32 at = best_ % kMaxSize;
         const u64 earlier = live_ & ((u64{1} << at) - 1);
         const u64 later = live_ & ~u64{1} << at;
         const u32 absorbed = std::countr_zero(later);
         const u32 next = std::countr_zero((later & (later - 1)) | u64{1} << kSpare);
-        const u32 previous = std::min<u32>(std::bit_width(earlier) - 1, kSpare);
+        const u32 previous = (std::countl_zero(earlier | 1) ^ 63) + (earlier == 0) * kSpare;
         live_ ^= u64{1} << absorbed;
-        symbols_[at] = results_[at];
+        const u32 symbol = results_[at];
+        asked_[0] = {table.key(symbols_[previous], symbol), previous};
+        asked_[1] = {table.key(symbol, symbols_[next]), at};
+        table.prefetch(asked_[0].first), table.prefetch(asked_[1].first);
+        symbols_[at] = symbol;
         turns_[previous] = turns_[at] = turns_[absorbed] = Merge::kNoRank * kMaxSize;
-        ask(0, previous, at, table);
-        ask(1, at, next, table);
-        return true;
     }
 
     void append_symbols(Ids& out) const {
@@ -68,18 +75,25 @@ class ShortWord {
         return turns_[at] = merge.rank * kMaxSize + at % kMaxSize;
     }
 
-    void ask(int index, u32 left, u32 right, const MergeTable& table) {
-        asked_[index] = {table.key(symbols_[left], symbols_[right]), left};
-        table.prefetch(asked_[index].first);
-    }
-
     // By position: the rank and position of the merge with the next symbol, and what it gives.
     alignas(32) u32 turns_[kMaxSize + 1];
     u32 results_[kMaxSize + 1], symbols_[kMaxSize + 1];
     // A bit for each position whose symbol is left.
     u64 live_;
+    u32 best_;
     std::pair<u64, u32> asked_[2];
 };
+
+// Merges all of the words to the end, a round at a time.
+inline void merge_together(std::span<ShortWord*> words, const MergeTable& table) {
+    while (!words.empty()) {
+        for (ShortWord* word : words) word->choose(table);
+        size_t left = 0;
+        for (ShortWord* word : words) words[left] = word, left += !word->is_finished();
+        words = words.first(left);
+        for (ShortWord* word : words) word->merge(table);
+    }
+}
 
 // Merges words of any length in O(n log n): the pairs are in a heap, the symbols in a linked list.
 class LongWord {

@@ -144,11 +144,8 @@ class LocalChain final : public Rewriter {
     size_t append_images(Text text, size_t at, size_t stop, Scratch& scratch) const {
         char* out = scratch.out.room((stop - at) * sizeof(Image));
         while (at < stop) {
-            const u8 byte = text[at];
-            if (byte < 0x80 && ascii_[byte] != kNone) {
-                const u32 packed = ascii_[byte];
-                std::memcpy(out, &packed, sizeof packed);
-                out += packed >> 24, ++at;
+            if (u8(text[at]) < 0x80 && at + 8 <= stop && append_eight_ascii(&text[at], out)) {
+                at += 8;
                 continue;
             }
             const Char c = char_at(&text[at]);
@@ -159,6 +156,16 @@ class LocalChain final : public Rewriter {
         }
         scratch.out.end_at(out);
         return at;
+    }
+
+    [[gnu::always_inline]] bool append_eight_ascii(const char* text, char*& out) const {
+        if (load<u64>(text) & 0x8080808080808080) return false;
+        u32 images[8], all = 0;
+        for (int i = 0; i < 8; ++i) all |= images[i] = ascii_[u8(text[i])];
+        if (all == kNone) return false;
+        for (const u32 packed : images)
+            std::memcpy(out, &packed, sizeof packed), out += packed >> 24;
+        return true;
     }
 
     // Takes back the character before `at`, and goes on to a place between two isolated ones.
@@ -179,17 +186,22 @@ class LocalChain final : public Rewriter {
         return at;
     }
 
-    const Image& image(u32 code, Scratch& scratch) const {
+    [[gnu::always_inline]] const Image& image(u32 code, Scratch& scratch) const {
+        const Image* page =
+            code / kPage < scratch.images.size() ? scratch.images[code / kPage].get() : nullptr;
+        if (page && page[code % kPage].state != Image::kUnseen) [[likely]]
+            return page[code % kPage];
+        return new_image(code, scratch);
+    }
+
+    [[gnu::noinline]] const Image& new_image(u32 code, Scratch& scratch) const {
         if (code / kPage >= scratch.images.size()) scratch.images.resize(code / kPage + 1);
         auto& page = scratch.images[code / kPage];
         if (!page) page = std::make_unique<Image[]>(kPage);
-        Image& image = page[code % kPage];
-        if (image.state == Image::kUnseen) [[unlikely]]
-            image = compute_image(code, scratch);
-        return image;
+        return page[code % kPage] = compute_image(code, scratch);
     }
 
-    [[gnu::noinline]] Image compute_image(u32 code, Scratch& scratch) const {
+    Image compute_image(u32 code, Scratch& scratch) const {
         char bytes[4];
         bool isolated = true;
         const Text text = run_steps({bytes, write_char(code, bytes)}, scratch, &isolated);

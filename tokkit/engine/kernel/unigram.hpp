@@ -72,6 +72,7 @@ class Unigram final : public Model {
         Buffer<Piece> pieces;
         Bytes unknown_run;
         u32 heads[kWindow];
+        Trie::Edge edges[kWindow];
     };
 
     // Walks the trie from all of a window's positions together, a character each round.
@@ -89,12 +90,14 @@ class Unigram final : public Model {
             Piece* const found = lattice.pieces.room(round.size()) - lattice.pieces.size();
             u32 count = lattice.pieces.size();
             for (const Walk walk : round) trie_.prefetch(walk.node, codes[walk.start + depth]);
-            for (const Walk walk : round) {
-                const Trie::Edge edge = trie_.step(walk.node, codes[walk.start + depth]);
-                u32& head = lattice.heads[walk.start - first];
+            for (auto* edge = lattice.edges; const Walk walk : round)
+                *edge++ = trie_.step(walk.node, codes[walk.start + depth]);
+            for (const auto* next = lattice.edges; const Walk walk : round) {
+                const Trie::Edge edge = *next++;
+                const u32 head = lattice.heads[walk.start - first], ends = edge.value != kNone;
                 found[count] = {0, edge.value, walk.start + depth + 1, head};
-                head = edge.value != kNone ? count : head;
-                count += edge.value != kNone;
+                lattice.heads[walk.start - first] = head + (count - head) * ends;
+                count += ends;
                 walks[walking] = {walk.start, edge.node};
                 walking += edge.node != kNone;
             }
