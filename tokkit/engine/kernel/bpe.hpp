@@ -138,7 +138,7 @@ class Bpe final : public Model {
   private:
     static constexpr u32 kUnknown = 1u << 31, kPlane = 0x10000;
     // How many words are merged side by side.
-    static constexpr size_t kGroup = 32;
+    static constexpr size_t kGroup = 64;
 
     struct Workspace : Scratch {
         ShortWord short_words[kGroup];

@@ -66,7 +66,10 @@ class PairTable {
 
     static u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
 
-    void prefetch(u64 key) const { __builtin_prefetch(&buckets_[hash_of(key) >> shift_]); }
+    // GCC drops a call to a function that only prefetches, unless it is inlined first.
+    [[gnu::always_inline]] void prefetch(u64 key) const {
+        __builtin_prefetch(&buckets_[hash_of(key) >> shift_]);
+    }
 
     // The key's value, or a default Value.
     Value find(u64 key) const {
@@ -136,7 +139,9 @@ class Trie {
     }
 
     Edge step(u32 node, u32 code) const { return edges_.find(edges_.key(node, code)); }
-    void prefetch(u32 node, u32 code) const { edges_.prefetch(edges_.key(node, code)); }
+    [[gnu::always_inline]] void prefetch(u32 node, u32 code) const {
+        edges_.prefetch(edges_.key(node, code));
+    }
 
     // Calls `visit(value, size)` for each string that begins the text, from the shortest.
     template <class Visit>

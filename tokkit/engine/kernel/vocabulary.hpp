@@ -43,7 +43,7 @@ class Vocabulary {
         return id == kNone || hidden_[id] ? kNone : id;
     }
 
-    void prefetch(Text piece) const {
+    [[gnu::always_inline]] void prefetch(Text piece) const {
         __builtin_prefetch(&slots_[Slot::of(piece).hash() >> shift_]);
     }
 

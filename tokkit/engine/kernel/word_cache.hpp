@@ -176,6 +176,15 @@ class WordCache {
         if (const std::unique_lock lock{mutex_, std::try_to_lock}) held = table_;
     }
 
+    // Grows in one step to the size that this much ordinary text needs, rather than in several.
+    void expect(size_t characters) {
+        const size_t capacity = std::min(std::bit_ceil(characters / 40), max_capacity_);
+        const std::unique_lock lock{mutex_, std::try_to_lock};
+        if (!lock || capacity <= table_->capacity()) return;
+        table_ = table_->copy(capacity);
+        current_ = table_.get();
+    }
+
     void replace(const CacheTable& crowded) {
         const std::unique_lock lock{mutex_, std::try_to_lock};
         if (!lock || &crowded != table_.get()) return;

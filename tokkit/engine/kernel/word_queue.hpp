@@ -12,7 +12,7 @@ namespace tokkit {
 
 class WordQueue {
   public:
-    static constexpr size_t kCapacity = 1024;
+    static constexpr size_t kCapacity = 2048;
 
     // Calls `flush()` whenever the queue is full. `model`, if given, may cut long words into parts.
     template <class Flush>
