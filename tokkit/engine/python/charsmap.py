@@ -38,7 +38,6 @@ class Charsmap:
         self._cluster_edits = lru_cache(maxsize=1 << 12)(self._edit_cluster)
         self._by_grapheme = step.match == "grapheme"
         self._keep = Trie((text, None) for text in step.keep)
-        self._keeps_any = bool(step.keep)
         self._regions = self._region_pattern({text[:1] for text in step.keep})
 
     def edits(self, text: str) -> Iterator[Edit]:
@@ -60,19 +59,13 @@ class Charsmap:
                     position += 1
 
     def _edits_by_grapheme(self, text: str) -> Iterator[Edit]:
-        kept_until = 0
         for region in self._regions.finditer(text):
             end = region.start()
             for cluster in _clusters(region[0]):
                 start, end = end, end + len(cluster)
-                if self._keeps_any and start >= kept_until:
-                    kept = self._keep.matches(text, start)
-                    kept_until = kept[-1][0] if kept else 0
-                if start >= kept_until:
-                    is_short = len(cluster) < _SHORT_CLUSTER
-                    edits = self._cluster_edits if is_short else self._edit_cluster
-                    for first, last, value in edits(cluster):
-                        yield start + first, start + last, value
+                edits = self._cluster_edits if len(cluster) < _SHORT_CLUSTER else self._edit_cluster
+                for first, last, value in edits(cluster):
+                    yield start + first, start + last, value
 
     def _edit_cluster(self, cluster: str) -> list[Edit]:
         if len(utf8(cluster)) < _SHORT_CLUSTER and (keys := self._keys(cluster, 0)):
