@@ -52,7 +52,7 @@ class Detokenizer:
 
     def text(self, ids: Iterable[int], skip_special: bool) -> str:
         ids = _as_list(ids)
-        text = self._kernel.text(ids, skip_special) if self._kernel else None
+        text: str | None = self._kernel.text(ids, skip_special) if self._kernel else None
         if text is None:
             return self._in_python(ids, skip_special).decode("utf-8", "replace")
         return text

@@ -72,7 +72,7 @@ def pieces_by_id(vocabulary: Mapping[str, int]) -> list[str]:
 
 def split_merges(lines: Iterable[str]) -> list[tuple[str, str]]:
     """The pairs in merges written as `"a b"`."""
-    merges = []
+    merges: list[tuple[str, str]] = []
     for line in lines:
         left, space, right = line.partition(" ")
         if line.startswith("#version"):

@@ -13,7 +13,7 @@ _BYTES = codecs.charmap_build(ALPHABET)
 
 def bytes_to_piece(data: bytes) -> str:
     """Spell bytes as a byte-level vocabulary does: `b" a"` is `"Ġa"`."""
-    return codecs.charmap_decode(data, "strict", ALPHABET)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
 def piece_to_bytes(piece: str) -> bytes | None:
