@@ -1,5 +1,6 @@
 """Any bytes either are refused with a TokkitError, or load, encode and decode."""
 
+import contextlib
 import json
 import random
 import re
@@ -28,7 +29,9 @@ def check(data):
     driver.outcome(tokenizer.decode, range(min(tokenizer.vocab_size, 20)), skip_special=True)
     driver.outcome(tokenizer.tokenize, TEXT, "b")
     if tokenizer.spec.chat_templates:
-        driver.outcome(tokenizer.encode_chat, [{"role": "user", "content": TEXT}])
+        # A template is a program, so any exception may rightly be the cause of this one.
+        with contextlib.suppress(tokkit.TokkitError):
+            tokenizer.encode_chat([{"role": "user", "content": TEXT}])
 
 
 def mutate(data, max_size, seed):

@@ -28,3 +28,11 @@ def test_strings_to_keep_are_refused_where_a_map_goes_by_grapheme(engine):
     stage = Precompiled(charsmap=charsmaps.build({"a\u0301": "é"}), match="grapheme", keep=("a",))
     with pytest.raises(TokkitError, match="keep needs match='longest'"):
         Tokenizer(Spec(model=WordPiece(pieces=["a"]), normalizers=[stage]), engine=engine)
+
+
+def test_a_templates_own_type_error_is_a_tokkit_error(engine):
+    spec = Spec(
+        model=WordPiece(pieces=["a"]), chat_templates={"default": "{{ 'a' + messages[0] }}"}
+    )
+    with pytest.raises(TokkitError, match="can only concatenate"):
+        Tokenizer(spec, engine=engine).encode_chat([{"role": "user", "content": "a"}])
