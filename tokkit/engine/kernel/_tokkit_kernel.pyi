@@ -12,6 +12,8 @@ _Ranges: TypeAlias = Sequence[tuple[int, int]]
 INTERFACE: int
 AVX2: bool
 
+def c_strings(block: bytes, most: int, /) -> tuple[bytes, int, int]: ...
+
 class Automaton:
     def __init__(self, symbols: bytes, backward: bytes, forward: bytes, hints: int, /) -> None: ...
 

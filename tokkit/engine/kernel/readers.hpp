@@ -1,0 +1,125 @@
+// Reading a vocabulary and its merges as Python holds them.
+#pragma once
+
+#include "bpe.hpp"
+#include "python.hpp"
+
+namespace tokkit {
+
+inline void append_piece(PythonText piece, bool raw_bytes, Bytes& out) {
+    raw_bytes ? piece.append_spelt_bytes(out) : piece.append_utf8(out);
+}
+
+inline nb::object piece_of(Text text, bool raw_bytes) {
+    if (!raw_bytes) return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
+    Bytes spelt;
+    for (const u8 byte : text) append_char(kAlphabet[byte], spelt);
+    return nb::str(spelt.data(), spelt.size());
+}
+
+inline Vocabulary vocabulary_of(const nb::tuple& pieces, const std::vector<u32>& hidden_ids,
+                                bool raw_bytes) {
+    std::vector<bool> hidden(pieces.size());
+    for (const u32 id : hidden_ids) hidden.at(id) = true;
+    Vocabulary vocabulary(pieces.size());
+    Bytes text;
+    for (const nb::handle piece : pieces) {
+        text.clear();
+        append_piece(text_of(piece), raw_bytes, text);
+        vocabulary.add(text.text(), hidden[vocabulary.size()]);
+    }
+    return vocabulary;
+}
+
+inline u32 unknown_id(std::optional<u32> id, const nb::tuple& pieces) {
+    require(!id || *id < pieces.size(), "the unknown token is no piece");
+    return id.value_or(kNone);
+}
+
+// Gives a Bpe its merges, in order of rank.
+class MergeReader {
+  public:
+    MergeReader(Bpe& model, bool raw_bytes, bool last_wins, size_t prefix_size)
+        : model_(model), raw_bytes_(raw_bytes), last_wins_(last_wins), prefix_size_(prefix_size) {}
+
+    void operator()(const nb::tuple& merges) {
+        for (const nb::handle merge : merges) {
+            PyObject* pair = merge.ptr();
+            const bool is_pair = (PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2;
+            PyObject** halves = is_pair ? PySequence_Fast_ITEMS(pair) : nullptr;
+            require(halves && PyUnicode_Check(halves[0]) && PyUnicode_Check(halves[1]),
+                    "a merge is not a pair of strings");
+            add(text_of(halves[0]), text_of(halves[1]));
+        }
+        flush();
+    }
+
+    // The text of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
+    void operator()(const nb::str& packed) {
+        const PythonText all = text_of(packed);
+        for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
+            size_t space = 0;
+            for (; end < all.size && all[end]; ++end)
+                if (!space && end > begin && all[end] == ' ') space = end;
+            add(all.slice(begin, space ? space : end), all.slice(space ? space + 1 : end, end));
+        }
+        flush();
+    }
+
+  private:
+    static constexpr size_t kBlock = 32;
+
+    void add(PythonText left, PythonText right) {
+        Bytes& text = texts_[size_];
+        text.clear();
+        append_piece(left, raw_bytes_, text);
+        const size_t middle = text.size();
+        append_piece(right, raw_bytes_, text);
+        const size_t end = text.size();
+        if (prefix_size_) {
+            // What they make lacks the right one's prefix, so it is spelt out after them.
+            text.room(end);
+            text.append(text.text().substr(0, middle));
+            text.append(text.text().substr(0, end).substr(std::min(end, middle + prefix_size_)));
+        }
+        const Text all = text.text();
+        block_[size_] = {all.substr(0, middle), all.substr(middle, end - middle),
+                         all.substr(prefix_size_ ? end : 0)};
+        if (++size_ == kBlock) flush();
+    }
+
+    void flush() {
+        const auto fault = model_.add_merges({block_, std::exchange(size_, 0)}, last_wins_);
+        if (!fault) return;
+        const auto& [merge, missing] = *fault;
+        throw Invalid(nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}")
+                          .format(piece_of(merge[0], raw_bytes_), piece_of(merge[1], raw_bytes_),
+                                  piece_of(missing, raw_bytes_))
+                          .c_str());
+    }
+
+    Bpe& model_;
+    bool raw_bytes_, last_wins_;
+    size_t prefix_size_, size_ = 0;
+    Bytes texts_[kBlock];
+    Bpe::MergeTexts block_[kBlock];
+};
+
+// Takes up to `most` whole strings, each after its 64-bit size, from the start of a block. Gives
+// them as C strings end to end, how many they are, and how many bytes they took.
+inline nb::tuple c_strings(const nb::bytes& block, size_t most) {
+    Text rest = view(block);
+    Bytes strings;
+    char* out = strings.room(rest.size());
+    size_t count = 0;
+    for (; count < most && rest.size() >= 8 && load<u64>(rest.data()) <= rest.size() - 8; ++count) {
+        const Text string = rest.substr(8, load<u64>(rest.data()));
+        for (size_t at = 0; at < string.size() && string[at]; ++at) *out++ = string[at];
+        *out++ = 0;
+        rest.remove_prefix(8 + string.size());
+    }
+    return nb::make_tuple(nb::bytes(strings.data(), out - strings.data()), count,
+                          block.size() - rest.size());
+}
+
+}  // namespace tokkit
