@@ -7,7 +7,7 @@
 #include <chrono>
 
 #include "batch.hpp"
-#include "python.hpp"
+#include "readers.hpp"
 
 namespace tokkit {
 
