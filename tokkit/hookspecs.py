@@ -1,11 +1,12 @@
 """The plugin API: two hooks, and the data that they return."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, BinaryIO
 
 import pluggy
 
+from tokkit.frozen import Frozen
 from tokkit.source import Source
 from tokkit.spec import Spec
 
@@ -17,8 +18,7 @@ hookimpl = pluggy.HookimplMarker("tokkit")
 """The decorator that marks a plugin's `tokkit_formats` and `tokkit_families`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Format:
+class Format(Frozen):
     """A kind of file. `load` puts the file's name in front of any `TokkitError` from here."""
 
     name: str
@@ -44,8 +44,7 @@ class Format:
         _require_lists(self, "suffixes", "filenames")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Claim:
+class Claim(Frozen):
     """A family's bid for a Source. The most specific one wins."""
 
     reason: str
@@ -58,8 +57,7 @@ class Claim:
             raise TypeError(f"specificity must be an int, not {self.specificity!r}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Family:
+class Family(Frozen):
     """What a group of models means by its files."""
 
     name: str

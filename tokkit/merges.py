@@ -15,13 +15,13 @@ class PackedMerges(Sequence[tuple[str, str]]):
     As tuples, Llama 3's merges take ten times the memory, and longer to make than all the rest.
     """
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, count: int) -> None:
         self.data = data
         """Each merge in UTF-8 with a NUL after it. The first space but a leading one parts it."""
-        self._size = data.count(0)
+        self._count = count
 
     def __len__(self) -> int:
-        return self._size
+        return self._count
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         return chain.from_iterable(map(_pairs, self._blocks()))
@@ -38,8 +38,8 @@ class PackedMerges(Sequence[tuple[str, str]]):
             return True
         return isinstance(other, Sequence) and list(self) == list(other)
 
-    def __reduce__(self) -> tuple[type["PackedMerges"], tuple[bytes]]:
-        return PackedMerges, (self.data,)
+    def __reduce__(self) -> tuple[type["PackedMerges"], tuple[bytes, int]]:
+        return PackedMerges, (self.data, self._count)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} merges>"
@@ -56,10 +56,15 @@ class PackedMerges(Sequence[tuple[str, str]]):
             start = end
 
 
+def are_plain(data: bytes, count: int) -> bool:
+    """Whether these are so many packed merges, each with one space, and that not in front."""
+    separators = data.translate(None, delete=_ALL_BUT_SEPARATORS)
+    return separators == b" \0" * count and not (data.startswith(b" ") or b"\0 " in data)
+
+
 def _pairs(block: bytes) -> Iterator[tuple[str, str]]:
     text = block[:-1].decode(errors="replace")
-    separators = block.translate(None, delete=_ALL_BUT_SEPARATORS)
-    if separators == b" \0" * (len(separators) // 2) and b"\0 " not in b"\0" + block:
+    if are_plain(block, block.count(0)):
         halves = iter(text.replace("\0", " ").split(" "))
         return zip(halves, halves, strict=True)
     return map(_pair, text.split("\0"))

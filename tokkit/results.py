@@ -1,11 +1,11 @@
 """What `encode_batch` and `tokenize` return."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, overload
 
 from tokkit.engine.interface import Trace
+from tokkit.frozen import Frozen
 from tokkit.spec import Slot
 
 if TYPE_CHECKING:
@@ -50,8 +50,7 @@ class Batch(Sequence[list[int]]):
         return ids
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tokens:
+class Tokens(Frozen):
     """A text's tokens and where each came from. All lists have one entry for each token."""
 
     ids: list[int]

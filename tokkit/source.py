@@ -1,10 +1,11 @@
 """What a tokenizer file says, before any family has interpreted it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import Any, Literal
 
+from tokkit.frozen import Frozen
 from tokkit.spec import Spec
 
 
@@ -19,8 +20,7 @@ class PieceKind(IntEnum):
     BYTE = 6
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(Frozen):
     """A file's plain facts. A format's reader states them, and a family builds a Spec from them."""
 
     model: str = ""

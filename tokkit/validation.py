@@ -6,10 +6,10 @@ import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from tokkit import growth, limits
 from tokkit.decoding.table import fits_table
@@ -80,7 +80,7 @@ def _check_stages(spec: Spec) -> None:
         _check_texts(f"a setting of {type(stage).__name__}", texts)
         match stage:
             case Trim() if min(stage.start, stage.stop) < 0:
-                _require(False, "Trim has a negative count")
+                _refuse("Trim has a negative count")
             case Metaspace(replacement=character) | Trim(character=character):
                 _require(len(character) == 1, f"{stage} needs exactly one character")
             case Precompiled():
@@ -123,7 +123,7 @@ def _check_model(model: Model) -> None:
     if isinstance(model, BPE):
         _require(len(model.merges) <= limits.MAX_MERGES, f"it has over {limits.MAX_MERGES} merges")
         _require(_are_pairs(model.merges), "a merge is not a pair of strings")
-        _check_texts("a whole word", list(model.whole_words))
+        _check_texts("a whole word", model.whole_words)
         _check_texts("an affix", [model.continuing_prefix, model.end_suffix])
         affixed = model.continuing_prefix or model.end_suffix
         _require(not (affixed and model.merge_unknown), "a BPE with affixes cannot merge_unknown")
@@ -149,39 +149,36 @@ def _check_template(name: str, template: Sequence[Slot], texts: list[str], size:
     _check_ids(f"{name}'s type_id", (slot.type_id for slot in template), 1 << 32)
 
 
-def _check_texts(what: str, texts: Sequence[str]) -> None:
-    try:
-        "".join(texts).encode()
-    except TypeError:
-        _require(False, f"{what} is not a str (spell bytes with tokkit.spec.bytes_to_piece)")
-    except UnicodeEncodeError:
-        _require(False, f"{what} holds a lone surrogate")
-    longest = max(map(len, texts), default=0)
-    _require(
-        longest <= limits.MAX_TOKEN_LENGTH,
-        f"{what} has {longest} characters, and the limit is {limits.MAX_TOKEN_LENGTH}",
-    )
+def _check_texts(what: str, texts: Iterable[str]) -> None:
+    # Joined, a block takes one look for all three faults, and is seldom as long as the limit.
+    rest, limit = iter(texts), limits.MAX_TOKEN_LENGTH
+    while block := list(islice(rest, 256)):
+        try:
+            (joined := "".join(block)).encode()
+        except TypeError:
+            _refuse(f"{what} is not a str (spell bytes with tokkit.spec.bytes_to_piece)")
+        except UnicodeEncodeError:
+            _refuse(f"{what} holds a lone surrogate")
+        if len(joined) > limit and (longest := max(map(len, block))) > limit:
+            _refuse(f"{what} has {longest} characters, and the limit is {limit}")
 
 
 def _check_ids(name: str, ids: Iterable[object], size: int) -> None:
     for id_ in ids:
         if not (isinstance(id_, int) and 0 <= id_ < size):
-            _require(
-                False,
-                f"{name} has the id {reprlib.repr(id_)}, which is not between 0 and {size - 1}",
-            )
+            _refuse(f"{name} has the id {reprlib.repr(id_)}, which is not between 0 and {size - 1}")
 
 
 def _check_items(name: str, items: Sequence[Any], kind: type | UnionType) -> None:
     """Each item is of the kind, and its fields have the types that they declare."""
     for item in items:
         if not isinstance(item, kind):
-            _require(False, f"{type(item).__name__} does not belong in {name}")
+            _refuse(f"{type(item).__name__} does not belong in {name}")
         cls: type = type(item)
         for field, holds, wanted in _field_tests(cls):
             if not holds(value := getattr(item, field)):
                 shown = reprlib.repr(value)
-                _require(False, f"{cls.__name__}.{field} is {shown}, not {wanted}")
+                _refuse(f"{cls.__name__}.{field} is {shown}, not {wanted}")
 
 
 @cache
@@ -231,4 +228,8 @@ def _are_numbers(values: Sequence[Any]) -> bool:
 
 def _require(condition: object, fault: str) -> None:
     if not condition:
-        raise TokkitError(f"invalid tokenizer: {fault}.")
+        _refuse(fault)
+
+
+def _refuse(fault: str) -> NoReturn:
+    raise TokkitError(f"invalid tokenizer: {fault}.")

@@ -1,16 +1,19 @@
 """Llama 3, and the byte-level BPEs that split as it does, with digits in threes."""
 
-from tokkit import Claim, Family, Source, Spec, hookimpl
-from tokkit_plugins.shared import byte_level, choice, ggml_bpe, templates
+from tokkit import Claim, Family, Source, hookimpl
+from tokkit_plugins.shared import byte_level, ggml_bpe, templates
 from tokkit_plugins.shared.ggml_bpe import Pre
+from tokkit_plugins.shared.lineage import Lineage
 from tokkit_plugins.shared.patterns import gpt4
-from tokkit_plugins.shared.roles import Conventions, complete, with_fallback_template
+from tokkit_plugins.shared.roles import Conventions
 
 _PATTERN = gpt4()
-_LLAMA3 = Pre(splits=[_PATTERN], ignore_merges=True, add_bos=True)
 
 NAMES = ggml_bpe.table(
-    ("llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2", _LLAMA3),
+    (
+        "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2",
+        Pre(splits=[_PATTERN], ignore_merges=True, add_bos=True),
+    ),
     ("dbrx smaug-bpe", Pre(splits=[_PATTERN])),
     ("chatglm-bpe", Pre(splits=[_PATTERN], has_bos=False)),
     ("glm4 glm5", Pre(splits=[_PATTERN], has_bos=False, ignore_merges=True)),
@@ -26,13 +29,6 @@ def _special_tokens() -> dict[str, int]:
     ]
     return {f"<|{name}|>": id_ for id_, name in enumerate(names, 128000)}
 
-
-_RANKS = {
-    "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": byte_level.Ranks(
-        name="Llama 3", pattern=_PATTERN, special_tokens=_special_tokens, bos="<|begin_of_text|>"
-    )
-}
-_OTHER_RANKS = byte_level.Ranks(name="", pattern=_PATTERN, bos="<|begin_of_text|>")
 
 _CONVENTIONS = Conventions(
     roles={
@@ -56,32 +52,22 @@ _CONVENTIONS = Conventions(
 def _claim(source: Source) -> Claim | None:
     if byte_level.stated_patterns(source) == [_PATTERN]:
         return Claim(reason="it splits as Llama 3 does", specificity=50)
-    return ggml_bpe.claim(source, NAMES) or byte_level.claim_ranks(source, _RANKS)
-
-
-def _build(source: Source) -> Spec:
-    if (name := ggml_bpe.pre_name(source)) is not None:
-        spec = ggml_bpe.build(source, NAMES.get(name, _LLAMA3))
-        return with_fallback_template(spec, _CONVENTIONS)
-    if source.spec is not None:
-        spec = source.spec
-    elif source.format == "tiktoken":
-        spec = byte_level.from_ranks(source, byte_level.known_ranks(source, _RANKS) or _OTHER_RANKS)
-    elif source.format == "vocab.json":
-        spec = byte_level.from_merges(source, _PATTERN, specials=tuple(_special_tokens()))
-    else:
-        raise choice.unsupported(source, "llama3")
-    return complete(source, spec, _CONVENTIONS)
+    return None
 
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    return [
-        Family(
-            name="llama3",
-            claim=_claim,
-            build=_build,
-            gguf_pre="llama-bpe",
-            other_gguf_pres=tuple(NAMES),
-        )
-    ]
+    lineage = Lineage(
+        name="llama3",
+        pres=NAMES,
+        ranks=byte_level.Ranks(
+            name="Llama 3",
+            pattern=_PATTERN,
+            special_tokens=_special_tokens,
+            bos="<|begin_of_text|>",
+        ),
+        ranks_sha256="82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55",
+        controls=_special_tokens().keys(),
+        conventions=_CONVENTIONS,
+    )
+    return [lineage.family(_claim)]

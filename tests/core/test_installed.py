@@ -6,7 +6,7 @@ from importlib import metadata
 
 import pytest
 
-from tokkit.installed import EntryPoint, entry_points
+from tokkit.registry.installed import EntryPoint, entry_points
 
 POINTS = """
 [console_scripts]

@@ -1,12 +1,11 @@
 """GGUF, the model file of llama.cpp. Only the metadata at its start is read, never a tensor."""
 
 import io
-import re
 import struct
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, BinaryIO
 
+from tokkit.engine import has_kernel, load_kernel
 from tokkit.errors import TokkitError
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
@@ -35,19 +34,7 @@ _NUMBERS = {
 _TOKENS = "tokenizer.ggml.tokens"
 _MERGES = "tokenizer.ggml.merges"
 _BLOCK = 1 << 16
-
-_CONTROLS_TO_NULS = bytes(32) + bytes(range(32, 256))
-
-
-@cache
-def _short_strings() -> re.Pattern[bytes]:
-    """Matches a run of strings, each of under 32 bytes and without a control character.
-
-    Nearly all tokens are such. In a run of them only the lengths are control characters, so it
-    can be cut up all at once, several times faster than by a loop in Python.
-    """
-    strings = (re.escape(struct.pack("<Q", n)) + rb"[ -\xff]{%d}" % n for n in range(1, 32))
-    return re.compile(b"(?:%s)++" % b"|".join(strings))
+_length = struct.Struct("<Q").unpack_from
 
 
 def _damaged(cause: str) -> TokkitError:
@@ -117,35 +104,36 @@ class _Reader:
         kind, count = self._array_head() if kind == _ARRAY else (_ARRAY, 0)
         if kind != _STRING:
             raise _damaged(f"{_MERGES} is not an array of str")
-        return PackedMerges(b"".join(self._runs(count)))
+        return PackedMerges(b"".join(self._runs(count)), count)
 
     def _runs(self, count: int) -> Iterator[bytes]:
         """So many strings, several at a time, each with a NUL after it."""
+        convert = load_kernel().c_strings if has_kernel() else c_strings
         while count:
             # Each string left takes eight bytes or more, so this never leaves the array.
             block = self.take(min(8 * count, _BLOCK))
-            at = 0
-            while count:
-                if short := _short_strings().match(block, at):
-                    run = short[0].translate(_CONTROLS_TO_NULS, delete=b"\0")[1:] + b"\0"
-                    yield run
-                    count -= run.count(0)
-                    at = short.end()
-                end = at + 8 + int.from_bytes(block[at : at + 8], "little")
-                if end > len(block):
-                    break
-                yield _terminated(block[at + 8 : end])
-                count -= 1
-                at = end
-            self._file.seek(at - len(block), io.SEEK_CUR)
-            if count:
-                yield _terminated(self.take(self.unsigned(8)))
-                count -= 1
+            run, taken, used = convert(block, count)
+            self._file.seek(used - len(block), io.SEEK_CUR)
+            if not taken:  # The next string is longer than the block.
+                run, taken = self.take(self.unsigned(8)).partition(b"\0")[0] + b"\0", 1
+            count -= taken
+            yield run
 
 
-def _terminated(string: bytes) -> bytes:
-    """llama.cpp reads an array's strings as C strings, so one with a NUL in it ends there."""
-    return string.partition(b"\0")[0] + b"\0"
+def c_strings(block: bytes, most: int) -> tuple[bytes, int, int]:
+    """Up to `most` whole strings from the block's start, their number, and the bytes they took.
+
+    Each is ended by a NUL. llama.cpp reads an array's strings as C strings, so one with a NUL in
+    it ends there. The kernel has the same function.
+    """
+    strings: list[bytes] = []
+    at, size = 0, len(block)
+    for _ in range(most):
+        if (start := at + 8) > size or (end := start + _length(block, at)[0]) > size:
+            break
+        strings.append(block[start:end].partition(b"\0")[0])
+        at = end
+    return b"\0".join([*strings, b""]), len(strings), at
 
 
 def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """From a path, a folder, a Hub id or bytes to a Tokenizer."""
 
 from tokkit.loading.load import load
+from tokkit.loading.reading import read_source
 
-__all__ = ["load"]
+__all__ = ["load", "read_source"]

@@ -15,7 +15,7 @@ from tokkit.registry import Registry
 _FIRST = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "vocab.json", "vocab.txt")
 _LAST = ("*.gguf", "*.tqm", "tokenizer.bin")
 
-# Later parts of a split GGUF, a vision model's projector, and a quantizer's importance matrix.
+# Later parts of a split GGUF, a vision projector, an importance matrix, and hidden files.
 _WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^imatrix.*\.gguf$|^\."
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.loading.settings import Settings
-from tokkit.loading.tokens import Tokens
+from tokkit.loading.tokens import TokenIndex
 from tokkit.spec import AddedToken, Slot, Spec
 
 _ROLES = ("bos", "eos", "pad", "unk")
@@ -23,7 +23,7 @@ def configure(
     `complete` says that the tokenizer file states its whole pipeline, which then stands.
     `policy` holds the `add_bos` and `add_eos` that the caller has decided already.
     """
-    tokens = Tokens(spec)
+    tokens = TokenIndex(spec)
     _add_tokens(tokens, settings, complete, label)
     spec = replace(spec, added_tokens=tokens.added)
     spec = _with_roles(spec, tokens, settings, complete)
@@ -40,7 +40,7 @@ def decided(spec: Spec, origin: str, **fields: Any) -> Spec:
     return replace(spec, origins={**spec.origins, **dict.fromkeys(fields, origin)}, **fields)
 
 
-def _add_tokens(tokens: Tokens, settings: Settings, complete: bool, label: str) -> None:
+def _add_tokens(tokens: TokenIndex, settings: Settings, complete: bool, label: str) -> None:
     controls = dict(_control_tokens(settings.tokenizer))
     listed = list(_listed_tokens(settings, controls))
     clashes = []
@@ -103,7 +103,7 @@ def _control_tokens(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, 
     return ((text, _flags(entry)) for entry in entries if (text := _content(entry)))
 
 
-def _with_roles(spec: Spec, tokens: Tokens, settings: Settings, complete: bool) -> Spec:
+def _with_roles(spec: Spec, tokens: TokenIndex, settings: Settings, complete: bool) -> Spec:
     named = {
         role: id_
         for role in _ROLES + _NAMED_ROLES
@@ -148,7 +148,7 @@ def _with_policy(
     return spec
 
 
-def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
+def _with_stop_ids(spec: Spec, tokens: TokenIndex, settings: Settings) -> Spec:
     if "stop_ids" in spec.origins and not (
         settings.tokenizer or settings.generation or settings.model
     ):
@@ -171,7 +171,7 @@ def _with_stop_ids(spec: Spec, tokens: Tokens, settings: Settings) -> Spec:
     return decided(spec, ", and ".join(origins), stop_ids=stop_ids) if stop_ids else spec
 
 
-def _ids(settings: Mapping[str, Any], role: str, tokens: Tokens) -> list[int]:
+def _ids(settings: Mapping[str, Any], role: str, tokens: TokenIndex) -> list[int]:
     """A model's ids for a role, without those that the vocabulary lacks."""
     stated = _as_list(settings.get(f"{role}_token_id"))
     return [id_ for id_ in stated if type(id_) is int and tokens.text(id_)]

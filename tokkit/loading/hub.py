@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -10,13 +9,13 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 
 from tokkit.errors import TokkitError
+from tokkit.frozen import Frozen
 
 _WITH_WEIGHTS = (".gguf", ".tqm")
 _BLOCK_SIZE = 4 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class HubFolder:
+class HubFolder(Frozen):
     repository: str
     revision: str | None
     prefix: str

@@ -1,21 +1,19 @@
-"""`tokkit.load`: find the file, read it, let a family interpret it, and apply the settings."""
+"""`tokkit.load`: let a family interpret a file's facts, and apply the settings and the options."""
 
-import gc
 import os
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import BinaryIO, Literal
+from typing import Literal
 
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError
 from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
-from tokkit.loading import candidates, diagnosis, overrides
+from tokkit.loading import overrides
 from tokkit.loading.configure import configure, decided
-from tokkit.loading.places import Folder, about, locate, refuse_revision
-from tokkit.loading.settings import Settings, read_settings
-from tokkit.registry import Registry, expect, how_to_disable
+from tokkit.loading.places import about, locate, refuse_revision
+from tokkit.loading.reading import checked_registry, no_collection, read
+from tokkit.loading.settings import Settings
+from tokkit.registry import Registry
 from tokkit.source import Source
 from tokkit.spec import Spec
 from tokkit.tokenizer import Tokenizer
@@ -62,25 +60,19 @@ def load(
         TokkitError: With the file's name, the cause and the remedy.
     """
     _check_options(dialect, chat_template, pattern, special_tokens)
-    registry = Registry(plugins=plugins, disable=disable)
-    for plugin in registry.plugins:
-        if plugin.error:
-            message = f"{plugin} cannot be used: {plugin.error}. {how_to_disable(plugin)}"
-            warnings.warn(message, TokkitWarning, stacklevel=2)
-
+    registry = checked_registry(plugins, disable)
     chosen = None if format is None else registry.format(format)
     stated = {"add_bos": add_bos, "add_eos": add_eos}
     policy = {name: bool(value) for name, value in stated.items() if value is not None}
 
-    with _no_collection():
+    with no_collection():
         if isinstance(source, Source):
             refuse_revision(revision)
             label, facts, settings = "<Source>", _from_lists(source, chosen), None
         else:
-            label, facts, settings = _read(*locate(source, revision), registry, chosen)
+            label, facts, settings = read(*locate(source, revision), registry, chosen)
         facts = replace(
             facts,
-            config=settings.for_families() if settings else facts.config,
             dialect=dialect if dialect != "file" else facts.dialect,
             pattern=pattern if pattern is not None else facts.pattern,
             special_tokens=special_tokens if special_tokens is not None else facts.special_tokens,
@@ -115,18 +107,6 @@ def _check_options(dialect: str, template: object, pattern: object, tokens: obje
         raise TokkitError("special_tokens must map each token's text to its id: {'<|end|>': 7}.")
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A vocabulary is a million objects in no cycle, which the collector would walk repeatedly."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _from_lists(source: Source, format: Format | None) -> Source:
     """Pieces with merges are what vocab.json holds, and pieces alone what vocab.txt does."""
     if source.spec or source.format or format:
@@ -134,41 +114,6 @@ def _from_lists(source: Source, format: Format | None) -> Source:
     model = source.model or ("WordPiece" if source.merges is None else "BPE")
     formats = {"BPE": "vocab.json", "WordPiece": "vocab.txt"}
     return replace(source, model=model, format=formats.get(model, ""))
-
-
-def _read(
-    folder: Folder, named: str | None, registry: Registry, format: Format | None
-) -> tuple[str, Source, Settings | None]:
-    """The tokenizer file's label and facts, and the settings that go with it."""
-    name = named or candidates.choose(folder, registry, format)
-    label = folder.label(name)
-    with about(label), folder.open(name) as file:
-        format = format or _recognise(file, registry)
-        file.seek(0)
-        with registry.blaming(format):
-            source = expect(format.read(file), Source, "read")
-
-    for wanted, complete in format.companions.items():
-        if (companion := candidates.find(folder, wanted)) is None:
-            raise TokkitError(
-                f"{label}: a {format.name} needs its {wanted} in the same folder. Put it there "
-                "and load by path, or load the model's tokenizer.json."
-            )
-        with about(folder.label(companion)), folder.open(companion) as file:
-            if cause := diagnosis.failed_download(file):
-                raise TokkitError(cause)
-            file.seek(0)
-            with registry.blaming(format):
-                source = expect(complete(source, file), Source, f"the reader of {wanted}")
-
-    settings = read_settings(folder) if named is None or format.needs_config else None
-    return label, replace(source, format=format.name), settings
-
-
-def _recognise(file: BinaryIO, registry: Registry) -> Format:
-    if (format := registry.format_of(file)) is None:
-        raise TokkitError(diagnosis.unknown_file(file, [each.name for each in registry.formats]))
-    return format
 
 
 def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:

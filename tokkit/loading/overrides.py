@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tokkit.errors import TokkitError
 from tokkit.loading.configure import decided
-from tokkit.loading.tokens import Tokens
+from tokkit.loading.tokens import TokenIndex
 from tokkit.spec import AddedToken, ByteLevel, Spec, Split
 
 ARGUMENT = "load's argument"
@@ -30,7 +30,7 @@ def with_pattern(spec: Spec, pattern: str) -> Spec:
 
 
 def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
-    tokens = Tokens(spec)
+    tokens = TokenIndex(spec)
     for text, id_ in special_tokens.items():
         token = AddedToken(id=id_, text=text)
         if clash := tokens.clash(token):

@@ -47,7 +47,9 @@ class LocalFolder:
         try:
             paths = [*self._path.iterdir(), *self._path.glob(f"{TEMPLATE_FOLDER}/*")]
         except OSError as error:
-            raise TokkitError(f"cannot be listed ({error.strerror}). Check its rights.") from None
+            raise TokkitError(
+                f"{self._path}: cannot be listed ({error.strerror}). Check its rights."
+            ) from None
         # A broken link stays in, so that it is reported and no lesser file is taken in its place.
         files = [path for path in paths if path.is_file() or not path.exists()]
         return sorted(path.relative_to(self._path).as_posix() for path in files)

@@ -5,7 +5,7 @@ from functools import cached_property
 from tokkit.spec import AddedToken, Spec
 
 
-class Tokens:
+class TokenIndex:
     def __init__(self, spec: Spec) -> None:
         self._pieces = spec.model.pieces
         self._by_id = {token.id: token for token in spec.added_tokens}

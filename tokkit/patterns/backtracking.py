@@ -7,7 +7,13 @@ from time import process_time
 from typing import Protocol
 
 from tokkit.patterns.alphabet import Alphabet
-from tokkit.patterns.tree import Atomic, Chars, Choice, Look, Node, Repeat, Sequence, can_be_empty
+from tokkit.patterns.tree import (
+    Node,
+    Repeat,
+    Sequence,
+    can_be_empty,
+    written,
+)
 from tokkit.unicode import union
 
 
@@ -20,10 +26,10 @@ class Unwatched:
 
     def __init__(self, root: Node, alphabet: Alphabet, risky_runs: Iterable[Repeat]) -> None:
         self._can_be_empty = can_be_empty(root)
-        self._compiled = re.compile(render(root, alphabet))
+        self._compiled = re.compile(_over_symbols(root, alphabet))
         # With a bare class in front, `re` skips quickly to where a run could begin.
         runs = [Sequence((run.body, Repeat(run.body, run.least - 1, None))) for run in risky_runs]
-        self._risks = [re.compile(render(run, alphabet)) for run in runs]
+        self._risks = [re.compile(_over_symbols(run, alphabet)) for run in runs]
         self._gaps: re.Pattern[str] | None = None
 
     def is_safe(self, symbols: str) -> bool:
@@ -55,7 +61,7 @@ class Watched:
     def __init__(self, root: Node, alphabet: Alphabet) -> None:
         import regex
 
-        self._compiled = regex.compile(render(root, alphabet), regex.VERSION0)
+        self._compiled = regex.compile(_over_symbols(root, alphabet), regex.VERSION0)
 
     def find(self, symbols: str, seconds: float) -> list[tuple[int, int]]:
         """Raises `TimeoutError` after so many seconds of processor time."""
@@ -81,29 +87,14 @@ def _spans(search: Callable[[int], _Match | None], length: int) -> list[tuple[in
     return spans
 
 
-def render(root: Node, alphabet: Alphabet) -> str:
-    """The pattern over the alphabet's symbols, without flags or capturing groups."""
+def _over_symbols(root: Node, alphabet: Alphabet) -> str:
+    """The pattern over the alphabet's symbols."""
 
     @cache
     def members(bit: int) -> str:
         return _class([symbol for symbol, kind in enumerate(alphabet.kinds) if kind & bit])
 
-    def text(node: Node) -> str:
-        match node:
-            case Chars(ranges):
-                return members(alphabet.bits[ranges])
-            case Sequence(parts):
-                return "".join(map(text, parts))
-            case Choice(parts):
-                return f"(?:{'|'.join(map(text, parts))})"
-            case Repeat(body, least, most, lazy):
-                return f"(?:{text(body)}){{{least},{'' if most is None else most}}}{'?' * lazy}"
-            case Atomic(body):
-                return f"(?>{text(body)})"
-            case Look(body, behind, negated):
-                return f"(?{'<' * behind}{'!' if negated else '='}{text(body)})"
-
-    return text(root)
+    return written(root, lambda ranges: members(alphabet.bits[ranges]))
 
 
 def _class(symbols: list[int]) -> str:

@@ -32,7 +32,7 @@ from tokkit import limits
 from tokkit.patterns.alphabet import CONTINUATION, Alphabet
 from tokkit.patterns.automaton import CONTINUES, GAP, MATCH, Automaton
 from tokkit.patterns.machine import Machine, minimised
-from tokkit.patterns.nfa import ACCEPT, Budget, Fork, Guard, Nfa, Step, Unsuitable, nfa_of
+from tokkit.patterns.nfa import ACCEPT, Budget, Fork, Guard, Nfa, Step, Unsuitable
 from tokkit.patterns.tree import Node
 
 _DEAD = -1
@@ -52,7 +52,7 @@ def automaton_of(root: Node, alphabet: Alphabet) -> Automaton | None:
     budget = Budget(limits.MAX_AUTOMATON_WORK)
     columns = {kind: column for column, kind in enumerate(dict.fromkeys(alphabet.kinds))}
     try:
-        viability = _Viability(nfa_of(root, alphabet))
+        viability = _Viability(Nfa(root, alphabet))
         backward, hints = _backward(viability, list(columns), budget)
         merged, merged_into = _merge(hints, budget)
         forward = minimised(_forward(viability, merged, budget), budget)

@@ -1,10 +1,10 @@
 """What the named classes and the anchors mean in each syntax."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
 from tokkit import unicode
+from tokkit.frozen import Frozen
 from tokkit.patterns.tree import ANY, Atomic, Chars, Look, Node, Repeat, choice, sequence
 from tokkit.unicode import Ranges, complement, intersection, union
 
@@ -63,8 +63,7 @@ _ALIASES = {
 }
 
 
-@dataclass(frozen=True)
-class Classes:
+class Classes(Frozen, kw_only=False):
     """The classes of one syntax under one version of Unicode."""
 
     syntax: Syntax
@@ -73,7 +72,7 @@ class Classes:
     def named(self, name: str, *, bracketed: bool = True) -> Ranges:
         """The members of `\\p{name}`, written inside brackets or not."""
         perl = self.syntax == "perl"
-        match key := _loose(name):
+        match key := unicode.loose(name):
             case "any":
                 return ANY.ranges
             case "ascii" | "xdigit":
@@ -151,7 +150,3 @@ def long_foldings() -> dict[str, Ranges]:
             if len(folded := chr(code).casefold()) > 1:
                 found[folded] = union(found.get(folded, ()), ((code, code),))
     return found
-
-
-def _loose(name: str) -> str:
-    return "".join(char for char in name.lower() if char not in " _-")

@@ -5,7 +5,6 @@ loop may run far, give it all back and do the same one character on. If such a l
 its cost is bounded by the text's longest run of that class, which is quick to check.
 """
 
-from dataclasses import dataclass, field
 from math import inf
 
 from tokkit import limits
@@ -21,10 +20,10 @@ def risky_runs(root: Node) -> list[Repeat] | None:
     return None
 
 
-@dataclass
 class _Estimate:
-    run: int
-    risky: set[Chars] = field(default_factory=set)
+    def __init__(self, run: int) -> None:
+        self.run = run
+        self.risky: set[Chars] = set()
 
     def steps(self, node: Node, rest: float, *, sure: bool) -> tuple[float, bool]:
         """The most steps wasted on a node and on what follows, and whether they always match.

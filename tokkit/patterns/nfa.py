@@ -1,8 +1,7 @@
 """A pattern as a graph of steps that consume a character and junctions that consume none."""
 
-from dataclasses import dataclass, field
-
 from tokkit import limits
+from tokkit.frozen import Frozen
 from tokkit.patterns.alphabet import Alphabet
 from tokkit.patterns.tree import Atomic, Chars, Choice, Look, Node, Repeat, Sequence, can_be_empty
 from tokkit.unicode import Ranges, complement, intersection, union
@@ -27,23 +26,20 @@ class Budget:
             raise Unsuitable
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Frozen, kw_only=False):
     """Consume a character of the class with this bit in the alphabet."""
 
     bit: int
     then: int
 
 
-@dataclass(frozen=True)
-class Fork:
+class Fork(Frozen, kw_only=False):
     """Go on with the first of these states that leads to a match."""
 
     options: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(Frozen, kw_only=False):
     """Go on if the state `ahead` leads to a match, or if it does not."""
 
     ahead: int
@@ -51,13 +47,16 @@ class Guard:
     then: int
 
 
-@dataclass
 class Nfa:
     """States by number. Only a step can lead back, so the junctions form no cycle."""
 
-    alphabet: Alphabet
-    states: list[Step | Fork | Guard] = field(default_factory=lambda: [Fork(())])
-    start: int = ACCEPT
+    def __init__(self, root: Node, alphabet: Alphabet) -> None:
+        """Raises `Unsuitable` if the pattern can match nothing, looks behind or is too large."""
+        if can_be_empty(root):
+            raise Unsuitable
+        self.alphabet = alphabet
+        self.states: list[Step | Fork | Guard] = [Fork(())]
+        self.start = self.enter(root, ACCEPT, None)
 
     def add(self, state: Step | Fork | Guard) -> int:
         if len(self.states) >= limits.MAX_AUTOMATON_STATES:
@@ -121,15 +120,6 @@ class Nfa:
         for _ in range(required):
             then = self.enter(node.body, then, before)
         return then
-
-
-def nfa_of(root: Node, alphabet: Alphabet) -> Nfa:
-    """Raises `Unsuitable` for a pattern that can match nothing, looks behind or is too large."""
-    if can_be_empty(root):
-        raise Unsuitable
-    nfa = Nfa(alphabet)
-    nfa.start = nfa.enter(root, ACCEPT, None)
-    return nfa
 
 
 def _last(node: Node, before: Ranges | None) -> Ranges | None:

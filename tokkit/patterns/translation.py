@@ -6,8 +6,8 @@ from tokkit.errors import TokkitError
 from tokkit.patterns.classes import Classes, Syntax, without
 from tokkit.patterns.parser import parse
 from tokkit.patterns.pattern import escape
-from tokkit.patterns.tree import Atomic, Chars, Choice, Look, Node, Repeat, Sequence
-from tokkit.unicode import complement
+from tokkit.patterns.tree import Chars, Sequence, written
+from tokkit.unicode import Ranges, complement
 
 _SURROGATES = ((0xD800, 0xDFFF),)
 _ANCHORS = {"^": r"\A", "$": r"\z"}
@@ -26,7 +26,7 @@ def translate(pattern: str, *, unicode: str, source: Syntax, target: Syntax) -> 
                 return candidate
         except TokkitError:
             continue
-    return _written(root)
+    return written(root, _class)
 
 
 def literal(pattern: str, *, syntax: Syntax) -> str | None:
@@ -41,27 +41,9 @@ def literal(pattern: str, *, syntax: Syntax) -> str | None:
     return "".join(chr(ranges[0][0]) for ranges in chars)
 
 
-def _written(node: Node) -> str:
-    """In the part of the syntax that both agree on."""
-    match node:
-        case Chars():
-            return _class(node)
-        case Sequence(parts):
-            return "".join(map(_written, parts))
-        case Choice(parts):
-            return f"(?:{'|'.join(map(_written, parts))})"
-        case Repeat(body, least, most, lazy):
-            counts = f"{{{least},{'' if most is None else most}}}"
-            return f"(?:{_written(body)}){counts}{'?' * lazy}"
-        case Atomic(body):
-            return f"(?>{_written(body)})"
-        case Look(body, behind, negated):
-            return f"(?{'<' * behind}{'!' if negated else '='}{_written(body)})"
-
-
-def _class(node: Chars) -> str:
-    members = without(node.ranges, _SURROGATES)
-    others = without(complement(node.ranges), _SURROGATES)
+def _class(ranges: Ranges) -> str:
+    members = without(ranges, _SURROGATES)
+    others = without(complement(ranges), _SURROGATES)
     if not (members and others):
         return r"[\s\S]" if members else r"[^\s\S]"
     negated = len(others) < len(members)

@@ -1,48 +1,48 @@
 """A parsed pattern. Flags, anchors and Unicode names are gone: every class lists its members."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from tokkit.frozen import Frozen
 from tokkit.unicode import Ranges
 
 
-@dataclass(frozen=True)
-class Chars:
+class Chars(Frozen, kw_only=False):
     """One character of a class."""
 
     ranges: Ranges
 
 
-@dataclass(frozen=True)
-class Sequence:
+class Sequence(Frozen, kw_only=False):
+    """Each part in turn."""
+
     parts: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Frozen, kw_only=False):
     """The first option that lets the whole pattern match."""
 
     parts: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(Frozen, kw_only=False):
+    """The body between `least` and `most` times. None sets no bound."""
+
     body: "Node"
     least: int
     most: int | None
     lazy: bool = False
 
 
-@dataclass(frozen=True)
-class Atomic:
+class Atomic(Frozen, kw_only=False):
     """The body's first match, never another. A possessive repeat is an atomic repeat."""
 
     body: "Node"
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Frozen, kw_only=False):
+    """A lookahead or a lookbehind, which consumes nothing."""
+
     body: "Node"
     behind: bool = False
     negated: bool = False
@@ -50,8 +50,6 @@ class Look:
 
 Node: TypeAlias = Chars | Sequence | Choice | Repeat | Atomic | Look
 
-EMPTY = Sequence(())
-NEVER = Chars(())
 ANY = Chars(((0, 0x10FFFF),))
 
 
@@ -109,3 +107,24 @@ def shortest(node: Node) -> int:
 
 def can_be_empty(node: Node) -> bool:
     return shortest(node) == 0
+
+
+def written(root: Node, write_class: Callable[[Ranges], str]) -> str:
+    """The pattern in the syntax that all engines agree on, without flags or capturing groups."""
+
+    def text(node: Node) -> str:
+        match node:
+            case Chars(ranges):
+                return write_class(ranges)
+            case Sequence(parts):
+                return "".join(map(text, parts))
+            case Choice(parts):
+                return f"(?:{'|'.join(map(text, parts))})"
+            case Repeat(body, least, most, lazy):
+                return f"(?:{text(body)}){{{least},{'' if most is None else most}}}{'?' * lazy}"
+            case Atomic(body):
+                return f"(?>{text(body)})"
+            case Look(body, behind, negated):
+                return f"(?{'<' * behind}{'!' if negated else '='}{text(body)})"
+
+    return text(root)

@@ -1,26 +1,23 @@
 """Decoders rewrite the list of pieces, one after another. What is left is joined into text."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from tokkit.frozen import Frozen
 from tokkit.spec.normalizers import Replace
 from tokkit.spec.splitters import ByteLevel, Metaspace
 
 
-@dataclass(frozen=True, kw_only=True)
-class ByteFallback:
+class ByteFallback(Frozen):
     """Turn each `<0xNN>` piece into its byte."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Join:
+class Join(Frozen):
     """Join all pieces into one, on which later decoders then work. `ByteLevel` joins too."""
 
     separator: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trim:
+class Trim(Frozen):
     """Remove up to `start` copies of a character from each piece's start, `stop` from its end."""
 
     character: str = " "
@@ -28,8 +25,7 @@ class Trim:
     stop: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class DropPrefixSpace:
+class DropPrefixSpace(Frozen):
     """Remove the one space that encoding put in front of the text. It must be the last decoder.
 
     Control tokens before the text do not count as its start.
@@ -39,8 +35,7 @@ class DropPrefixSpace:
     """Encoding also put a space after each added token that is not `normalized`: remove those."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class WordPieceDecoder:
+class WordPieceDecoder(Frozen):
     """From the second piece on, drop the prefix, or put a space in front where there is none."""
 
     prefix: str = "##"
@@ -48,15 +43,13 @@ class WordPieceDecoder:
     """Remove that space again before punctuation and English contractions."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SuffixDecoder:
+class SuffixDecoder(Frozen):
     """Turn the end-of-word suffix into a space, or into nothing in the last piece."""
 
     suffix: str = "</w>"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CTCDecoder:
+class CTCDecoder(Frozen):
     """Collapse repeated pieces and delete the padding, as for a speech model's output."""
 
     pad_token: str = "<pad>"

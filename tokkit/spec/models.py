@@ -1,12 +1,15 @@
 """Models turn one word into ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
+from tokkit.frozen import Frozen
 
-@dataclass(frozen=True, kw_only=True)
-class _Vocabulary:
+
+class _Vocabulary(Frozen):
+    """What every model has."""
+
     pieces: Sequence[str] = field(repr=False)
     """The piece of each id; `""` leaves an id unused. A repeated piece encodes to its last id."""
     unk_id: int | None = None
@@ -15,8 +18,9 @@ class _Vocabulary:
     """Ids whose pieces no text matches. Control tokens of several characters need no entry."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Merging(_Vocabulary):
+    """What both kinds of byte-pair encoding have."""
+
     byte_fallback: bool = False
     """A character without a piece becomes its bytes' `<0xNN>` pieces, if all of them exist."""
     fuse_unk: bool = False
@@ -25,7 +29,6 @@ class _Merging(_Vocabulary):
     """A word that is a piece is taken whole, whatever the merges would make of it."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class BPE(_Merging):
     """Byte-pair encoding by rank: merge the earliest listed pair, the leftmost on a tie."""
 
@@ -45,7 +48,6 @@ class BPE(_Merging):
     """Which rank a pair has when it is listed twice."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScoredBPE(_Merging):
     """Byte-pair encoding by score, as in SentencePiece and tiktoken.
 
@@ -56,7 +58,6 @@ class ScoredBPE(_Merging):
     scores: Sequence[float] = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Unigram(_Vocabulary):
     """Choose the pieces whose scores have the highest sum.
 
@@ -74,7 +75,6 @@ class Unigram(_Vocabulary):
     zero whenever it passes 100,000, as sentencepiece does."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class WordPiece(_Vocabulary):
     """Take the longest piece again and again. A word that cannot be finished is unknown."""
 
@@ -83,7 +83,6 @@ class WordPiece(_Vocabulary):
     """A word of more characters is unknown."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class WordLevel(_Vocabulary):
     """A word is one piece, or unknown."""
 

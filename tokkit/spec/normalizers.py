@@ -1,27 +1,26 @@
 """Normalizers rewrite text before it is split. None of them changes empty text."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
+from tokkit.frozen import Frozen
 
-@dataclass(frozen=True, kw_only=True)
-class UnicodeForm:
+
+class UnicodeForm(Frozen):
     """Put the text in a Unicode normalization form, as that version of Unicode defines it."""
 
     form: Literal["NFC", "NFD", "NFKC", "NFKD"]
     unicode: str = "9.0"
 
 
-@dataclass(frozen=True, kw_only=True)
-class BaseCharacters:
+class BaseCharacters(Frozen):
     """Replace each character by the first of its canonical decomposition: `é` by `e`."""
 
     unicode: str = "15.1"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Lowercase:
+class Lowercase(Frozen):
     """Lowercase each character on its own, so that a final `Σ` is `σ` too."""
 
     unicode: str = "17.0"
@@ -29,8 +28,7 @@ class Lowercase:
     """Use one-to-one mappings only: `İ` becomes `i`, without a combining dot."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class BertNormalizer:
+class BertNormalizer(Frozen):
     """BERT's normalization, with the character classes of `tokenizers`, in this order."""
 
     clean_text: bool = True
@@ -42,8 +40,7 @@ class BertNormalizer:
     lowercase: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replace:
+class Replace(Frozen):
     """Replace each match of a regular expression. As a decoder, it rewrites each piece."""
 
     pattern: str
@@ -54,8 +51,7 @@ class Replace:
     """As in `Split`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Strip:
+class Strip(Frozen):
     """Remove characters from the ends of the text."""
 
     left: bool = True
@@ -64,8 +60,7 @@ class Strip:
     """The characters to remove. None means Unicode's white space."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prepend:
+class Prepend(Frozen):
     """Put something in front of the text, and so also after each added token."""
 
     text: str
@@ -75,8 +70,7 @@ class Prepend:
     """Leave alone text whose first character does not stem from the input's first character."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Precompiled:
+class Precompiled(Frozen):
     """Apply a SentencePiece character map (`precompiled_charsmap`)."""
 
     charsmap: bytes = field(repr=False)
@@ -88,8 +82,7 @@ class Precompiled:
     """Strings that pass unchanged, with `longest` only. They come first, the longest first."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class PythonNormalizer:
+class PythonNormalizer(Frozen):
     """Rewrite the text with a function. It must be pure, and defined at a module's top level."""
 
     function: Callable[[str], str]

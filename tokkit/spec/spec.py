@@ -1,17 +1,17 @@
 """The complete description of a tokenizer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
+from tokkit.frozen import Frozen
 from tokkit.spec.decoders import Decoder
 from tokkit.spec.models import Model
 from tokkit.spec.normalizers import Normalizer
 from tokkit.spec.splitters import ByteLevel, Splitter
 
 
-@dataclass(frozen=True, kw_only=True)
-class AddedToken:
+class AddedToken(Frozen):
     """A token that is found in the text before the splitters and the model see it."""
 
     id: int
@@ -33,16 +33,14 @@ class AddedToken:
     Otherwise they get the form in which it is looked for."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Slot:
+class Slot(Frozen):
     """One place in a template: an id, the first text (`"A"`) or the second (`"B"`)."""
 
     content: int | Literal["A", "B"]
     type_id: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Spec:
+class Spec(Frozen):
     """A tokenizer as plain data. To change one, pass it through `dataclasses.replace`.
 
     Text goes through the added tokens, the normalizers, the splitters and the model, and is then

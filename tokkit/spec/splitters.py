@@ -1,12 +1,12 @@
 """Splitters (pre-tokenizers) cut text into words. Each works on the words of the one before."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from tokkit.frozen import Frozen
 
-@dataclass(frozen=True, kw_only=True)
-class Split:
+
+class Split(Frozen):
     """Cut the text at both ends of each match of a regular expression."""
 
     pattern: str
@@ -25,8 +25,7 @@ class Split:
     repeats."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ByteLevel:
+class ByteLevel(Frozen):
     """Spell each word's UTF-8 bytes in the byte-level alphabet. As a decoder, undo that.
 
     Among the normalizers it only respells, and takes no options.
@@ -38,8 +37,7 @@ class ByteLevel:
     """Applied after that space and before the respelling."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Metaspace:
+class Metaspace(Frozen):
     """Write spaces as a marker.
 
     As a decoder it turns markers into spaces, but deletes those of the first piece unless
@@ -53,8 +51,7 @@ class Metaspace:
     """Begin a word at each marker."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class PythonSplitter:
+class PythonSplitter(Frozen):
     """Split with a function, which gives the `(start, end)` of each word, in order.
 
     Text outside them is dropped. The function must be pure, and defined at a module's top level.

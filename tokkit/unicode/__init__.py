@@ -14,7 +14,7 @@ from tokkit.unicode.decomposition import (
 from tokkit.unicode.normalization import normalize, normalize_changes
 from tokkit.unicode.properties import ranges, scripts, word_characters
 from tokkit.unicode.sets import Ranges, complement, contains, intersection, union
-from tokkit.unicode.tables import VERSIONS
+from tokkit.unicode.tables import VERSIONS, loose
 
 __all__ = [
     "GRAPHEME_VERSION",
@@ -31,6 +31,7 @@ __all__ = [
     "grapheme_classes",
     "graphemes",
     "intersection",
+    "loose",
     "lowercase",
     "normalize",
     "normalize_changes",

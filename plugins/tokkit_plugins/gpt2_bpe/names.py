@@ -4,8 +4,6 @@ That is not always how the model was trained. llama.cpp knows no classes for let
 `\\d` for ASCII, never finds non-ASCII white space in a range, and has some splitters of its own.
 """
 
-from dataclasses import replace
-
 from tokkit.spec import Lowercase, Replace
 from tokkit_plugins.shared.ggml_bpe import Pre, table
 from tokkit_plugins.shared.patterns import CONTRACTION, GPT2, LEAD, SPACES, SYMBOLS, gpt4
@@ -141,9 +139,9 @@ NAMES = table(
     ("default", Pre(splits=[r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", "[0-9]{3}"])),
     ("gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 jais trillion granite-docling", _GPT2),
     ("roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code", _GPT2),
-    ("mpt olmo modern-bert", replace(_GPT2, nfc=True)),
+    ("mpt olmo modern-bert", _GPT2._replace(nfc=True)),
     ("starcoder refact smollm codeshell exaone minerva-7b mellum2", _SINGLE_DIGITS),
-    ("command-r", replace(_SINGLE_DIGITS, nfc=True)),
+    ("command-r", _SINGLE_DIGITS._replace(nfc=True)),
     ("falcon", Pre(splits=[r"[\p{P}$+<=>^~|`]+", GPT2, "[0-9]{3}"])),
     ("bloom poro-chat gpt3-finnish", Pre(splits=[_BLOOM])),
     ("viking", Pre(splits=[_BLOOM, _DIGIT])),
@@ -228,17 +226,16 @@ NAMES = table(
     ),
     # Those that look at letter case.
     ("gpt-4o llama4 kanana2 talkie minimax-m2", _GPT4O),
-    ("granite-embed-multi-97m", replace(_GPT4O, ignore_merges=True)),
-    ("inkling2", replace(_GPT4O, ignore_merges=True, has_bos=False)),
+    ("granite-embed-multi-97m", _GPT4O._replace(ignore_merges=True)),
+    ("inkling2", _GPT4O._replace(ignore_merges=True, has_bos=False)),
     ("tekken pixtral", _TEKKEN),
     (
         "tekken-num3",
-        replace(_TEKKEN, splits=_tekken_num3(_ASCII_CASE), original=_tekken_num3(_TRUE_CASE)),
+        _TEKKEN._replace(splits=_tekken_num3(_ASCII_CASE), original=_tekken_num3(_TRUE_CASE)),
     ),
     (
         "nemotron-3.5-embed",
-        replace(
-            _TEKKEN,
+        _TEKKEN._replace(
             normalizers=[
                 Replace(pattern="\\[\u200c", content="["),
                 Replace(pattern="<\u200c", content="<"),

@@ -1,16 +1,16 @@
 """Byte-level BPE outside GGUF: rank files, vocab.json with merges.txt, and tokenizer.json."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from tokkit import Claim, Source, Spec, TokkitError
 from tokkit.spec import BPE, AddedToken, ByteLevel, ScoredBPE, Split, UnicodeForm
 from tokkit_plugins.shared.patterns import respelt
 from tokkit_plugins.shared.roles import FAMILY_POLICY
+from tokkit_plugins.shared.search import positions
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ranks:
+class Ranks(NamedTuple):
     """What a rank file lacks."""
 
     name: str
@@ -61,12 +61,12 @@ def from_ranks(source: Source, ranks: Ranks) -> Spec:
 
 
 def from_merges(
-    source: Source, pattern: str, *, specials: tuple[str, ...], nfc: bool = False
+    source: Source, pattern: str, *, specials: Collection[str], nfc: bool = False
 ) -> Spec:
     """The Spec of a vocab.json with its merges. Those of `specials` that it has are control."""
     if source.merges is None:
         raise TokkitError("this vocabulary has no merges. Put its merges.txt in the same folder.")
-    found = {piece: id_ for id_, piece in enumerate(source.pieces) if piece in specials}
+    found = {source.pieces[id_]: id_ for id_ in positions(source.pieces, specials)}
     split = Split(pattern=pattern if source.pattern is None else source.pattern)
     prefix = source.config.get("add_prefix_space") is True
     return Spec(

@@ -3,15 +3,12 @@
 It does not take the token types at their word: it also recognises tokens by their text.
 """
 
-import operator
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import compress, count
-from typing import TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from tokkit import PieceKind, Source, Spec, TokkitError
 from tokkit.spec import AddedToken, Model
+from tokkit_plugins.shared.search import positions
 
 T = TypeVar("T", str, int, bool, bytes)
 
@@ -66,11 +63,10 @@ _ADDED_KINDS = (*_CONTROL_KINDS, PieceKind.USER_DEFINED)
 _SHOWN_KINDS = (*_ADDED_KINDS, PieceKind.NORMAL, PieceKind.BYTE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Defaults:
+class Defaults(NamedTuple):
     """What holds for a kind of vocabulary where the file says nothing."""
 
-    ids: Mapping[str, int] = field(default_factory=dict)
+    ids: Mapping[str, int] = {}
     add_bos: bool = False
     add_eos: bool = False
     stop_texts: Collection[str] = ()
@@ -146,19 +142,14 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
     )
 
 
-def _positions(test: Callable[[T], bool], values: Sequence[T]) -> Iterator[int]:
-    # Twice as fast as a comprehension, which counts on a vocabulary at start-up.
-    return compress(count(), map(test, values))
-
-
 def _recognise(
     source: Source, pieces: Sequence[str], ids: dict[str, int], defaults: Defaults
 ) -> tuple[dict[int, int], frozenset[int]]:
     """The kinds of the pieces that are not normal, and the stop ids. Adds roles to `ids`."""
-    unusual = _positions(partial(operator.ne, PieceKind.NORMAL.value), source.kinds)
+    unusual = positions(source.kinds, set(source.kinds) - {PieceKind.NORMAL})
     kinds = {id_: source.kinds[id_] for id_ in unusual}
-    wanted = _KNOWN_TEXTS.union(defaults.stop_texts)
-    found = {pieces[id_]: id_ for id_ in _positions(wanted.__contains__, pieces)}
+    known = positions(pieces, _KNOWN_TEXTS.union(defaults.stop_texts))
+    found = {pieces[id_]: id_ for id_ in known}
     if source.dialect == "original" and source.kinds and found.get("</s>") not in kinds:
         # In training it was an ordinary piece, which closes an HTML tag.
         found.pop("</s>", None)

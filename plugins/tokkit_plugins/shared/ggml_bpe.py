@@ -1,8 +1,8 @@
 """BPE by rank in a GGUF, where a name (`tokenizer.ggml.pre`) stands for the whole pipeline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from tokkit import Claim, Source, Spec, TokkitError
 from tokkit.spec import (
@@ -28,8 +28,7 @@ _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Pre:
+class Pre(NamedTuple):
     """What one name means."""
 
     splits: Sequence[str]

@@ -1,18 +1,18 @@
 """Completing a Spec with what its file leaves out: the roles of its control tokens."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tokkit import Source, Spec
 
 _FIELDS = ("bos", "eos", "pad", "unk")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conventions:
+class Conventions(NamedTuple):
     """How a family spells its control tokens. Only those that a tokenizer has count."""
 
-    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    roles: Mapping[str, Sequence[str]] = {}
     """For `bos`, `eos`, `pad`, `unk` and the names of `Spec.named_ids`, the texts to try."""
     stops: Collection[str] = ()
     """The tokens that end a turn or a text."""

@@ -21,7 +21,7 @@ from tokkit_plugins.spm.model_file import MARKER, ids_of
 _LINES = Pre(splits=[r"[^\n]+|\n+"], spelling="marker")
 
 NAMES = table(
-    ("gemma4 granite-embed-multi-311m", replace(_LINES, whole_newlines=True, add_bos="always")),
+    ("gemma4 granite-embed-multi-311m", _LINES._replace(whole_newlines=True, add_bos="always")),
     ("sarvam-moe domyn-small", _LINES),
     (
         "mmbert",

@@ -4,7 +4,6 @@ import math
 import struct
 import warnings
 from collections.abc import Iterable, Sequence
-from itertools import compress, count
 
 from tokkit import PieceKind, Source, Spec, TokkitError, TokkitWarning
 from tokkit.spec import (
@@ -22,6 +21,7 @@ from tokkit.spec import (
 )
 from tokkit_plugins.shared import choice
 from tokkit_plugins.shared.roles import FAMILY_POLICY
+from tokkit_plugins.shared.search import positions
 
 MARKER = "▁"
 _UNKNOWN_PENALTY = 10.0
@@ -34,8 +34,7 @@ _EOS_CLASSES = ("T5Tokenizer", "MT5Tokenizer")
 
 def ids_of(source: Source, *kinds: PieceKind) -> list[int]:
     """The ids whose pieces are of these kinds."""
-    wanted = set(map(int, kinds))
-    return list(compress(count(), map(wanted.__contains__, source.kinds)))
+    return positions(source.kinds, map(int, kinds))
 
 
 def single(value: float) -> float:

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import tokkit
 from support import assets
 from support.references import Packed, gguf_bytes, gguf_keys, unpack
-from tokkit.formats.gguf import FORMAT
+from tokkit.engine import load_kernel
+from tokkit.formats.gguf import FORMAT, c_strings
 
 TOKENS, MERGES = "tokenizer.ggml.tokens", "tokenizer.ggml.merges"
 KEYS = {
@@ -89,6 +90,26 @@ def test_a_merge_parts_at_the_first_space_but_a_leading_one(pairs, first):
     merges = read(gguf_bytes(KEYS | {MERGES: list(map(" ".join, pairs))})).merges
     assert (list(merges), len(merges), merges[::-1]) == (pairs, len(pairs), pairs[::-1])
     assert pickle.loads(pickle.dumps(merges)) == merges
+
+
+@pytest.mark.parametrize("convert", [c_strings, load_kernel().c_strings], ids=["python", "native"])
+@given(
+    strings=st.lists(st.binary(max_size=12), max_size=8),
+    rest=st.binary(max_size=7) | st.integers(4, 2**64 - 1).map(lambda n: struct.pack("<Q3x", n)),
+    most=st.integers(0, 10),
+)
+def test_only_whole_strings_are_taken_from_a_block(convert, strings, rest, most):
+    records = [struct.pack("<Q", len(string)) + string for string in strings]
+    texts = [string.split(b"\0")[0] + b"\0" for string in strings[:most]]
+    expected = (b"".join(texts), len(texts), len(b"".join(records[:most])))
+    assert convert(b"".join(records) + rest, most) == expected
+
+
+def test_a_real_vocabulary_reads_alike_without_the_kernel(monkeypatch):
+    data = assets.gguf("mpt").read_bytes()
+    with_kernel = read(data)
+    monkeypatch.setattr("tokkit.formats.gguf.has_kernel", lambda: False)
+    assert read(data) == with_kernel
 
 
 def test_a_token_ends_at_a_nul_and_survives_bad_utf8():

@@ -12,6 +12,7 @@ import pytest
 import tokkit
 from support.hf_reference import TINY_PIECES, dumped, tiny
 from tokkit.limits import MAX_FILE_SIZE
+from tokkit.loading.places import LocalFolder
 
 CONTENT = dumped(tiny())
 SETTINGS = {
@@ -145,6 +146,11 @@ def test_a_near_miss_is_suggested(tmp_path):
 def test_what_is_no_source_is_refused(source):
     with pytest.raises(tokkit.TokkitError, match="Pass a"):
         tokkit.load(source)
+
+
+def test_a_folder_that_cannot_be_listed_is_named(tmp_path):
+    with pytest.raises(tokkit.TokkitError, match=r"gone: cannot be listed"):
+        list(LocalFolder(tmp_path / "gone").names)
 
 
 def test_loading_a_local_file_imports_no_heavy_library(tmp_path):

@@ -1,6 +1,7 @@
 """`load`'s options take effect on every format, or are refused."""
 
 import gc
+from dataclasses import replace
 
 import pytest
 
@@ -76,6 +77,33 @@ def test_special_tokens_take_no_other_tokens_id(source):
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(tokkit.TokkitError, match=message):
         tokkit.load(LISTS, **options)
+
+
+def test_a_files_facts_can_be_read_changed_and_loaded():
+    source = tokkit.read_source(assets.gguf("gpt-2"))
+    assert (source.format, source.model, source.pieces[15496]) == ("gguf", "gpt2", "Hello")
+    changed = replace(source, metadata={**source.metadata, "tokenizer.ggml.add_bos_token": True})
+    assert tokkit.load(changed).encode("Hello") == [50256, 15496]
+
+
+def test_facts_are_read_without_any_family_and_with_the_folders_config(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[UNK]\na\n")
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    source = tokkit.read_source(tmp_path, disable=["tokkit"])
+    assert (source.pieces, source.config) == (["[UNK]", "a"], {"do_lower_case": False})
+
+
+def test_a_load_that_ends_just_as_another_begins_leaves_the_collector_on(monkeypatch):
+    def the_other_ends_now():
+        gc.enable()
+        return False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", the_other_ends_now)
+        tokkit.load(CONTENT)
+    left_on = gc.isenabled()
+    gc.enable()
+    assert left_on
 
 
 def test_the_garbage_collector_is_left_as_it_was():

@@ -1,20 +1,20 @@
 """How one of a tokenizer.json's components is checked and handed to the function for its type."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from tokkit.errors import TokkitError
+from tokkit.frozen import Frozen
 from tokkit.limits import MAX_STAGES
 
 _Stage = TypeVar("_Stage")
 _NEWER = "A newer tokkit may support it, or load another of the model's tokenizer files."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Section(Generic[_Stage]):
+class Section(Frozen, Generic[_Stage]):
     """One key of the file, such as `normalizer`, with the types of component that it may hold."""
 
     key: str

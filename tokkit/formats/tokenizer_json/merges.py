@@ -7,23 +7,22 @@ import msgspec
 
 from tokkit.formats.text import split_merges
 from tokkit.formats.tokenizer_json.components import typed
-from tokkit.merges import PackedMerges
+from tokkit.merges import PackedMerges, are_plain
 
 _WHAT = "model BPE: merges"
-_ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"\0 ")
 
 
 def read_merges(raw: msgspec.Raw) -> Sequence[tuple[str, str]]:
     as_strings = re.match(rb'\[\s*"', memoryview(raw)) is not None
-    if (data := _packed(raw, as_strings)) is not None:
-        return PackedMerges(data)
+    if (packed := _packed(raw, as_strings)) is not None:
+        return packed
     if as_strings:
         return split_merges(typed(raw, list[str], _WHAT))
     pairs: Sequence[tuple[str, str]] = typed(raw, list[tuple[str, str]], _WHAT)
     return pairs
 
 
-def _packed(raw: msgspec.Raw, as_strings: bool) -> bytes | None:
+def _packed(raw: msgspec.Raw, as_strings: bool) -> PackedMerges | None:
     """The merges without an object for each, or None unless each is two plain pieces.
 
     Once indented, the list has a line break in every separator and in no string. Replacing the
@@ -47,6 +46,5 @@ def _packed(raw: msgspec.Raw, as_strings: bool) -> bytes | None:
         data = msgspec.json.decode(b'"%s\\u0000"' % text, type=str).encode()
     except (msgspec.DecodeError, UnicodeError):
         return None
-    separators = data.translate(None, delete=_ALL_BUT_SEPARATORS)
-    odd = b"\0 " in data or b"#version" in data or data.startswith(b" ")
-    return data if separators == b" \0" * count and not odd else None
+    plain = are_plain(data, count) and b"#version" not in data
+    return PackedMerges(data, count) if plain else None

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, BinaryIO, NoReturn
 
 from tokkit.errors import TokkitError
 from tokkit.formats.text import head, read_text
+from tokkit.frozen import Frozen
 from tokkit.hookspecs import Family, Format
 from tokkit.source import Source
 from tokkit.spec import PythonNormalizer, PythonSplitter, Spec
@@ -17,8 +18,7 @@ TWIN = "tokenizer.json"
 TWIN_KEY = "tokenizer_json_sha256"
 
 
-@dataclass(frozen=True)
-class NamedFunction:
+class NamedFunction(Frozen, kw_only=False):
     """Stands in for a Python stage's function until a plugin supplies it. Nothing is imported."""
 
     name: str

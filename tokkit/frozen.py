@@ -1,0 +1,99 @@
+"""Frozen dataclasses that cost next to nothing to define.
+
+`@dataclass(frozen=True)` writes and compiles six methods for each class. For the fifty classes
+that a load needs, that took half of the time to import tokkit. Here they share one set of methods.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+from typing import Any, ClassVar, dataclass_transform
+
+
+class _Signature:
+    """Shows `help` and editors the fields, where they would find `*args, **values`."""
+
+    def __get__(self, instance: object, cls: Any) -> inspect.Signature:
+        if instance is not None or cls is Frozen:
+            raise AttributeError("__signature__")
+        return inspect.Signature([_parameter(each) for each in fields(cls)])
+
+
+def _parameter(each: Field[Any]) -> inspect.Parameter:
+    kinds = inspect.Parameter
+    default = each.default if each.default_factory is MISSING else each.default_factory()
+    return inspect.Parameter(
+        each.name,
+        kinds.KEYWORD_ONLY if each.kw_only else kinds.POSITIONAL_OR_KEYWORD,
+        default=kinds.empty if default is MISSING else default,
+        annotation=each.type,
+    )
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class Frozen:
+    """A subclass is a frozen dataclass, without a decorator. `replace` and `fields` work on it.
+
+    Its fields are keyword-only, unless it is defined with `kw_only=False`.
+    """
+
+    __signature__ = _Signature()
+    _defaults: ClassVar[dict[str, Any]]
+    _factories: ClassVar[dict[str, Callable[[], Any]]]
+    _required: ClassVar[frozenset[str]]
+    _positional: ClassVar[list[str]]
+    _compared: ClassVar[list[str]]
+    _shown: ClassVar[list[str]]
+
+    def __init_subclass__(cls, *, kw_only: bool = True) -> None:
+        super().__init_subclass__()
+        made: Any = dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls)
+        own = fields(made)
+        cls._defaults = {f.name: f.default for f in own}
+        cls._factories = {f.name: f.default_factory for f in own if f.default_factory != MISSING}
+        cls._required = frozenset(f.name for f in own if f.default is f.default_factory is MISSING)
+        cls._positional = [f.name for f in own if not f.kw_only]
+        cls._compared = [f.name for f in own if f.compare]
+        cls._shown = [f.name for f in own if f.repr]
+
+    def __init__(self, /, *args: Any, **values: Any) -> None:
+        given = len(args) + len(values)
+        values.update(zip(self._positional, args, strict=False))
+        if len(values) < given:
+            raise TypeError(f"{type(self).__name__}() got too many positional arguments")
+        if not self._required <= values.keys() <= self._defaults.keys():
+            raise TypeError(f"{type(self).__name__}() {self._fault(values)}")
+        vars(self).update(self._defaults, **values)
+        for name, factory in self._factories.items():
+            if name not in values:
+                vars(self)[name] = factory()
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """As in any dataclass."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Frozen) and type(other) is type(self):
+            return self._key() == other._key()
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
+        return f"{type(self).__qualname__}({shown})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}. Use dataclasses.replace.")
+
+    def __delattr__(self, name: str) -> None:
+        raise FrozenInstanceError(f"cannot delete field {name!r}")
+
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(map(vars(self).__getitem__, self._compared))
+
+    def _fault(self, values: dict[str, Any]) -> str:
+        if unknown := values.keys() - self._defaults.keys():
+            return f"got an unexpected keyword argument {min(unknown)!r}"
+        return f"lacks the argument {min(self._required - values.keys())!r}"

@@ -1,0 +1,130 @@
+"""Chooses a file's format and family, and runs their code."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import BinaryIO
+
+from tokkit.errors import TokkitError
+from tokkit.hookspecs import Claim, Family, Format
+from tokkit.registry.discovery import (
+    CORE,
+    DISABLE_VARIABLE,
+    Part,
+    Plugin,
+    described,
+    expect,
+    how_to_disable,
+    list_plugins,
+    listed,
+)
+from tokkit.source import Source
+from tokkit.spec import Spec
+
+
+class Registry:
+    """The formats and families on offer for one call."""
+
+    def __init__(self, *, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> None:
+        self.plugins = list_plugins(plugins=plugins, disable=disable)
+        self._formats = [(p, each) for p in (CORE, *self.plugins) for each in p.formats]
+        self._families = [(p, each) for p in self.plugins for each in p.families]
+
+    @property
+    def formats(self) -> list[Format]:
+        return [each for _, each in self._formats]
+
+    @property
+    def families(self) -> list[Family]:
+        return [each for _, each in self._families]
+
+    def format(self, name: str) -> Format:
+        return _named("format", name, self._formats)
+
+    def family(self, name: str) -> Family:
+        return _named("family", name, self._families)
+
+    def format_of(self, file: BinaryIO) -> Format | None:
+        """The one format that the content matches, if any does."""
+        matching = []
+        for plugin, each in self._formats:
+            file.seek(0)
+            with self.blaming(each):
+                if each.matches(file):
+                    matching.append((plugin, each))
+        return _only("format", matching) if matching else None
+
+    def family_of(self, source: Source) -> tuple[Family, Claim] | None:
+        """The family with the most specific claim, if any has one."""
+        bids = []
+        for plugin, family in self._families:
+            with self.blaming(family):
+                if (claim := family.claim(source)) is not None:
+                    bids.append((plugin, family, expect(claim, Claim, "claim")))
+        if not bids:
+            return None
+        best = max((claim for _, _, claim in bids), key=lambda claim: claim.specificity)
+        tied = [(p, family) for p, family, claim in bids if claim.specificity == best.specificity]
+        return _only("family", tied), best
+
+    def build(self, family: Family, source: Source, derived: Sequence[str] = ()) -> Spec:
+        """The family's Spec, on top of its base's. `derived` are those that wait for this one."""
+        if family.base is not None:
+            if family.base in (chain := (*derived, family.name)):
+                circle = " -> ".join(map(repr, (*chain, family.base)))
+                raise TokkitError(f"the families {circle} build on themselves. Correct a base.")
+            try:
+                base = self.family(family.base)
+            except TokkitError as error:
+                raise TokkitError(f"the base of the family {family.name!r}: {error}") from error
+            spec = self.build(base, replace(source, family=base.name), chain)
+            source = replace(source, spec=spec)
+        with self.blaming(family):
+            return expect(family.build(source), Spec, "build")
+
+    @contextmanager
+    def blaming(self, part: Format | Family) -> Iterator[None]:
+        """Turn whatever a plugin's code raises into a TokkitError that names the plugin."""
+        try:
+            yield
+        except (TokkitError, Warning):
+            raise
+        except Exception as error:
+            plugin = next(p for p, each in (*self._formats, *self._families) if each is part)
+            if plugin is CORE:
+                raise TokkitError(
+                    f"cannot be read as {part.name} ({described(error)}). "
+                    "If the file is damaged, download it again."
+                ) from error
+            raise TokkitError(
+                f"{plugin} failed in its {type(part).__name__.lower()} {part.name!r} "
+                f"({described(error)}). Check the file, or report this to the plugin's author. "
+                + how_to_disable(plugin)
+            ) from error
+
+
+def _named(kind: str, name: str, offers: list[tuple[Plugin, Part]]) -> Part:
+    if found := [(plugin, part) for plugin, part in offers if part.name == name]:
+        return _only(kind, found)
+    raise TokkitError(
+        f"unknown {kind} {name!r}. Choose from {listed(part.name for _, part in offers)}, "
+        "or install a plugin for it."
+    )
+
+
+def _only(kind: str, offers: list[tuple[Plugin, Part]]) -> Part:
+    for plugin, _ in offers:
+        if plugin.error:
+            raise TokkitError(
+                f"{plugin} cannot be used: {plugin.error}. Uninstall one of them, or name its "
+                f"distribution in disable=[...] or in {DISABLE_VARIABLE}."
+            )
+    if len(offers) > 1:
+        rivals = " and ".join(
+            repr(part.name) + ("" if plugin is CORE else f" of {plugin}") for plugin, part in offers
+        )
+        raise TokkitError(
+            f"{rivals} have an equal claim to be its {kind}. "
+            f"Choose with {kind}={offers[0][1].name!r}, or disable a plugin."
+        )
+    return offers[0][1]

@@ -1,0 +1,179 @@
+"""Imports the plugins and calls their hooks, so that one's fault does not stop the others."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import permutations
+from typing import TypeVar
+
+import pluggy
+
+from tokkit import hookspecs
+from tokkit.errors import TokkitError
+from tokkit.formats import FORMATS
+from tokkit.frozen import Frozen
+from tokkit.hookspecs import API_VERSION, Family, Format
+from tokkit.registry.installed import EntryPoint, entry_points
+
+DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
+_HOOKS = ("tokkit_formats", "tokkit_families")
+Part = TypeVar("Part", Format, Family)
+_Result = TypeVar("_Result")
+
+
+class Plugin(Frozen):
+    """A plugin as tokkit found it."""
+
+    name: str
+    distribution: str | None = None
+    """The package that installed it. None for one that was passed in `plugins`."""
+    version: str | None = None
+    formats: Sequence[Format] = ()
+    families: Sequence[Family] = ()
+    error: str | None = None
+    """Why it cannot be used."""
+    disabled: bool = False
+
+    def __str__(self) -> str:
+        origin = f"{self.distribution} {self.version}" if self.distribution else "in process"
+        return f"plugin {self.name!r} ({origin})"
+
+
+CORE = Plugin(name="core", distribution="tokkit", version="itself", formats=FORMATS)
+"""The built-in formats, which no plugin may name again."""
+
+
+def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> list[Plugin]:
+    """Every installed plugin, working or not, by name. The options are those of `load`."""
+    installed = entry_points()
+    if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+        plugins = [plugins]
+    unwanted = {disable} if isinstance(disable, str) else set(disable)
+    known = {name for point in installed for name in (point.name, point.distribution) if name}
+    if unknown := unwanted - known:
+        raise TokkitError(
+            f"cannot disable {listed(unknown)}: no such plugin is installed. "
+            f"The plugins are {listed(point.name for point in installed)}."
+        )
+    unwanted.update(os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split())
+
+    enabled = [point for point in installed if not unwanted & {point.name, point.distribution}]
+    found = [
+        _import(point) if point in enabled else replace(_unloaded(point), disabled=True)
+        for point in installed
+    ]
+    # A plugin's own tests pass its module, which may well be installed too.
+    modules = {point.value for point in enabled}
+    found += (_adopt(each) for each in plugins if getattr(each, "__name__", None) not in modules)
+    return sorted(_with_clashes(found), key=lambda plugin: (plugin.name, str(plugin)))
+
+
+def expect(value: object, kind: type[_Result], function: str) -> _Result:
+    """What a plugin's function returned, once it is known to be of the right type."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{function} gave a {type(value).__name__}, not a tokkit.{kind.__name__}")
+    return value
+
+
+def how_to_disable(plugin: Plugin) -> str:
+    if plugin.distribution is None:
+        return "To do without it, leave it out of plugins=."
+    return f"To do without it, pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}."
+
+
+def _unloaded(point: EntryPoint) -> Plugin:
+    return Plugin(name=point.name, distribution=point.distribution, version=point.version)
+
+
+@cache
+def _import(point: EntryPoint) -> Plugin:
+    plugin = _unloaded(point)
+    try:
+        return _call_hooks(plugin, point.load())
+    except (Exception, SystemExit) as error:
+        return replace(plugin, error=described(error))
+
+
+def _adopt(namespace: object) -> Plugin:
+    """The caller's own plugin. Its faults are raised at once, since it was asked for."""
+    if isinstance(namespace, str):
+        raise TokkitError(
+            f"plugins= takes modules, not names such as {namespace!r}. Import it and pass the "
+            "module. An installed plugin needs no mention."
+        )
+    if isinstance(namespace, Format):
+        return Plugin(name=namespace.name, formats=(namespace,))
+    if isinstance(namespace, Family):
+        return Plugin(name=namespace.name, families=(namespace,))
+    plugin = Plugin(name=getattr(namespace, "__name__", type(namespace).__name__))
+    try:
+        return _call_hooks(plugin, namespace)
+    except Exception as error:
+        raise TokkitError(f"{plugin} cannot be used: {described(error)}") from error
+
+
+def _call_hooks(plugin: Plugin, namespace: object) -> Plugin:
+    wanted = getattr(namespace, "TOKKIT_API_VERSION", API_VERSION)
+    if wanted != API_VERSION:
+        raise TokkitError(
+            f"it needs version {wanted!r} of the plugin API, and this tokkit has version "
+            f"{API_VERSION}. Upgrade the older of the two"
+        )
+    # A manager for each plugin keeps one's failure from the others.
+    manager = pluggy.PluginManager("tokkit")
+    manager.add_hookspecs(hookspecs)
+    manager.register(namespace)
+    hooks = {caller.name for caller in manager.get_hookcallers(namespace) or ()}
+    if misspelt := hooks.difference(_HOOKS):
+        raise TokkitError(f"unknown hook {listed(misspelt)}. The hooks are {listed(_HOOKS)}")
+    if unmarked := {name for name in _HOOKS if hasattr(namespace, name)} - hooks:
+        raise TokkitError(f"{listed(unmarked)} lacks the decorator @tokkit.hookimpl")
+    if not hooks:
+        raise TokkitError(f"it implements neither of the hooks {listed(_HOOKS)}")
+    return replace(
+        plugin,
+        formats=_collect(manager.hook.tokkit_formats, Format),
+        families=_collect(manager.hook.tokkit_families, Family),
+    )
+
+
+def _collect(hook: pluggy.HookCaller, kind: type[Part]) -> tuple[Part, ...]:
+    results = hook()  # pluggy leaves out a result that is None.
+    if len(results) < len(hook.get_hookimpls()) or any(isinstance(r, kind) for r in results):
+        raise TokkitError(f"{hook.name} must return a list of tokkit.{kind.__name__}")
+    parts = tuple(expect(part, kind, hook.name) for result in results for part in result)
+    names = [part.name for part in parts]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise TokkitError(f"{hook.name} gives the name {listed(repeated)} twice")
+    return parts
+
+
+def _with_clashes(plugins: list[Plugin]) -> list[Plugin]:
+    """Both plugins that use one name get an error, so that load order decides nothing."""
+    everyone = [*plugins, CORE]
+    names = [_names(plugin) for plugin in everyone]
+    for one, other in permutations(range(len(everyone)), 2):
+        if shared := names[one] & names[other]:
+            error = f"the {min(shared)} is also used by {everyone[other]}"
+            everyone[one] = replace(everyone[one], error=error)
+    return everyone[:-1]
+
+
+def _names(plugin: Plugin) -> set[str]:
+    if plugin.disabled or plugin.error:
+        return set()
+    return {
+        *([f"plugin name {plugin.name!r}"] if plugin.distribution and plugin is not CORE else []),
+        *(f"format name {each.name!r}" for each in plugin.formats),
+        *(f"family name {each.name!r}" for each in plugin.families),
+    }
+
+
+def described(error: BaseException) -> str:
+    text = str(error).rstrip(".")
+    return text if isinstance(error, TokkitError) else f"{type(error).__name__}: {text}"
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, sorted(set(names)))) or "none"
