@@ -20,6 +20,8 @@ try:
     from llama_cpp.server import __main__ as host
     from llama_cpp.server import app, errors, model, settings
     from pydantic import Field
+
+    from tokkit_adapters.llama_cpp import refusals
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"The server needs {error.name}, a part of llama-cpp-python's `server` extra. "
@@ -72,18 +74,6 @@ def _loader(default_source: str | None) -> Callable[[_ModelSettings], llama_cpp.
     return load_with_tokkit
 
 
-def _refusing_bad_requests(describe: Callable[..., Any]) -> Callable[..., Any]:
-    """A prompt that tokkit refuses is the client's error, which it should not send again."""
-
-    def described(handler: object, error: Exception, body: object = None) -> Any:
-        if not isinstance(error, TokkitError):
-            return describe(handler, error, body)
-        kind = "invalid_request_error"
-        return 400, errors.ErrorResponse(message=str(error), type=kind, param=None, code=None)
-
-    return described
-
-
 def main() -> None:
     """Serve until interrupted."""
     # Beside a config file the server ignores its flags. This one then holds for each model in
@@ -91,15 +81,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--tokenizer")
     load = staticmethod(_loader(parser.parse_known_args()[0].tokenizer))
-    describe = _refusing_bad_requests(errors.RouteErrorHandler.error_message_wrapper)
 
     # The server has no hooks, so its names are rebound for as long as it runs.
     with (
         patch.multiple(host, Settings=_Settings, ModelSettings=_ModelSettings),
         patch.object(host, "ConfigFileSettings", _ConfigFileSettings),
-        patch.object(app, "ConfigFileSettings", _ConfigFileSettings),
+        patch.multiple(
+            app, ConfigFileSettings=_ConfigFileSettings, EventSourceResponse=refusals.Events
+        ),
         patch.object(model.LlamaProxy, "load_llama_from_model_settings", load),
-        patch.object(errors.RouteErrorHandler, "error_message_wrapper", describe),
+        patch.object(errors.RouteErrorHandler, "error_message_wrapper", refusals.describe),
     ):
         try:
             host.main()  # type: ignore[no-untyped-call]

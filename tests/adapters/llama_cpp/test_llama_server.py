@@ -7,12 +7,19 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
+import anyio
 import openai
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Route
+from starlette.testclient import TestClient
 
 from support import assets, models, references
 from support.hf_reference import reference
+from tokkit import TokkitError
+from tokkit_adapters.llama_cpp.refusals import Events
 
 # The client marks its completions API as deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -88,9 +95,33 @@ def test_extras_use_the_given_tokenizer(client):
     assert extra(client, "detokenize", tokens=[*ids[:-1], 10**6]) == {"text": TEXT.split("<")[0]}
 
 
-def test_a_refused_prompt_is_the_clients_error(client):
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_refused_prompt_is_the_clients_error_and_the_server_goes_on(client, stream):
     with pytest.raises(openai.BadRequestError, match="prompt is empty"):
-        client.completions.create(model="any", prompt="")
+        client.completions.create(model="any", prompt="", stream=stream)
+    with pytest.raises(openai.BadRequestError, match="conversation is empty"):
+        client.chat.completions.create(model="any", messages=[], stream=stream)
+    with pytest.raises(openai.BadRequestError, match="maximum context length is 256"):
+        client.completions.create(model="any", prompt="moss " * 300, stream=stream)
+    assert client.completions.create(model="any", prompt="1, 2,", max_tokens=1).choices
+
+
+def test_a_failure_after_the_first_event_is_the_last_event():
+    def answer(_request):
+        async def publish(*, inner_send_chan, body):
+            async with inner_send_chan:
+                await inner_send_chan.send({"data": "begun"})
+                await anyio.wait_all_tasks_blocked()
+                raise TokkitError("too late")
+
+        sender, receiver = anyio.create_memory_object_stream(10)
+        sending = partial(publish, inner_send_chan=sender, body=None)
+        return Events(receiver, data_sender_callable=sending, sep="\n")
+
+    response = TestClient(Starlette(routes=[Route("/", answer)])).get("/")
+    first, last = re.findall(r"data: (.*)", response.text)
+    assert (response.status_code, first) == (200, "begun")
+    assert json.loads(last)["error"]["message"] == "too late"
 
 
 def test_a_config_file_names_a_tokenizer_and_template_variables_for_each_model(tmp_path):
