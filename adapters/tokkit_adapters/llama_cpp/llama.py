@@ -56,19 +56,19 @@ class TokkitLlama(Llama):
             adapter = TokkitLlamaTokenizer(model_file.own_tokenizer(path, overrides))
         else:
             adapter, file = _adapted(tokenizer), model_file.read(path)
-            vocabulary.check(adapter.tokenizer, file, path)
-            overrides = model_file.role_overrides(adapter.tokenizer) | overrides
-        self._given_tokenizer = None if tokenizer is None else adapter.tokenizer
+            vocabulary.check(adapter.tokkit_tokenizer, file, path)
+            overrides = model_file.role_overrides(adapter.tokkit_tokenizer) | overrides
+        self._given_tokenizer = None if tokenizer is None else adapter.tokkit_tokenizer
 
         if llama_kwargs.get("chat_format") is None and llama_kwargs.get("chat_handler") is None:
             llama_kwargs["chat_format"] = _DEFAULT_FORMAT
         self._load(path, adapter, overrides, llama_kwargs)
         self.kv_overrides = kv_overrides
-        self._stop_ids = set(adapter.tokenizer.stop_ids)
-        self._set_up_chat(adapter.tokenizer, file)
-        if self.verbose and file and len(file.pieces) != adapter.tokenizer.vocab_size:
-            note = f"{vocabulary.sizes(adapter.tokenizer, file)} The rest is padding."
-            print(note, file=sys.stderr)
+        used = adapter.tokkit_tokenizer
+        self._stop_ids = set(used.stop_ids)
+        self._set_up_chat(used, file)
+        if self.verbose and file and len(file.pieces) != used.vocab_size:
+            print(f"{vocabulary.sizes(used, file)} The rest is padding.", file=sys.stderr)
 
     def _load(
         self,
@@ -84,10 +84,10 @@ class TokkitLlama(Llama):
             # llama.cpp tells only its log why it refused a file. An unknown `pre` it finds before
             # it reads any weights, so trying again with another costs little.
             refused = str(error).startswith("Failed to load model")
-            has_pre = isinstance(adapter.tokenizer.spec.model, BPE)
-            if not (refused and has_pre) or model_file.PRE in overrides:
+            used = adapter.tokkit_tokenizer
+            if not (refused and isinstance(used.spec.model, BPE)) or model_file.PRE in overrides:
                 raise
-            overrides = {model_file.PRE: model_file.accepted_pre(adapter.tokenizer), **overrides}
+            overrides = {model_file.PRE: model_file.accepted_pre(used), **overrides}
             super().__init__(path, tokenizer=adapter, kv_overrides=overrides, **options)
         self._loading = False
 
@@ -126,7 +126,7 @@ class TokkitLlama(Llama):
     def _create_completion(  # type: ignore[override]
         self, prompt: str | list[int], suffix: str | None = None, **options: Any
     ) -> Iterator[Any]:
-        tokenizer = self.tokenizer_.tokenizer
+        tokenizer = self.tokenizer_.tokkit_tokenizer
         if suffix is None:
             ids = prompts.plain(tokenizer, prompt)
         else:
@@ -141,7 +141,7 @@ class TokkitLlama(Llama):
         native = self._model.token_prefix(), self._model.token_suffix(), self._model.token_middle()
         found = zip(prompts.FIM_ROLES, native, strict=True)
         markers = {role: id_ for role, id_ in found if id_ != LLAMA_TOKEN_NULL}
-        return markers | dict(self.tokenizer_.tokenizer.spec.named_ids)
+        return markers | dict(self.tokenizer_.tokkit_tokenizer.spec.named_ids)
 
 
 def _adapted(tokenizer: TokenizerOrSource | BaseLlamaTokenizer) -> TokkitLlamaTokenizer:

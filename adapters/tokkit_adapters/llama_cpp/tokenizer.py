@@ -75,8 +75,8 @@ class TokkitLlamaTokenizer(BaseLlamaTokenizer):
         return f"{type(self).__name__}({self._tokenizer!r})"
 
     @property
-    def tokenizer(self) -> Tokenizer:
-        """The tokenizer that does the work."""
+    def tokkit_tokenizer(self) -> Tokenizer:
+        """The tokkit tokenizer that does the work."""
         return self._tokenizer
 
     def tokenize(self, text: bytes | str, add_bos: bool = True, special: bool = True) -> list[int]:

@@ -14,7 +14,8 @@ import sys
 from tokkit_adapters.llama_cpp import TokkitLlama
 
 llama = TokkitLlama.from_pretrained("acme/tiny", "*.gguf", tokenizer=sys.argv[1], verbose=False)
-print(type(llama).__name__, llama.tokenizer().tokenizer.family, llama.tokenize(b"Hello world"))
+family = llama.tokenizer().tokkit_tokenizer.family
+print(type(llama).__name__, family, llama.tokenize(b"Hello world"))
 """
 
 
