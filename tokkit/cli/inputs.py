@@ -1,6 +1,5 @@
 """Where a command's input comes from: an argument, files or standard input."""
 
-import codecs
 import json
 import os
 import sys
@@ -8,18 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tokkit.byte_order import find_mark
 from tokkit.cli import output
 from tokkit.errors import TokkitError
 
 STDIN = "-"
-
-# The mark of UTF-32 LE begins with that of UTF-16 LE.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class Input(NamedTuple):
@@ -89,16 +81,18 @@ def _standard_input() -> bytes:
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> str:
-    marked = next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None)
-    codec = encoding or marked or "utf-8"
+    marked, skipped = find_mark(data)
+    codec = marked or encoding or "utf-8"
     try:
-        text = data.decode(codec)
+        text = data[skipped:].decode(codec)
     except LookupError:
         raise TokkitError(
             f"unknown encoding {codec!r}. Try utf-8, utf-16, cp1252 or shift_jis."
         ) from None
     except UnicodeError as error:
-        place = f" at byte {error.start:,}" if isinstance(error, UnicodeDecodeError) else ""
+        place = (
+            f" at byte {skipped + error.start:,}" if isinstance(error, UnicodeDecodeError) else ""
+        )
         raise TokkitError(
             f"{name}: not valid {codec.upper()}{place}. Name its encoding, as in "
             "--encoding cp1252, or save it as UTF-8."
@@ -108,6 +102,4 @@ def _decode(name: str, data: bytes, encoding: str | None) -> str:
             f"{name} holds NUL characters, and was read as UTF-8. If it is UTF-16, pass "
             "--encoding utf-16-le or utf-16-be; if not, --encoding utf-8."
         )
-    # The UTF-16 and UTF-32 codecs have removed the mark already.
-    has_mark = codecs.lookup(codec).name not in ("utf-16", "utf-32", "utf-8-sig")
-    return text.removeprefix("\ufeff") if has_mark else text
+    return text

@@ -31,13 +31,13 @@ Texts = Annotated[
     typer.Argument(metavar="TEXT", help="The text. Without it, or for -, standard input."),
 ]
 AreFiles = Annotated[
-    bool, typer.Option("--file", "--files", "-f", help="Take the arguments as names of files.")
+    bool, typer.Option("--file", "-f", help="Take the arguments as names of files.")
 ]
 Encoding = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="The input's encoding. By default UTF-8, or what a byte-order mark says.",
+        help="The encoding of input without a byte-order mark. By default UTF-8.",
     ),
 ]
 

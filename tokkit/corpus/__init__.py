@@ -1,7 +1,7 @@
 """Tokenizing a corpus into NumPy shards, and reading them back.
 
 Input files are read as blocks (`sources`), each block is encoded by a thread or a Dask worker
-(`encoding`, `threads`, `cluster`), and the results are written in order (`shards`). So the output
+(`encoding`, `workers`, `cluster`), and the results are written in order (`shards`). So the output
 depends on nothing but the documents, and a run can go on from the end of any shard (`folder`).
 """
 

@@ -103,5 +103,4 @@ def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
 
 
 def _described(source: Input, bad: BadRecord) -> str:
-    unit = "row" if source.format == "parquet" else "line"
-    return f"{source.path}, {unit} {bad.number}: {bad.cause}"
+    return f"{source.path}, {source.unit} {bad.number}: {bad.cause}"

@@ -23,6 +23,11 @@ class Input(msgspec.Struct, frozen=True):
     size: _Count
     modified_ns: int
 
+    @property
+    def unit(self) -> str:
+        """What its records are called."""
+        return "row" if self.format == "parquet" else "line"
+
 
 class Settings(msgspec.Struct, frozen=True):
     """All else that decides the output."""

@@ -13,7 +13,7 @@ SHARD_TOKENS = 50_000_000
 
 
 def tokenize_corpus(
-    tok: Tokenizer,
+    tokenizer: Tokenizer,
     files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     out: str | os.PathLike[str],
     *,
@@ -64,16 +64,16 @@ def tokenize_corpus(
         raise TokkitError(
             f"unknown encoding {encoding!r}. Try utf-8, utf-16-le, cp1252 or shift_jis."
         ) from None
-    tok.encode("", add_bos=add_bos, add_eos=add_eos)  # Raises now if there is no such token.
+    tokenizer.encode("", add_bos=add_bos, add_eos=add_eos)  # Raises now if there is no such token.
 
     names = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not names:
         raise TokkitError("there are no input files. Name at least one.")
     plan = Manifest(
-        dtype=dtype_for(tok),
-        vocab_size=tok.vocab_size,
+        dtype=dtype_for(tokenizer),
+        vocab_size=tokenizer.vocab_size,
         settings=Settings(
-            tokenizer_sha256=job.fingerprint(tok.spec),
+            tokenizer_sha256=job.fingerprint(tokenizer.spec),
             field=field,
             encoding=encoding,
             add_bos=add_bos,
@@ -86,7 +86,9 @@ def tokenize_corpus(
     folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises for an unknown user)
     where = scheduler or threads or usable_cores()
     try:
-        job.run(tok, folder, plan, where=where, skip_bad=skip_bad, force=force, progress=progress)
+        job.run(
+            tokenizer, folder, plan, where=where, skip_bad=skip_bad, force=force, progress=progress
+        )
     except OSError as error:
         raise TokkitError(
             f"{folder}: cannot be written ({error.strerror}). Check that it is a folder, with "

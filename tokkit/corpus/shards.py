@@ -90,8 +90,7 @@ class ShardWriter:
         if not records:
             return
         source = self._plan.inputs[input]
-        unit = "row" if source.format == "parquet" else "line"
-        entries = [{"path": source.path, unit: bad.number, "cause": bad.cause} for bad in records]
+        entries = [{"path": source.path, source.unit: n, "cause": cause} for n, cause in records]
         with (self._folder / manifest.BAD_RECORDS).open("ab") as file:
             file.write(msgspec.json.Encoder().encode_lines(entries))
         self._plan.skipped += len(records)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tokkit.byte_order import find_mark
 from tokkit.corpus import parquet
 from tokkit.corpus.blocks import BLOCK_SIZE, OTHER_ENCODING, BadRecord, Block, Lines, Part, Records
 from tokkit.corpus.cutting import CONTEXT, safe_cut
@@ -29,14 +30,6 @@ _ENDINGS = {
 }
 _GZIP = b"\x1f\x8b"
 _LFS_POINTER = b"version https://git-lfs"
-# The mark of UTF-32 LE begins with that of UTF-16 LE.
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 class _Undecodable(Exception):
@@ -100,13 +93,13 @@ def blocks(
 
 
 def _utf8(file: BufferedIOBase, encoding: str | None) -> Iterator[bytes]:
-    """The content as UTF-8, in chunks. A byte-order mark outranks the caller's encoding."""
+    """The content as UTF-8, in chunks."""
     start = file.read(BLOCK_SIZE)
-    mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
-    codec = _MARKS.get(mark) or codecs.lookup(encoding or "utf-8").name
-    if not (mark or encoding) and b"\0" in start[:4]:
+    marked, skipped = find_mark(start)
+    codec = marked or codecs.lookup(encoding or "utf-8").name
+    if not (marked or encoding) and b"\0" in start[:4]:
         raise _Undecodable(1, "it holds NUL, as UTF-16 does")
-    chunks = chain([start[len(mark) :]], iter(partial(file.read, BLOCK_SIZE), b""))
+    chunks = chain([start[skipped:]], iter(partial(file.read, BLOCK_SIZE), b""))
     if codec == "utf-8":
         yield from chunks
     else:

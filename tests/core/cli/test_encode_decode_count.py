@@ -80,6 +80,12 @@ def test_saved_text_loses_its_mark_and_keeps_its_line_ends(run, model, reference
     assert named.json == reference.encode(TEXT)
 
 
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_named_encoding(codec, run, model):
+    marked = run("encode", model, "--encoding", "cp1252", stdin="café".encode(codec))
+    assert marked == run("encode", model, "café")
+
+
 def test_another_encoding_is_named_and_never_guessed(run, model, reference):
     data = TEXT.encode("cp1252")
     assert "not valid UTF-8 at byte 3" in run("encode", model, stdin=data).error
