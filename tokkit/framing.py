@@ -38,6 +38,14 @@ def frame(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Frame:
     return Frame(opening, closing, once=add_bos is None)
 
 
+def frame_slots(spec: Spec, *, pair: bool = False) -> tuple[Slot, ...]:
+    """The row that a Spec makes of one text or two by default: its ids, `"A"` and `"B"` in order.
+
+    It is for a host that lays out rows itself, from ids that were encoded without BOS and EOS.
+    """
+    return tuple(slots(spec, None, None, None, pair=pair))
+
+
 def slots(
     spec: Spec, add_bos: bool | None, add_eos: bool | None, first_id: int | None, *, pair: bool
 ) -> list[Slot]:

@@ -1,14 +1,15 @@
 """What a tokenizer has lost by being written and read again, in words."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 from unicodedata import is_normalized
 
-from tokkit import framing, probes
+from tokkit import probes
 from tokkit.engine.python import normalize
 from tokkit.engine.vocabulary import pieces_by_id
 from tokkit.formats.tokkit_json import function_name
+from tokkit.framing import frame_slots
 from tokkit.spec import BPE, ByteLevel, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
 from tokkit.tokenizer import Tokenizer
 
@@ -16,6 +17,7 @@ _ID_FIELDS = (
     *("normalizers", "splitters", "model"),
     *("added_tokens", "added_token_order", "added_token_spaces"),
 )
+_TEXT_FIELDS = ("decoders", "model", "added_tokens", "silent_ids")
 _SAMPLED_WORDS = 2000
 _RARE = 0.005
 """The share of the vocabulary's own words up to which other ids are only worth a warning."""
@@ -30,13 +32,18 @@ def compare(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]
     """Why ordinary text gets other ids, if it does, and the lesser differences."""
     grave = None
     notes: list[str] = []
-    if any(getattr(original.spec, name) != getattr(copy.spec, name) for name in _ID_FIELDS):
+    if _differ(original.spec, copy.spec, _ID_FIELDS):
         grave, notes = _id_differences(original, copy)
-    if not grave and (text := _decoded_differently(original, copy)):
+    may_decode_otherwise = not grave and _differ(original.spec, copy.spec, _TEXT_FIELDS)
+    if may_decode_otherwise and (text := _decoded_differently(original, copy)):
         notes.append(f"decoding gives other text: {text}")
     if missing := list(_missing(original.spec, copy.spec)):
         notes.append(f"the file does not hold {_listed(missing)}")
     return grave, [*notes, *_framing(original.spec, copy.spec)]
+
+
+def _differ(original: Spec, copy: Spec, names: Iterable[str]) -> bool:
+    return any(getattr(original, name) != getattr(copy, name) for name in names)
 
 
 def _id_differences(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
@@ -162,15 +169,18 @@ def _unicode_versions(spec: Spec) -> set[str]:
 
 
 def _decoded_differently(original: Tokenizer, copy: Tokenizer) -> str | None:
-    if list(original.spec.decoders) == list(copy.spec.decoders):
-        return None
-    for text in probes.ORDINARY:
-        ids = _ids(original, text, False)
-        if max(ids, default=0) < copy.vocab_size and (
-            (before := original.decode(ids)) != (after := copy.decode(ids))
-        ):
-            start = max(_first_difference(before, after) - 10, 0)
-            return f"{after[start : start + 30]!r} instead of {before[start : start + 30]!r}"
+    """The first example of ids that decode to other text, with or without the control tokens."""
+    for text in chain(probes.ORDINARY, *probes.unusual(original.spec).values()):
+        for ids in (_ids(original, text, True), original.encode(text, parse_special=True)):
+            # A token that the file lacks is told of as such.
+            if not all(id_ < copy.vocab_size and copy.id_to_token(id_) for id_ in ids):
+                continue
+            for skip in (False, True):
+                before, after = (tok.decode(ids, skip_special=skip) for tok in (original, copy))
+                if before != after:
+                    start = max(_first_difference(before, after) - 10, 0)
+                    near = slice(start, start + 30)
+                    return f"{after[near]!r} instead of {before[near]!r}"
     return None
 
 
@@ -192,16 +202,21 @@ def _missing(original: Spec, copy: Spec) -> Iterator[str]:
 
 
 def _framing(original: Spec, copy: Spec) -> Iterator[str]:
-    def around(spec: Spec) -> list[int | str]:
-        frame = framing.frame(spec, None, None)
-        return [*frame.opening, "text", *frame.closing]
-
-    if around(original) != around(copy):
-        after, before = (" ".join(map(str, around(spec))) for spec in (copy, original))
+    before, after = (_row(spec, pair=False) for spec in (original, copy))
+    if before != after:
         yield (
             f"other ids go around a text: [{after}] instead of [{before}]. "
             "Pass add_bos= and add_eos= when you load it"
         )
+    elif original.pair_template:
+        before, after = (_row(spec, pair=True) for spec in (original, copy))
+        if before != after:
+            yield f"other ids go around two texts: [{after}] instead of [{before}]"
+
+
+def _row(spec: Spec, *, pair: bool) -> str:
+    contents = (slot.content for slot in frame_slots(spec, pair=pair))
+    return " ".join(str(each) if isinstance(each, int) else "text" for each in contents)
 
 
 def _listed(items: list[str]) -> str:

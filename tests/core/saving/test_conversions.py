@@ -190,3 +190,15 @@ def test_qwen_as_trained_becomes_its_usual_gguf_with_a_warning_about_nfc(tmp_pat
         written = in_llama_cpp(tok, tmp_path)
     for text in TEXTS:
         assert written.encode(text) == references.llama_cpp_vocabulary("qwen2").encode(text)
+
+
+def test_text_that_decodes_otherwise_only_beside_a_control_token_is_a_warning():
+    tok = tokkit.load(assets.gguf("llama-spm"))
+    with pytest.warns(TokkitWarning, match="decoding gives other text: '<s> Hello.* '<s>Hello"):
+        written = in_tokenizers(tok)
+    assert written.decode([1, 15043]) == "<s> Hello"
+
+
+def test_another_frame_for_a_pair_is_a_warning():
+    with pytest.warns(TokkitWarning, match=r"two texts: .* instead of \[0 text 2 2 text 2\]"):
+        hub("FacebookAI/roberta-base").export("gguf")
