@@ -83,6 +83,11 @@ class Tokenizer:
         return "native" if self._native else "python"
 
     @property
+    def cache_size(self) -> int:
+        """The most bytes that it spends on remembering words."""
+        return self._cache_size
+
+    @property
     def family(self) -> str | None:
         """The name of the family that claimed the file, if one did."""
         return self._spec.family

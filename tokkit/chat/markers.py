@@ -97,7 +97,8 @@ class Markers:
             if _can_hide(token, spec) and id_ < len(spec.model.pieces)
         }
         model = replace(spec.model, reserved=spec.model.reserved | hidden)
-        return type(self._tokenizer)(replace(spec, model=model), engine=self._tokenizer.engine)
+        own = self._tokenizer
+        return type(own)(replace(spec, model=model), engine=own.engine, cache_size=own.cache_size)
 
 
 def _is_marker(text: str, has_role: bool, template_source: str) -> bool:
