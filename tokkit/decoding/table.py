@@ -1,9 +1,9 @@
 """A chain of decoders, run once over the vocabulary, so that decoding is a look-up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tokkit.decoding import chain
+from tokkit.frozen import Frozen
 from tokkit.spec import (
     ByteFallback,
     ByteLevel,
@@ -26,8 +26,7 @@ RESTARTS = 4
 """A new text begins after this id."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Frozen, kw_only=False):
     """By id: its bytes inside a text, its bytes at the start of one, and its flags."""
 
     inner: list[bytes]
