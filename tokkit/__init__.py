@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.framing import frame_slots
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
-from tokkit.loading import load
+from tokkit.loading import load, read_source
 from tokkit.registry import Plugin, list_plugins
 from tokkit.results import Batch, Tokens
 from tokkit.source import PieceKind, Source
@@ -54,8 +55,10 @@ __all__ = [
     "TokkitWarning",
     "compare",
     "describe",
+    "frame_slots",
     "hookimpl",
     "list_plugins",
     "load",
+    "read_source",
     "tokenize_corpus",
 ]

@@ -49,6 +49,19 @@ def test_asking_for_a_token_that_the_model_lacks_is_an_error(role):
         byte_tokenizer(**{f"{role}_id": None}).encode("a", **{f"add_{role}": True})
 
 
+@pytest.mark.parametrize(
+    ("policy", "pair", "expected"),
+    [
+        ({}, False, [("A", 0)]),
+        ({"add_bos": True, "add_eos": True}, False, [(BOS, 0), ("A", 0), (EOS, 0)]),
+        ({"add_eos": True}, True, [("A", 0), (EOS, 0), ("B", 1), (EOS, 1)]),
+    ],
+)
+def test_a_host_is_told_the_slots_of_a_row(policy, pair, expected):
+    slots = tokkit.frame_slots(byte_tokenizer(**policy).spec, pair=pair)
+    assert [(slot.content, slot.type_id) for slot in slots] == expected
+
+
 def test_the_call_beats_load_which_beats_the_file_and_each_says_so():
     path = assets.gguf("llama-spm")
     by_file, by_load = gguf("llama-spm"), tokkit.load(path, add_bos=False, add_eos=True)

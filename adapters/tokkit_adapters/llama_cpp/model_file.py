@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 import tokkit
-from tokkit import Family, Source, Spec, Tokenizer, TokkitError
-from tokkit.spec import BPE, ByteLevel
+from tokkit import Source, Tokenizer, TokkitError
+from tokkit.spec import ByteLevel
 
 Overrides: TypeAlias = dict[str, bool | int | float | str]
 
@@ -18,15 +18,7 @@ TEMPLATE = "tokenizer.chat_template"
 
 def read(path: str | os.PathLike[str]) -> Source:
     """The file's plain facts. They can be had even where no family could make sense of them."""
-    seen = []
-
-    def keep(source: Source) -> Spec:
-        seen.append(source)
-        return Spec(model=BPE(pieces=["a"], merges=()))
-
-    onlooker = Family(name="llama-cpp-python-adapter", claim=lambda _: None, build=keep)
-    tokkit.load(Path(path), format="gguf", family=onlooker.name, plugins=[onlooker])
-    return seen[0]
+    return tokkit.read_source(Path(path), format="gguf")
 
 
 def own_tokenizer(path: str, overrides: Overrides) -> Tokenizer:

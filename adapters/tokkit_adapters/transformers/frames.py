@@ -1,36 +1,19 @@
-"""What `add_special_tokens` puts around one text or two."""
+"""What `add_special_tokens` puts around one text or two, and how to change an end of that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
-from tokkit import Spec, TokkitError
+from tokkit import Spec, TokkitError, frame_slots
 from tokkit.spec import Slot
 
 Template: TypeAlias = tuple[Slot, ...]
 
-_A = Slot(content="A")
-
 
 def template(spec: Spec, *, pair: bool, special: bool) -> Template:
     """The slots of one row. Without `special`, those of the texts alone."""
-    opening, closing = _ends(spec)
-    if not pair:
-        slots = (*opening, *(_parts(spec.template)[1] or (_A,)), *closing)
-    elif spec.pair_template:
-        head, middle, tail = _parts(spec.pair_template)
-        own_head, _, own_tail = _parts(spec.template)
-        # Its ends stay as it has them, unless the policy differs from the template of one text.
-        if bool(opening) != bool(own_head):
-            head = head if head and opening else _typed(opening, middle[0].type_id)
-        if bool(closing) != bool(own_tail):
-            tail = tail if tail and closing else _typed(closing, middle[-1].type_id)
-        slots = head + middle + tail
-    else:
-        second = (*opening, Slot(content="B"), *closing)
-        slots = _typed((*opening, _A, *closing), 0) + _typed(second, 1)
-    return slots if special else tuple(slot for slot in slots if isinstance(slot.content, str))
+    return tuple(slot for slot in frame_slots(spec, pair=pair) if special or not _is_id(slot))
 
 
 def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | None) -> Spec:
@@ -41,12 +24,13 @@ def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | N
         changed = replace(spec, add_bos=wanted, bos_id=id_)
     else:
         changed = replace(spec, add_eos=wanted, eos_id=id_)
-    opening, closing = _ends(changed)
-    if wanted and not (opening if role == "bos" else closing):
+    try:
+        opening, closing = _ends(changed)
+    except TokkitError:
         raise TokkitError(
             f"add_{role}_token=True, but this tokenizer has no {role.upper()} token. "
             f"Set {role}_token first."
-        )
+        ) from None
     if (opening, closing) == _ends(spec):
         return spec
 
@@ -62,14 +46,12 @@ def with_end(spec: Spec, role: Literal["bos", "eos"], wanted: bool, id_: int | N
         tail = _typed(closing, middle[-1].type_id)
     if not (opening or closing or spec.template):
         # Unless the template says that one text stands bare, tokkit drops a pair's separators too.
-        changed = replace(changed, template=(_A,))
+        changed = replace(changed, template=(Slot(content="A"),))
     return replace(changed, pair_template=head + middle + tail)
 
 
 def _ends(spec: Spec) -> tuple[Template, Template]:
-    head, _, tail = _parts(spec.template)
-    opening = (head or _slot(spec.bos_id)) if spec.add_bos else ()
-    closing = (tail or _slot(spec.eos_id)) if spec.add_eos else ()
+    opening, _, closing = _parts(frame_slots(spec))
     return opening, closing
 
 
@@ -82,10 +64,6 @@ def _parts(slots: Sequence[Slot]) -> tuple[Template, Template, Template]:
 
 def _is_id(slot: Slot) -> bool:
     return isinstance(slot.content, int)
-
-
-def _slot(id_: int | None) -> Template:
-    return () if id_ is None else (Slot(content=id_),)
 
 
 def _typed(slots: Sequence[Slot], type_id: int) -> Template:

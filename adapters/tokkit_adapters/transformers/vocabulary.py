@@ -38,8 +38,8 @@ class Vocabulary:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        if self._compiled.spec is not self.spec:
-            self._compiled = Tokenizer(self.spec, engine=self._compiled.engine)
+        if (old := self._compiled).spec is not self.spec:
+            self._compiled = Tokenizer(self.spec, engine=old.engine, cache_size=old.cache_size)
         return self._compiled
 
     @cached_property

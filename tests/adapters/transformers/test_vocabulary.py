@@ -206,3 +206,17 @@ def test_copies_keep_changes_and_share_no_later_ones(folder, engine):
         assert other.tokkit_tokenizer.engine == engine
         other.add_tokens("qqq")
         assert (len(other), len(tokenizer)) == (30524, 30523)
+
+
+@pytest.mark.parametrize("name", ["roberta", "bert", "t5"])
+@pytest.mark.parametrize("policy", [{"add_eos": False}, {"add_bos": False, "add_eos": False}])
+def test_a_pair_is_framed_as_by_the_wrapped_tokenizer(name, policy, folder):
+    tok = tokkit.load(folder(name), **policy)
+    found, expected = TokkitTokenizer(tok)("a", "b")[0], tok.tokenize("a", "b")
+    assert (found.ids, found.type_ids) == (expected.ids, expected.type_ids)
+
+
+def test_the_cache_size_outlasts_a_change(folder):
+    tokenizer = TokkitTokenizer.from_pretrained(folder("bert"), cache_size=0)
+    tokenizer.add_tokens("zyzzy")
+    assert tokenizer.tokkit_tokenizer.cache_size == 0
