@@ -1,6 +1,6 @@
 """A padded batch of 256 sentences: `TokkitTokenizer` against `AutoTokenizer`.
 
-python benchmarks/padded_batch.py [--text FILE] [--rounds N] [MODEL ...]
+python benchmarks/padded_batch.py [--text FILE] [--rounds N] [--offsets] [MODEL ...]
 
 Each round takes sentences that neither tokenizer has seen, and times one call of each.
 """
@@ -38,7 +38,7 @@ def batches(path):
     return [sentences[start : start + BATCH_SIZE] for start in starts]
 
 
-def measure(model, rounds):
+def measure(model, rounds, options):
     """The median seconds of AutoTokenizer and of tokkit. The first round only warms them up."""
     tokenizers = [loader.from_pretrained(model) for loader in (AutoTokenizer, TokkitTokenizer)]
     for tokenizer in tokenizers:
@@ -48,7 +48,7 @@ def measure(model, rounds):
         results = []
         for tokenizer, seconds in zip(tokenizers, times, strict=True):
             start = time.perf_counter()
-            batch = tokenizer(texts, **OPTIONS)
+            batch = tokenizer(texts, **options)
             seconds.append(time.perf_counter() - start)
             results.append({name: array.tolist() for name, array in batch.items()})
             del batch  # Or freeing it would count towards the next call.
@@ -62,7 +62,9 @@ def main():
     parser.add_argument("models", nargs="*", default=MODELS, help="Hub ids or folders")
     parser.add_argument("--text", type=Path, help="a UTF-8 file to take sentences from")
     parser.add_argument("--rounds", type=int, default=50, help="the most batches to time")
+    parser.add_argument("--offsets", action="store_true", help="ask for the offsets too")
     arguments = parser.parse_args()
+    options = OPTIONS | {"return_offsets_mapping": arguments.offsets}
     rounds = batches(arguments.text)[: arguments.rounds + 1]
     if len(rounds) < 2:
         parser.error(f"the text needs at least {2 * BATCH_SIZE} different sentences")
@@ -70,8 +72,8 @@ def main():
     print(f"Median of {len(rounds) - 1} batches of {BATCH_SIZE} sentences\n")
     print("| Model | AutoTokenizer, ms | TokkitTokenizer, ms | Ratio |\n|---|--:|--:|--:|")
     for model in arguments.models:
-        stock, ours = measure(model, rounds)
-        print(f"| {model} | {stock * 1e3:.1f} | {ours * 1e3:.2f} | {stock / ours:.1f}x |")
+        stock, ours = measure(model, rounds, options)
+        print(f"| {model} | {stock * 1e3:.1f} | {ours * 1e3:.2f} | {stock / ours:.3g}x |")
 
 
 if __name__ == "__main__":

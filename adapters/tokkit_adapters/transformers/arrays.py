@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tokkit_adapters.transformers.inputs import Sample, Text
+from tokkit_adapters.transformers.inputs import Samples, Text
 from tokkit_adapters.transformers.plan import Numbers, Plan
 
 _OFF = frozenset({"", "0", "f", "false", "n", "no", "off"})
 
 
 def lay_out(
-    plan: Plan, samples: Sequence[Sample], fields: Collection[str], *, tensors: bool
+    plan: Plan, samples: Samples, fields: Collection[str], *, tensors: bool
 ) -> tuple[dict[str, Any], Numbers]:
     """The fields that are asked for, and each row's length. All samples have as many texts.
 
     A field is a matrix if `tensors` is set and the rows are equally long, and else lists.
     """
-    template = plan.templates[len(samples[0])]
-    encoded = [_encode(plan, texts) for texts in zip(*samples, strict=True)]
+    template = plan.templates[len(samples.sides)]
+    encoded = [_encode(plan, texts) for texts in samples.sides]
     kept = lengths = [bounds[1:] - bounds[:-1] for _, bounds in encoded]
     if plan.truncation:
         kept = plan.truncation.kept(lengths, template)

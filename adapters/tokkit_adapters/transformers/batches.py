@@ -6,7 +6,7 @@ from typing import Any
 from transformers import BatchEncoding
 
 from tokkit_adapters.transformers import arrays, rows
-from tokkit_adapters.transformers.inputs import Sample
+from tokkit_adapters.transformers.inputs import Samples
 from tokkit_adapters.transformers.plan import Padding, Plan, Truncation
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
@@ -65,16 +65,12 @@ def plan(host: Any, vocabulary: Vocabulary, call: Mapping[str, Any]) -> Plan:
 
 
 def encode(
-    plan: Plan, samples: Sequence[Sample], fields: Sequence[str], *, batched: bool, tensors: Any
+    plan: Plan, samples: Samples, fields: Sequence[str], *, batched: bool, tensors: Any
 ) -> tuple[BatchEncoding, int]:
     """The batch with these fields, and the length of its longest row."""
     overflow = "overflow_to_sample_mapping" in fields
     encodings: Any
-    if (
-        len(samples) > 1
-        and not (overflow or "offset_mapping" in fields)
-        and len(set(map(len, samples))) == 1
-    ):
+    if len(samples) > 1 and not (overflow or "offset_mapping" in fields or None in samples.second):
         data, widths = arrays.lay_out(plan, samples, fields, tensors=tensors is not None)
         if "length" in fields:
             data["length"] = widths.tolist()
@@ -85,7 +81,7 @@ def encode(
         longest = max(map(len, encodings), default=0)
         if not (batched or overflow) and tensors is None:
             data = {name: each if name == "length" else each[0] for name, each in data.items()}
-    n_sequences = len(samples[0]) if samples else None
+    n_sequences = next(map(len, samples), None)
     return BatchEncoding(data, encodings, tensor_type=tensors, n_sequences=n_sequences), longest
 
 

@@ -2,13 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from transformers import BatchEncoding
 
 from tokkit import TokkitError
-from tokkit_adapters.transformers.inputs import Sample
+from tokkit_adapters.transformers.inputs import Samples
 from tokkit_adapters.transformers.plan import Plan
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
@@ -79,14 +79,14 @@ def _fill_masks(
 
 
 def encode_marked(
-    host: Any, plan: Plan, samples: Sequence[Sample], batched: bool, call: Mapping[str, Any]
+    host: Any, plan: Plan, samples: Samples, batched: bool, call: Mapping[str, Any]
 ) -> BatchEncoding:
     """Encode prompts in which transformers has marked the control tokens that are only text."""
     from transformers.utils.chat_template_utils import encode_marked_chat
 
-    if len(plan.templates[1]) > 1 or any(len(sample) > 1 for sample in samples):
+    if len(plan.templates[1]) > 1 or samples.second:
         raise ValueError("sanitize_control_tokens is for apply_chat_template alone.")
-    rows = [encode_marked_chat(host, str(sample[0])) for sample in samples]
+    rows = [encode_marked_chat(host, str(text)) for text in samples.first]
     if cut := plan.truncation:
         size = cut.max_length
         rows = [ids[max(len(ids) - size, 0) :] if cut.left else ids[:size] for ids in rows]

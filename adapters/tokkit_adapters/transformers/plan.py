@@ -1,5 +1,6 @@
 """One call's options, and the arithmetic of truncation and padding, as in `tokenizers`."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -29,7 +30,7 @@ class Truncation:
 
     def kept(self, lengths: Sequence[Numbers], template: Template) -> list[Numbers]:
         """How many tokens stay, given the lengths of all first texts and of all second ones."""
-        room = self.max_length - (len(template) - len(lengths))
+        room = min(self.max_length, sys.maxsize) - (len(template) - len(lengths))
         if room < 0:  # Not even the special tokens fit, and transformers then cuts nothing.
             return list(lengths)
         if room == 0 or (self.strategy == "longest_first" and len(lengths) == 1):

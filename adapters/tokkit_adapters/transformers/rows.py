@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from tokkit.spec import Slot, Unigram
 from tokkit_adapters.transformers.frames import Template
-from tokkit_adapters.transformers.inputs import Sample, Text
+from tokkit_adapters.transformers.inputs import Samples, Text
 from tokkit_adapters.transformers.plan import Padding, Plan, Truncation
 
 _T = TypeVar("_T")
@@ -186,7 +186,7 @@ class Encoding:
         return (at for at, each in enumerate(self.sequence_ids) if each == sequence)
 
 
-def lay_out(plan: Plan, samples: Sequence[Sample]) -> list[Encoding]:
+def lay_out(plan: Plan, samples: Samples) -> list[Encoding]:
     """A row for each sample, each followed by those of its overflow."""
     rows: list[Encoding] = []
     longest = 0
@@ -219,7 +219,7 @@ def lay_out(plan: Plan, samples: Sequence[Sample]) -> list[Encoding]:
 class LazyRows(Sequence[Encoding]):
     """The rows of a batch without overflow, laid out when one of them is first asked for."""
 
-    def __init__(self, plan: Plan, samples: Sequence[Sample]) -> None:
+    def __init__(self, plan: Plan, samples: Samples) -> None:
         self._plan, self._samples = plan, samples
 
     def __len__(self) -> int:

@@ -190,6 +190,11 @@ def test_wrong_input_is_named(ours, call, error, message):
         ours("bert")(**call)
 
 
+def test_a_max_length_beyond_numpys_integers_cuts_nothing(ours, stock):
+    call = {"text": [SHORT, LONG], "truncation": True, "max_length": 2**63}
+    assert ours("gpt2")(**call).data == stock("gpt2")(**call).data
+
+
 def test_an_empty_batch_gives_empty_fields(ours):
     assert ours("t5")([], padding=True).data == {"input_ids": [], "attention_mask": []}
 
