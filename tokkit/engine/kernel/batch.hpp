@@ -60,7 +60,6 @@ class Batch {
 
     // Uses a thread for each worker. This one calls `poll` between its tasks, which may throw.
     void run(std::span<Pipeline::Worker* const> workers, const std::function<void()>& poll) {
-        pipeline_.expect(tasks_.size() * kTaskSize);
         std::vector<std::thread> threads;
         threads.reserve(workers.size());
         try {

@@ -50,7 +50,8 @@ void bind_steps(nb::module_& m) {
         .value("merged_with_next", Splitter::Behavior::kMergedWithNext)
         .value("contiguous", Splitter::Behavior::kContiguous);
     nb::class_<Splitter>(m, "Splitter")
-        .def(nb::init<std::shared_ptr<const Automaton>, Splitter::Behavior, bool>());
+        .def(nb::init<std::shared_ptr<const Automaton>, Splitter::Behavior, bool,
+                      std::optional<u32>>());
 
     nb::class_<Charsmap>(m, "Charsmap")
         .def("__init__", [](Charsmap* self, nb::bytes units, std::string replacements) {

@@ -102,6 +102,8 @@ class Bpe final : public Model {
                 for (const u32 left : units_)
                     byte_merges_.push_back(merges_.find(merges_.key(left, right)));
         }
+        symbols_are_ids_ =
+            !options_.merge_unknown || (!byte_merges_.empty() && vocabulary_.size() == pieces_);
         if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
         for (u32 id = 0; id < pieces_; ++id)
             if (const Text piece = vocabulary_.piece(id); piece.size() >= kLongWord)
@@ -119,9 +121,11 @@ class Bpe final : public Model {
     std::unique_ptr<Scratch> new_scratch() const override { return std::make_unique<Workspace>(); }
 
     void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const override {
-        for (size_t first = 0; first < words.size(); first += kGroup)
-            encode_group(words.subspan(first, std::min(kGroup, words.size() - first)),
-                         static_cast<Workspace&>(scratch), out);
+        simd::vectorised([&](auto instructions) {
+            for (size_t first = 0; first < words.size(); first += kGroup)
+                encode_group(words.subspan(first, std::min(kGroup, words.size() - first)),
+                             static_cast<Workspace&>(scratch), out, instructions);
+        });
     }
 
     Words parts(Text word, Buffer<u32>& bounds) const override {
@@ -136,7 +140,7 @@ class Bpe final : public Model {
     }
 
   private:
-    static constexpr u32 kUnknown = 1u << 31, kPlane = 0x10000;
+    static constexpr u32 kUnknown = 1u << 30, kPlane = 0x10000;
     // How many words are merged side by side.
     static constexpr size_t kGroup = 64;
 
@@ -175,7 +179,7 @@ class Bpe final : public Model {
 
     u32 symbol_of(u32 unit) const {
         if (unit < units_.size()) return units_[unit];
-        char bytes[8];
+        char bytes[Prefix::kSize];
         const u32 id = vocabulary_.find_visible({bytes, write_char(unit, bytes)});
         return id == kNone ? kUnknown + unit : id;
     }
@@ -200,48 +204,53 @@ class Bpe final : public Model {
         for (const char& byte : text) visit(u8(byte), Text(&byte, 1));
     }
 
-    void encode_group(std::span<const Word> words, Workspace& work, IdLists& out) const {
+    void encode_group(std::span<const Word> words, Workspace& work, IdLists& out,
+                      auto instructions) const {
         if (takes_whole_words())
             for (const Word& word : words) vocabulary_.prefetch(word.text);
         ShortWord* merging[kGroup];
         size_t count = 0;
         bool is_long[kGroup];
         for (size_t i = 0; i < words.size(); ++i) {
-            is_long[i] = !start(words[i], work.short_words[i], work);
+            is_long[i] = !start(words[i], work.short_words[i], work, instructions);
             if (!is_long[i]) merging[count++] = &work.short_words[i];
         }
-        simd::vectorised([&] { merge_together({merging, count}, merges_); });
+        merge_together({merging, count}, merges_.view(), instructions);
         for (size_t i = 0; i < words.size(); ++i) {
-            work.merged.clear();
-            if (is_long[i])
-                work.long_word.merge(symbols_of(words[i].text, work), merges_, work.merged);
-            else work.short_words[i].append_symbols(work.merged);
-            append_ids(work.merged.from(0), out.ids);
+            const size_t first = out.ids.size();
+            if (is_long[i]) work.long_word.merge(symbols_of(words[i].text, work), merges_, out.ids);
+            else work.short_words[i].append_symbols(out.ids);
+            if (!symbols_are_ids_) turn_into_ids(out.ids, first, work.merged);
             out.close();
         }
     }
 
     // False if the word is not short.
-    bool start(Word word, ShortWord& short_word, Workspace& work) const {
-        const u32 whole = taken_whole(word);
-        const std::span<const u32> symbols =
-            whole == kNone ? symbols_of(word.text, work) : std::span<const u32>(&whole, 1);
-        if (symbols.size() > ShortWord::kMaxSize) return false;
-        short_word.start(symbols, [&](u32 at) {
-            if (byte_merges_.empty())
-                return merges_.find(merges_.key(symbols[at], symbols[at + 1]));
-            return byte_merges_[load<std::uint16_t>(&word.text[at])];
-        });
+    bool start(Word word, ShortWord& short_word, Workspace& work, auto instructions) const {
+        const char* const text = word.text.data();
+        u32 whole = taken_whole(word);
+        if (whole == kNone && !byte_merges_.empty()) {
+            if (word.text.size() > ShortWord::kMaxSize) return false;
+            short_word.start(
+                word.text.size(),
+                [&, units = units_.data()](u32 at) { return units[u8(text[at])]; },
+                [&, merges = byte_merges_.data()](u32 at) { return merges[load<u16>(text + at)]; });
+            return true;
+        }
+        const auto symbols = whole == kNone ? symbols_of(word.text, work) : std::span(&whole, 1);
+        if (symbols.empty() || symbols.size() > ShortWord::kMaxSize) return false;
+        short_word.start(
+            symbols.size(), [&](u32 at) { return symbols[at]; },
+            [&, table = merges_.view()](u32 at) {
+                return table.find(MergeTable::key(symbols[at], symbols[at + 1]), instructions);
+            });
         return true;
     }
 
-    std::span<u32> symbols_of(Text word, Workspace& work) const {
+    [[gnu::noinline]] std::span<u32> symbols_of(Text word, Workspace& work) const {
         Ids& symbols = work.symbols;
         symbols.clear();
-        if (!byte_merges_.empty())
-            std::ranges::transform(word, symbols.reset(word.size()),
-                                   [&](u8 b) { return units_[b]; });
-        else if (options_.merge_unknown)
+        if (options_.merge_unknown)
             for_each_unit(word, [&](u32 unit, Text) { symbols.push_back(symbol_of(unit)); });
         else append_known_symbols(word, work.spelling, symbols);
         return {symbols.data(), symbols.size()};
@@ -275,7 +284,13 @@ class Bpe final : public Model {
         return options_.byte_fallback && bytes_.append(text, out);
     }
 
-    void append_ids(std::span<const u32> symbols, Ids& out) const {
+    // Replaces the symbols from `first` on.
+    [[gnu::noinline]] void turn_into_ids(Ids& out, size_t first, Ids& symbols) const {
+        if (std::ranges::all_of(out.from(first), [&](u32 symbol) { return symbol < pieces_; }))
+            return;
+        symbols.clear();
+        symbols.append(out.from(first));
+        out.truncate(first);
         bool after_unknown = false;
         const auto append = [&](u32 symbol) {
             char bytes[8];
@@ -300,7 +315,7 @@ class Bpe final : public Model {
     MergeTable merges_;
     BytePieces bytes_;
     std::vector<bool> is_fallback_;
-    bool fallback_merges_ = false;
+    bool fallback_merges_ = false, symbols_are_ids_ = false;
     // The symbol of each byte, or of each character of the basic plane.
     std::vector<u32> units_;
     // The merge of each two bytes, where every byte is a piece.

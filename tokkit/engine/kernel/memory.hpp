@@ -20,6 +20,7 @@ namespace tokkit {
 static_assert(std::endian::native == std::endian::little, "keys and tables are little-endian");
 
 using u8 = std::uint8_t;
+using u16 = std::uint16_t;
 using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 using Text = std::string_view;
@@ -32,6 +33,14 @@ T load(const void* from) {
     T value;
     std::memcpy(&value, from, sizeof value);
     return value;
+}
+
+// `condition ? yes : no` without a branch, for conditions that a processor cannot guess.
+template <class T>
+[[gnu::always_inline]] inline T pick(bool condition, T yes, T no) {
+    u64 mask = -u64{condition};
+    asm("" : "+r"(mask));  // Or the compiler would see through it, and branch.
+    return T(u64(no) ^ ((u64(yes) ^ u64(no)) & mask));
 }
 
 constexpr size_t kHugePage = 2 << 20;

@@ -8,6 +8,7 @@
 
 namespace tokkit {
 
+// Symbols are below 2^31.
 struct Merge {
     static constexpr u32 kNoRank = (1 << 25) - 1;
     u32 rank = kNoRank, symbol = kNone;
@@ -18,87 +19,99 @@ using MergeTable = PairTable<Merge>;
 // caller can go on with other words before this one needs them.
 class ShortWord {
   public:
-    static constexpr u32 kMaxSize = 32;
+    static constexpr u32 kMaxSize = 30;
 
-    // `first_merge(i)` is the merge of symbols i and i + 1.
-    template <class FirstMerge>
-    void start(std::span<const u32> symbols, FirstMerge first_merge) {
-        const u32 size = symbols.size();
-        std::fill_n(turns_, kMaxSize, Merge::kNoRank * kMaxSize);
-        for (u32 at = 0; at < size; ++at) symbols_[at] = symbols[at];
-        for (u32 at = 0; at + 1 < size; ++at) set(at, first_merge(at));
-        symbols_[kSpare] = kNone - 1;
-        live_ = (u64{1} << size) - 1;
-        asked_[0] = asked_[1] = {MergeTable::key(0, kNone), kSpare};
+    // `symbol(i)` gives the symbols, and `first_merge(i)` the merge of symbols i and i + 1.
+    template <class Symbol, class FirstMerge>
+    void start(u32 size, Symbol symbol, FirstMerge first_merge) {
+        std::fill_n(turns_, kPlaces, kNever);
+        for (u32 at = 0; at < kPlaces; ++at) next_[at] = at + 1, previous_[at] = at - 1;
+        for (u32 at = 1; at < size; ++at)
+            symbols_[at] = symbol(at - 1), set(at, first_merge(at - 1));
+        symbols_[size] = symbol(size - 1);
+        symbols_[0] = symbols_[size + 1] = kEdge;
+        left_ = size;
     }
+
+    // Chooses the first merge, and says whether there is one.
+    bool choose() { return (best_ = earliest()) < kNever; }
 
     // Takes in the answers, and chooses the next merge.
-    void choose(const MergeTable& table) {
-        const Merge answers[] = {table.find(asked_[0].first), table.find(asked_[1].first)};
-        u32 best = kNone;
-        for (u32 at = 0; at < kMaxSize; ++at) best = std::min(best, turns_[at]);
-        for (int i = 0; i < 2; ++i) best = std::min(best, set(asked_[i].second, answers[i]));
-        best_ = best;
+    bool choose(MergeTable::View table, auto instructions) {
+        const Merge before = table.find(asked_[0], instructions);
+        const Merge after = table.find(asked_[1], instructions);
+        const u32 at = best_ % kPlaces, best = earliest();
+        best_ = std::min({best, set(previous_[at], before), set(at, after)});
+        return best_ < kNever;
     }
 
-    bool is_finished() const { return best_ / kMaxSize == Merge::kNoRank; }
-
     // Makes the chosen merge, and asks about its new neighbours.
-    void merge(const MergeTable& table) {
-        const u32 at = best_ % kMaxSize;
-        const u64 earlier = live_ & ((u64{1} << at) - 1);
-        const u64 later = live_ & ~u64{1} << at;
-        const u32 absorbed = std::countr_zero(later);
-        const u32 next = std::countr_zero((later & (later - 1)) | u64{1} << kSpare);
-        const u32 previous = (std::countl_zero(earlier | 1) ^ 63) + (earlier == 0) * kSpare;
-        live_ ^= u64{1} << absorbed;
+    void merge(MergeTable::View table) {
+        const u32 at = best_ % kPlaces, previous = previous_[at];
+        const u32 absorbed = next_[at], next = next_[absorbed];
         const u32 symbol = results_[at];
-        asked_[0] = {table.key(symbols_[previous], symbol), previous};
-        asked_[1] = {table.key(symbol, symbols_[next]), at};
-        table.prefetch(asked_[0].first), table.prefetch(asked_[1].first);
+        const u64 before = question(symbols_[previous], symbol);
+        const u64 after = question(symbol, symbols_[next]);
+        table.prefetch(asked_[0] = before), table.prefetch(asked_[1] = after);
         symbols_[at] = symbol;
-        turns_[previous] = turns_[at] = turns_[absorbed] = Merge::kNoRank * kMaxSize;
+        turns_[previous] = turns_[at] = turns_[absorbed] = kNever;
+        next_[at] = next, previous_[next] = at, --left_;
     }
 
     void append_symbols(Ids& out) const {
-        u32* end = out.room(kMaxSize);
-        for (u64 live = live_; live; live &= live - 1) *end++ = symbols_[std::countr_zero(live)];
-        out.end_at(end);
+        u32* const first = out.room(kPlaces);
+        // Most words end as up to four symbols, and taking four anyway saves a missed branch.
+        for (u32 count = 0, at = 1; count < left_; count += 4)
+            for (u32 i = 0; i < 4; ++i) first[count + i] = symbols_[at], at = next_[at] % kPlaces;
+        out.end_at(first + left_);
     }
 
   private:
-    // Stands for the missing neighbour of the first and the last symbol, and merges with nothing.
-    static constexpr u32 kSpare = kMaxSize;
+    // The symbols stand between two edges, which merge with nothing.
+    static constexpr u32 kPlaces = kMaxSize + 2, kEdge = kNone, kNever = Merge::kNoRank * kPlaces;
+
+    // Every question about an edge has one key, so that it costs no trip to memory.
+    static u64 question(std::int32_t left, std::int32_t right) {
+        return ~(std::rotl(u64(left), 32) | u64(right)) | u64{1} << 63;
+    }
+
+    u32 earliest() const {
+        u32 best = kNever;
+        for (const u32 turn : turns_) best = std::min(best, turn);
+        return best;
+    }
 
     u32 set(u32 at, Merge merge) {
         results_[at] = merge.symbol;
-        return turns_[at] = merge.rank * kMaxSize + at % kMaxSize;
+        return turns_[at] = merge.rank * kPlaces + at;
     }
 
-    // By position: the rank and position of the merge with the next symbol, and what it gives.
-    alignas(32) u32 turns_[kMaxSize + 1];
-    u32 results_[kMaxSize + 1], symbols_[kMaxSize + 1];
-    // A bit for each position whose symbol is left.
-    u64 live_;
-    u32 best_;
-    std::pair<u64, u32> asked_[2];
+    // By place: the rank and place of the merge with the next symbol, and what it gives.
+    alignas(64) u32 turns_[kPlaces];
+    u32 results_[kPlaces], symbols_[kPlaces];
+    u8 next_[kPlaces], previous_[kPlaces];
+    u64 asked_[2];
+    u32 best_, left_;
 };
 
 // Merges all of the words to the end, a round at a time.
-inline void merge_together(std::span<ShortWord*> words, const MergeTable& table) {
-    while (!words.empty()) {
-        for (ShortWord* word : words) word->choose(table);
+inline void merge_together(std::span<ShortWord*> words, MergeTable::View table, auto instructions) {
+    const auto keep = [&words](auto goes_on) {
         size_t left = 0;
-        for (ShortWord* word : words) words[left] = word, left += !word->is_finished();
+        for (ShortWord* word : words) words[left] = word, left += goes_on(*word);
         words = words.first(left);
+    };
+    keep([](ShortWord& word) { return word.choose(); });
+    while (!words.empty()) {
         for (ShortWord* word : words) word->merge(table);
+        keep([&](ShortWord& word) { return word.choose(table, instructions); });
     }
 }
 
 // Merges words of any length in O(n log n): the pairs are in a heap, the symbols in a linked list.
 class LongWord {
   public:
-    void merge(std::span<u32> symbols, const MergeTable& table, Ids& out) {
+    [[gnu::noinline]] void merge(std::span<u32> symbols, const MergeTable& table, Ids& out) {
         const u32 size = symbols.size();
         u32 *next = next_.reset(size), *previous = previous_.reset(size);
         const auto merge_at = [&](u32 at) {

@@ -59,8 +59,6 @@ class Pipeline {
         return worker;
     }
 
-    void expect(size_t characters) { cache_.expect(characters); }
-
     // Appends the ids of a text, or of the part of one that `continues` from a seam.
     void encode(PythonText text, bool continues, bool parse_special, Worker& worker, Ids& out) {
         worker.input.clear();

@@ -60,9 +60,20 @@ inline u32* append_positions(const u8* marks, size_t size, u32* out) {
     return out;
 }
 
+struct Instructions {
+    static constexpr bool kHasBlocks = false;
+
+    // A bit for each of four keys that is the one sought.
+    static u32 equal_keys(const u64* keys, u64 sought) {
+        u32 mask = 0;
+        for (u32 i = 0; i < 4; ++i) mask |= (keys[i] == sought) << i;
+        return mask;
+    }
+};
+
 template <class Work>
 void run(Work& work) {
-    work();
+    work(Instructions{});
 }
 
 }  // namespace portable
@@ -92,25 +103,65 @@ namespace avx2 {
     return size;
 }
 
-[[gnu::target("avx2")]] inline u32* append_positions(const u8* marks, size_t size, u32* out) {
-    __m256i base = _mm256_setzero_si256();
-    for (size_t at = 0; at < size; at += 32) {
-        const u32 masks =
-            _mm256_movemask_epi8(_mm256_cmpgt_epi8(load32(marks + at), _mm256_setzero_si256()));
-        for (int shift = 0; shift < 32; shift += 8) {
-            const u8 mask = masks >> shift;
-            _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
-                                _mm256_add_epi32(base, load32(kBits.positions[mask])));
-            out += kBits.counts[mask];
-            base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
+struct Instructions {
+    static constexpr bool kHasBlocks = true;
+
+    // 64 bytes. Each test gives a bit for each of them.
+    class Block {
+      public:
+        explicit Block(const u8* bytes) : bytes_(bytes) {}
+
+        [[gnu::target("avx2")]] u64 high() const { return bits(half(0), half(1)); }
+        [[gnu::target("avx2")]] u64 equal(u8 byte) const {
+            return bits(half(0) == byte, half(1) == byte);
         }
+        // With the bits of `set` set.
+        [[gnu::target("avx2")]] u64 between(u8 first, u8 last, u8 set = 0) const {
+            const u8 width = last - first;
+            return bits((half(0) | set) - first <= width, (half(1) | set) - first <= width);
+        }
+
+      private:
+        using Half = u8 __attribute__((vector_size(32)));
+        [[gnu::target("avx2")]] Half half(int index) const {
+            return Half(load32(bytes_ + 32 * index));
+        }
+        template <class Vector>
+        [[gnu::target("avx2")]] static u64 bits(Vector low, Vector high) {
+            return u32(_mm256_movemask_epi8(__m256i(low))) |
+                   u64(_mm256_movemask_epi8(__m256i(high))) << 32;
+        }
+        const u8* bytes_;
+    };
+
+    // Writes `base` plus the position of each set bit.
+    [[gnu::target("avx2")]] static u32* append_positions(u64 bits, u32 base, u32* out) {
+        __m256i bases = _mm256_set1_epi32(base);
+        for (int shift = 0; shift < 64; shift += 8) {
+            const u8 mask = bits >> shift;
+            _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
+                                _mm256_add_epi32(bases, load32(kBits.positions[mask])));
+            out += kBits.counts[mask];
+            bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
+        }
+        return out;
     }
+
+    [[gnu::target("avx2")]] static u32 equal_keys(const u64* keys, u64 sought) {
+        const __m256i equal = _mm256_cmpeq_epi64(load32(keys), _mm256_set1_epi64x(sought));
+        return _mm256_movemask_pd(_mm256_castsi256_pd(equal));
+    }
+};
+
+[[gnu::target("avx2")]] inline u32* append_positions(const u8* marks, size_t size, u32* out) {
+    for (size_t at = 0; at < size; at += 64)
+        out = Instructions::append_positions(~Instructions::Block(marks + at).equal(0), at, out);
     return out;
 }
 
 template <class Work>
 [[gnu::target("avx2,bmi,bmi2"), gnu::flatten]] void run(Work& work) {
-    work();
+    work(Instructions{});
 }
 
 }  // namespace avx2
@@ -126,7 +177,7 @@ namespace avx2 = portable;
 constexpr bool use_avx2 = false;
 #endif
 
-// Calls `work`, compiled with all that it calls for the best instructions at hand.
+// Calls `work(instructions)`, compiled with all that it calls for the best instructions at hand.
 template <class Work>
 void vectorised(Work work) {
     use_avx2 ? avx2::run(work) : portable::run(work);
@@ -142,7 +193,7 @@ inline size_t find_any(Text text, Needles needles) {
     return (use_avx2 ? avx2::find_any : portable::find_any)(text.data(), text.size(), needles);
 }
 
-// Writes the position of each mark that is not zero. Marks are below 128, and 32 zeros follow them.
+// Writes the position of each mark that is not zero. Marks are below 128, and 64 zeros follow them.
 inline u32* append_positions(const u8* marks, size_t size, u32* out) {
     return (use_avx2 ? avx2::append_positions : portable::append_positions)(marks, size, out);
 }

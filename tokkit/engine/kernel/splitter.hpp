@@ -3,7 +3,9 @@
 // matches and gaps begin. Neither ever backs up, so any pattern takes linear time.
 #pragma once
 
-#include "simd.hpp"
+#include <optional>
+
+#include "common_split.hpp"
 #include "tables.hpp"
 
 namespace tokkit {
@@ -102,27 +104,29 @@ class Automaton {
     }
 
     // The text must not be empty.
-    void find(Text text, Runs& runs) const {
-        const size_t size = text.size();
+    void find(Text text, Runs& runs) const { find(classify(text, runs), runs); }
+
+    void find(std::span<const u8> symbols, Runs& runs) const {
+        const size_t size = symbols.size();
         u8* marks = runs.marks.reset(size);
         u8* hints = runs.hints.reset(size);
-        const u8* symbols = classify(text, marks);
-        backward_.run<-1>(symbols + size - 1, hints + size - 1, size);
+        backward_.run<-1>(&symbols.back(), hints + size - 1, size);
         forward_.run<1>(hints, marks, size);
-        std::memset(marks + size, 0, 32);
+        std::memset(marks + size, 0, 64);
         u32* end = simd::append_positions(marks, size, runs.bounds.reset(size + 1));
         *end++ = size;
         runs.bounds.end_at(end);
     }
 
-  private:
-    static constexpr size_t kPage = 256;
+    u8 symbol(u32 code) const { return symbols_[pages_[code / kPage] + code % kPage]; }
 
-    // A symbol for each byte. ASCII is its own symbol, so most text needs no copy.
-    const u8* classify(Text text, u8* symbols) const {
+    // A symbol for each byte, where the marks will be. ASCII is its own symbol, so most text needs
+    // no copy.
+    std::span<const u8> classify(Text text, Runs& runs) const {
         const size_t size = text.size();
         size_t at = simd::ascii_prefix(text);
-        if (at == size) return reinterpret_cast<const u8*>(text.data());
+        if (at == size) return {reinterpret_cast<const u8*>(text.data()), size};
+        u8* const symbols = runs.marks.reset(size);
         std::memcpy(symbols, text.data(), size);
         const u32* pages = pages_.data();
         const char* table = symbols_.data();
@@ -134,8 +138,11 @@ class Automaton {
             at += c.size;
             if (at < size && u8(text[at]) < 0x80) at += simd::ascii_prefix(text.substr(at));
         }
-        return symbols;
+        return {symbols, size};
     }
+
+  private:
+    static constexpr size_t kPage = 256;
 
     std::string symbols_;
     std::vector<u32> pages_;
@@ -153,14 +160,23 @@ class Splitter {
     enum class Behavior { kIsolated, kRemoved, kMergedWithPrevious, kMergedWithNext, kContiguous };
     struct Scratch {
         Runs runs;
+        CommonSplit::Scratch common;
         Buffer<u32> starts, ends;
     };
 
-    Splitter(std::shared_ptr<const Automaton> automaton, Behavior behavior, bool invert)
-        : automaton_(std::move(automaton)), behavior_(behavior), invert_(invert) {}
+    // `common_digits` is given if the pattern is one of CommonSplit's.
+    Splitter(std::shared_ptr<const Automaton> automaton, Behavior behavior, bool invert,
+             std::optional<u32> common_digits)
+        : automaton_(std::move(automaton)), behavior_(behavior), invert_(invert) {
+        require(common_digits < 64, "a number is too long");
+        if (common_digits && behavior == Behavior::kIsolated)
+            common_.emplace(*common_digits, automaton_->symbol(U'一'), automaton_->symbol(U'—'));
+    }
 
     Words split(Text text, Scratch& scratch) const {
-        automaton_->find(text, scratch.runs);
+        const std::span symbols = automaton_->classify(text, scratch.runs);
+        if (!common_ || !common_->split(symbols, scratch.common, scratch.runs.bounds))
+            automaton_->find(symbols, scratch.runs);
         const u32* bounds = scratch.runs.bounds.data();
         const size_t runs = scratch.runs.size();
         if (behavior_ == Behavior::kIsolated) return {bounds, bounds + 1, runs};
@@ -196,6 +212,7 @@ class Splitter {
     std::shared_ptr<const Automaton> automaton_;
     Behavior behavior_;
     bool invert_;
+    std::optional<CommonSplit> common_;
 };
 
 }  // namespace tokkit

@@ -4,6 +4,7 @@
 #include <random>
 #include <vector>
 
+#include "simd.hpp"
 #include "utf8.hpp"
 
 namespace tokkit {
@@ -18,13 +19,14 @@ inline void require(bool condition, const char* fault) {
 }
 
 // Unknown to whoever writes a file, so that its pieces cannot be chosen to collide.
-inline const u64 kSeed = u64{std::random_device{}()} << 32 | std::random_device{}();
+inline u64 new_seed() { return u64{std::random_device{}()} << 32 | std::random_device{}(); }
+inline const u64 kSeed = new_seed(), kOtherSeed = new_seed();
 
-// Hashes are good in their high bits.
+// This one is good in its high bits, and the others in all.
 inline u64 hash_of(u64 key) { return (key ^ kSeed) * 0x9E3779B97F4A7C15; }
 inline u64 hash_of(u64 low, u64 high) {
-    const u64 mixed = (low ^ kSeed) * 0xD6E8FEB86659FD93;
-    return hash_of(std::rotl(mixed, 32) ^ high);
+    const u64 a = low ^ kSeed, b = high ^ kOtherSeed;
+    return u64(__uint128_t{a} * b >> 64) ^ a * b;
 }
 inline u64 hash_of(Text text) {
     const char* data = text.data();
@@ -37,6 +39,24 @@ inline u64 hash_of(Text text) {
     if (size >= 4) return hash_of(load<u32>(data) | size << 32, load<u32>(data + size - 4));
     return size ? hash_of(u8(data[0]) | u8(data[size / 2]) << 8 | size << 16, u8(text.back())) : 0;
 }
+
+// The first bytes of a text, and zeros after them.
+struct Prefix {
+    static constexpr size_t kSize = 16;
+    u64 low, high;
+
+    // Reads all 16 bytes, however few of them count.
+    static Prefix of(const char* text, size_t size) {
+        static constexpr auto kMasks = [] {
+            std::array<Prefix, kSize> masks{};
+            for (size_t size = 0; size < kSize; ++size)
+                for (size_t i = 0; i < size; ++i)
+                    (i < 8 ? masks[size].low : masks[size].high) |= u64{0xFF} << i % 8 * 8;
+            return masks;
+        }();
+        return {load<u64>(text) & kMasks[size].low, load<u64>(text + 8) & kMasks[size].high};
+    }
+};
 
 // A set of hashes that may say yes wrongly, in a fraction of a table's space.
 class Filter {
@@ -58,50 +78,70 @@ class Filter {
 // look-up nearly always reads one cache line and takes no branch that depends on the answer.
 template <class Value>
 class PairTable {
-  public:
-    explicit PairTable(size_t expected = 0)
-        : capacity_(std::bit_ceil(expected * 2 / 5 + 2)),
-          shift_(65 - std::bit_width(capacity_)),
-          buckets_(capacity_) {}
-
-    static u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
-
-    // GCC drops a call to a function that only prefetches, unless it is inlined first.
-    [[gnu::always_inline]] void prefetch(u64 key) const {
-        __builtin_prefetch(&buckets_[hash_of(key) >> shift_]);
-    }
-
-    // The key's value, or a default Value.
-    Value find(u64 key) const {
-        static constexpr Value kMissing{};
-        for (size_t index = hash_of(key) >> shift_;; index = (index + 1) & (capacity_ - 1)) {
-            const Bucket& bucket = buckets_[index];
-            u32 found = 0;
-            for (u32 i = 0; i < kWays; ++i) found += (bucket.keys[i] == key) * (i + 1);
-            const Value* choices[] = {&kMissing, &bucket.values[(found - 1) % kWays]};
-            if (found | !bucket.keys[kWays - 1]) [[likely]]
-                return *choices[found != 0];
-        }
-    }
-
-    // The key's value, which starts as a default Value. The next call may move it.
-    Value& operator[](u64 key) {
-        if (size_ > capacity_ * 5 / 2) grow();
-        for (size_t index = hash_of(key) >> shift_;; index = (index + 1) & (capacity_ - 1)) {
-            Bucket& bucket = buckets_[index];
-            for (u32 i = 0; i < kWays; ++i) {
-                if (!bucket.keys[i]) bucket.keys[i] = key, bucket.values[i] = {}, ++size_;
-                if (bucket.keys[i] == key) return bucket.values[i];
-            }
-        }
-    }
-
-  private:
     static constexpr u32 kWays = 4;
     struct alignas(64) Bucket {
         u64 keys[kWays];
         Value values[kWays];
     };
+
+  public:
+    // What a look-up needs, for a loop to keep in registers.
+    struct View {
+        Bucket* buckets;
+        // Eight bits for each bucket, chosen by the hash: a key like this found the bucket full.
+        u8* spills;
+        size_t last;
+        int shift;
+
+        // GCC drops a call to a function that only prefetches, unless it is inlined first.
+        [[gnu::always_inline]] void prefetch(u64 key) const {
+            __builtin_prefetch(&buckets[hash_of(key) >> shift]);
+        }
+
+        // The key's value, or a default Value.
+        template <class Instructions = simd::portable::Instructions>
+        Value find(u64 key, Instructions = {}) const {
+            static constexpr Value kMissing{};
+            const u64 hash = hash_of(key);
+            for (size_t index = hash >> shift;; index = (index + 1) & last) {
+                const Bucket& bucket = buckets[index];
+                const u32 equal = Instructions::equal_keys(bucket.keys, key);
+                if (equal >= (spills[index] >> spill_bit(hash) & 1u)) [[likely]]
+                    return *pick(equal, &bucket.values[std::countr_zero(equal) % kWays], &kMissing);
+            }
+        }
+    };
+
+    explicit PairTable(size_t expected = 0)
+        : capacity_(std::bit_ceil(expected * 2 / 5 + 2)), buckets_(capacity_), spills_(capacity_) {}
+
+    static u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
+
+    View view() const {
+        return {buckets_.data(), spills_.data(), capacity_ - 1, std::countl_zero(capacity_) + 1};
+    }
+    [[gnu::always_inline]] void prefetch(u64 key) const { view().prefetch(key); }
+    Value find(u64 key) const { return view().find(key); }
+
+    // The key's value, which starts as a default Value. The next call may move it.
+    Value& operator[](u64 key) {
+        if (size_ > capacity_ * 5 / 2) grow();
+        const u64 hash = hash_of(key);
+        for (size_t index = hash >> view().shift;; index = (index + 1) & (capacity_ - 1)) {
+            Bucket& bucket = buckets_[index];
+            using simd::portable::Instructions;
+            if (const u32 equal = Instructions::equal_keys(bucket.keys, key))
+                return bucket.values[std::countr_zero(equal)];
+            if (const u32 free = Instructions::equal_keys(bucket.keys, 0)) {
+                bucket.keys[std::countr_zero(free)] = key, ++size_;
+                return bucket.values[std::countr_zero(free)] = {};
+            }
+            spills_[index] |= 1 << spill_bit(hash);
+        }
+    }
+
+  private:
+    static u32 spill_bit(u64 hash) { return hash >> 32 & 7; }
 
     void grow() {
         PairTable larger(size_ * 3 / 2);
@@ -112,8 +152,8 @@ class PairTable {
     }
 
     size_t capacity_, size_ = 0;
-    int shift_;
     Zeroed<Bucket> buckets_;
+    Zeroed<u8> spills_;
 };
 
 // Strings and their numbers, searched by prefix. A step is a whole character.

@@ -94,7 +94,7 @@ struct PythonText {
     template <class Use>
     auto with_units(Use use) const {
         if (unit_size == 1) return use(static_cast<const u8*>(units));
-        if (unit_size == 2) return use(static_cast<const std::uint16_t*>(units));
+        if (unit_size == 2) return use(static_cast<const u16*>(units));
         return use(static_cast<const u32*>(units));
     }
 

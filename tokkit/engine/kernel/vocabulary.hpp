@@ -7,7 +7,7 @@
 
 namespace tokkit {
 
-// Pieces by id and ids by piece.
+// Pieces by id and ids by piece. The 16 bytes from the start of a sought piece must be readable.
 class Vocabulary {
   public:
     // Ids leave their top byte to the tables that hold them.
@@ -57,13 +57,10 @@ class Vocabulary {
         u32 id : 24, kind : 8;
 
         [[gnu::always_inline]] static Slot of(Text text) {
-            const char* data = text.data();
             const u32 size = text.size();
             if (size >= kLong) return {hash_of(text), size, 0, kLong};
-            if (size >= 8) return {load<u64>(data), load<u32>(data + size - 4), 0, size};
-            if (size >= 4) return {load<u32>(data), load<u32>(data + size - 4), 0, size};
-            if (!size) return {};
-            return {u64{u8(data[0])} << 8 | u8(data[size / 2]), u8(data[size - 1]), 0, size};
+            const Prefix prefix = Prefix::of(text.data(), size);
+            return {prefix.low, u32(prefix.high), 0, size};
         }
         u64 hash() const { return hash_of(head, tail | u64{kind} << 32); }
     };
@@ -105,7 +102,7 @@ class BytePieces {
   public:
     BytePieces(const Vocabulary& vocabulary, bool enabled) {
         for (u32 byte = 0; byte < 256; ++byte) {
-            char piece[8];
+            char piece[Prefix::kSize];
             std::snprintf(piece, sizeof piece, "<0x%02X>", byte);
             ids_[byte] = enabled ? vocabulary.find(piece) : kNone;
         }

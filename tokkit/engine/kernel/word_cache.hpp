@@ -1,19 +1,21 @@
 // Remembers the ids of words, for all threads at once.
 //
 // An entry is written once and never changed, so reading takes no lock. A table that fills up is
-// replaced, by a larger copy or, at the size limit, by an empty one, and lives on until its last
-// reader has moved over. Nothing here ever waits for a lock, so a fork cannot strand one.
+// replaced, by a larger one over the same entries or, at the size limit, by an empty one, and lives
+// on until its last reader has moved over. Nothing here ever waits for a lock, so a fork cannot
+// strand one.
 #pragma once
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 
 #include "tables.hpp"
 
 namespace tokkit {
 
 // A word of up to 15 bytes is its own key, with its size in the last byte. A longer one has its
-// hash and size here, and its bytes in the arena. A part of a word is keyed apart from the same
+// hash and size here, and its bytes after its entry. A part of a word is keyed apart from the same
 // word.
 struct Key {
     static constexpr size_t kMaxShort = 15, kMaxLong = 256;
@@ -22,79 +24,96 @@ struct Key {
 
     // Reads 16 bytes.
     static Key of_short(const char* word, size_t size, u64 flags) {
-        static constexpr auto kMasks = [] {
-            std::array<std::array<u64, 2>, kMaxShort + 1> masks{};
-            for (size_t size = 0; size <= kMaxShort; ++size)
-                for (size_t i = 0; i < size; ++i) masks[size][i / 8] |= u64{0xFF} << i % 8 * 8;
-            return masks;
-        }();
-        const auto [low, high] = kMasks[size];
-        return {load<u64>(word) & low, (load<u64>(word + 8) & high) | u64{size} << 56 | flags};
+        const Prefix prefix = Prefix::of(word, size);
+        return {prefix.low, prefix.high | u64{size} << 56 | flags};
     }
     static Key of_long(Text word, u64 flags) {
         return {hash_of(word), word.size() | kLong | flags};
     }
 
-    u64 hash() const { return hash_of(low, high); }
+    u32 hash() const { return hash_of(low, high); }
     bool is_long() const { return high & kLong; }
     bool is_part() const { return high & kPart; }
     size_t size() const { return is_long() ? u32(high) : high >> 56 & kMaxShort; }
-    bool operator==(const Key&) const = default;
+    bool operator==(const Key& other) const { return !((low ^ other.low) | (high ^ other.high)); }
 };
 
+// A word and its ids.
+struct alignas(32) Entry {
+    static constexpr u32 kInline = 4;
+    Key key;
+    // One to four ids, with their number in the last one's top byte. If that is zero, the first
+    // is their number, and they lie after this entry, followed by a long word's bytes.
+    u32 ids[kInline];
+
+    u32 inline_count() const { return ids[kInline - 1] >> 24; }
+
+    // Always writes four ids. Returns how many count.
+    u32 copy_inline(u32* out) const {
+        using Four = u32 __attribute__((vector_size(sizeof ids)));
+        const u32 count = inline_count();
+        const Four four = load<Four>(ids) & 0xFFFFFF;
+        std::memcpy(out, &four, sizeof four);
+        return count;
+    }
+};
+
+// Entries in the order in which their words came, which keeps the common ones close together.
+// Number zero stays empty.
+struct EntryLog {
+    static constexpr size_t kMaxSize = 1 << 24;
+    explicit EntryLog(size_t capacity) : entries(capacity), capacity(capacity) {}
+    Zeroed<Entry> entries;
+    size_t capacity;
+    alignas(64) std::atomic<size_t> size = 1;
+};
+
+// Finds entries by hash. A slot holds a few bits of the hash above an entry's number, or zero.
 class CacheTable {
   public:
-    struct Entry {
-        static constexpr u64 kEmpty = 0, kBeingWritten = 1;
-        static constexpr u32 kInline = 4;
-        std::atomic<u64> low, high;
-        // One to four ids, with their number in the last one's top byte. If that is zero: the
-        // offset and the number of ids in the arena, where a long word's bytes follow them.
-        u32 ids[kInline];
-
-        bool holds(Key key) const {
-            const u64 published = high.load(std::memory_order_acquire);  // Before `low`.
-            return ((published ^ key.high) | (low.load(std::memory_order_relaxed) ^ key.low)) == 0;
-        }
-        // Always writes four ids. Returns how many count.
-        static u32 copy_inline(const u32* ids, u32* out) {
-            std::memcpy(out, ids, sizeof(u32) * kInline);
-            reinterpret_cast<u8*>(out + kInline)[-1] = 0;
-            return ids[kInline - 1] >> 24;
-        }
-    };
-    struct Arena {
-        explicit Arena(size_t capacity) : words(new u32[capacity]), capacity(capacity) {}
-        std::unique_ptr<u32[]> words;
-        size_t capacity;
-        std::atomic<size_t> used = 0;
-    };
-
-    CacheTable(size_t capacity, std::shared_ptr<Arena> arena)
-        : capacity_(capacity),
-          shift_(65 - std::bit_width(capacity)),
-          entries_(capacity + kProbes),
-          arena_(std::move(arena)) {}
-
-    const Entry* entries() const { return entries_.data(); }
-    int shift() const { return shift_; }
-    size_t capacity() const { return capacity_; }
-    bool arena_is_full() const { return arena_->used > arena_->capacity; }
-
-    // Counts entries that a thread has added, and says whether it is time for another table.
-    bool crowded_after(size_t added) {
-        return (size_ += added) > capacity_ / 3 * 2 || arena_is_full();
+    CacheTable(size_t capacity, std::shared_ptr<EntryLog> log)
+        : capacity_(capacity), slots_(capacity + kProbes), log_(std::move(log)) {
+        entries_ = log_->entries.data();
     }
 
+    size_t capacity() const { return capacity_; }
+    bool log_is_full() const { return log_->size.load(std::memory_order_relaxed) > log_->capacity; }
+    bool is_crowded() const {
+        return log_is_full() || log_->size.load(std::memory_order_relaxed) > capacity_ / 2;
+    }
+
+    // What the first look needs, for a loop to keep in registers.
+    struct View {
+        const std::atomic<u32>* slots;
+        const Entry* entries;
+        size_t last;
+
+        [[gnu::always_inline]] void prefetch(u32 hash) const {
+            __builtin_prefetch(slots + (hash & last));
+        }
+
+        // The entry that is most likely to be the word's.
+        const Entry* guess(u32 hash) const {
+            const auto* slot = slots + (hash & last);
+            const u32 number = std::min(read(slot[0]) ^ tag(hash), read(slot[1]) ^ tag(hash));
+            return entries + pick(number < EntryLog::kMaxSize, number, 0u);
+        }
+    };
+    View view() const { return {slots_.data(), entries_, capacity_ - 1}; }
+
+    // Appends the word's ids, if they are known.
     bool append(Text word, Key key, Ids& out) const {
-        for (const Entry& entry : window(key)) {
-            if (entry.high.load(std::memory_order_relaxed) == Entry::kEmpty) break;
-            if (!entry.holds(key)) continue;
-            if (const u32 count = Entry::copy_inline(entry.ids, out.room(Entry::kInline))) {
+        const u32 hash = key.hash();
+        for (const Slot& slot : window(hash)) {
+            const u32 held = read(slot), number = held ^ tag(hash);
+            if (!held) break;
+            if (number >= EntryLog::kMaxSize || entries_[number].key != key) continue;
+            const Entry& entry = entries_[number];
+            if (const u32 count = entry.copy_inline(out.room(Entry::kInline))) {
                 out.end_at(out.end() + count);
                 return true;
             }
-            const std::span ids(&arena_->words[entry.ids[0]], entry.ids[1]);
+            const std::span ids(reinterpret_cast<const u32*>(&entry + 1), entry.ids[0]);
             if (key.is_long() && std::memcmp(ids.data() + ids.size(), word.data(), word.size()))
                 return false;
             out.append(ids);
@@ -103,72 +122,82 @@ class CacheTable {
         return false;
     }
 
-    void insert(Text word, Key key, std::span<const u32> ids) {
-        u32 value[Entry::kInline] = {};
-        if (!key.is_long()) word = {};
-        if (word.empty() && !ids.empty() && ids.size() <= Entry::kInline) {
-            std::ranges::copy(ids, value);
-            value[Entry::kInline - 1] |= ids.size() << 24;
+    // How many entries' room a word takes.
+    static size_t room_for(Key key, size_t ids) {
+        if (!key.is_long() && ids - 1 < Entry::kInline) return 1;
+        return 2 + (ids * sizeof(u32) + (key.is_long() ? key.size() : 0)) / sizeof(Entry);
+    }
+
+    // The number of the first of so many new entries, unless the log is full.
+    std::optional<u32> reserve(size_t count) {
+        const size_t first = log_->size.fetch_add(count, std::memory_order_relaxed);
+        return first + count <= log_->capacity ? std::optional<u32>(first) : std::nullopt;
+    }
+
+    // Fills reserved room, and returns how much. Four ids are read, however few there are.
+    size_t insert(u32 number, Text word, Key key, std::span<const u32> ids) {
+        Entry& entry = entries_[number];
+        entry.key = key;
+        const size_t room = room_for(key, ids.size());
+        if (room == 1) {
+            std::memcpy(entry.ids, ids.data(), sizeof entry.ids);
+            reinterpret_cast<u8*>(entry.ids + Entry::kInline)[-1] = ids.size();
         } else {
-            const size_t size = ids.size() + (word.size() + 3) / 4;
-            const size_t offset = arena_->used.fetch_add(size, std::memory_order_relaxed);
-            if (offset + size > arena_->capacity) return;
-            u32* after_ids = std::ranges::copy(ids, &arena_->words[offset]).out;
-            std::ranges::copy(word, reinterpret_cast<char*>(after_ids));
-            value[0] = offset, value[1] = ids.size();
+            entry.ids[0] = ids.size();
+            u32* after_ids = std::ranges::copy(ids, reinterpret_cast<u32*>(&entry + 1)).out;
+            if (key.is_long()) std::ranges::copy(word, reinterpret_cast<char*>(after_ids));
         }
-        publish(key, value);
+        publish(key.hash(), number);
+        return room;
     }
 
     std::shared_ptr<CacheTable> copy(size_t capacity) const {
-        auto larger = std::make_shared<CacheTable>(capacity, arena_);
-        for (const Entry& entry : std::span(entries(), capacity_ + kProbes)) {
-            const u64 high = entry.high.load(std::memory_order_acquire);
-            if (high > Entry::kBeingWritten) larger->publish({entry.low, high}, entry.ids);
+        auto larger = std::make_shared<CacheTable>(capacity, log_);
+        // Earlier words are the more common, so they choose their slots first.
+        std::vector<bool> is_entry(log_->capacity);
+        size_t last = 0;
+        for (const Slot& slot : std::span(slots_.data(), capacity_ + kProbes)) {
+            const size_t number = read(slot) % EntryLog::kMaxSize;
+            is_entry[number] = true, last = std::max(last, number);
         }
-        larger->size_ = size_.load();
+        for (u32 number = 1; number <= last; ++number)
+            if (is_entry[number]) larger->publish(entries_[number].key.hash(), number);
         return larger;
     }
 
   private:
+    using Slot = std::atomic<u32>;
     // A word that finds no room this near its place is not remembered, whatever the text does.
-    static constexpr size_t kProbes = 8;
+    static constexpr size_t kProbes = 16;
 
-    std::span<Entry> window(Key key) const { return {&entries_[key.hash() >> shift_], kProbes}; }
+    static u32 read(const Slot& slot) { return slot.load(std::memory_order_acquire); }
+    static u32 tag(u32 hash) { return (hash & 0xFF000000) | EntryLog::kMaxSize; }
+    std::span<Slot> window(u32 hash) const { return {&slots_[hash & (capacity_ - 1)], kProbes}; }
 
-    void publish(Key key, const u32* value) {
-        for (Entry& entry : window(key)) {
-            u64 high = entry.high.load(std::memory_order_relaxed);
-            if (entry.holds(key)) return;
-            if (high != Entry::kEmpty ||
-                !entry.high.compare_exchange_strong(high, Entry::kBeingWritten))
-                continue;
-            entry.low.store(key.low, std::memory_order_relaxed);
-            std::memcpy(entry.ids, value, sizeof entry.ids);
-            entry.high.store(key.high, std::memory_order_release);
-            return;
-        }
+    // Two threads may take the same slot. One word is then forgotten, which does no harm.
+    void publish(u32 hash, u32 number) {
+        for (Slot& slot : window(hash))
+            if (!read(slot)) return slot.store(tag(hash) | number, std::memory_order_release);
     }
 
     size_t capacity_;
-    int shift_;
-    Zeroed<Entry> entries_;
-    std::shared_ptr<Arena> arena_;
-    alignas(64) std::atomic<size_t> size_ = 0;
+    Zeroed<Slot> slots_;
+    std::shared_ptr<EntryLog> log_;
+    Entry* entries_;
 };
 
 class WordCache {
   public:
-    // Half of the bytes are for the table and a quarter for the arena. The rest allows for the
-    // smaller table that is being copied.
+    // Two thirds of the bytes at most are for the log. The rest allow for two slots to an entry,
+    // and for the smaller table that is being copied.
     explicit WordCache(size_t bytes)
-        : max_capacity_(std::bit_floor(bytes / 2 / sizeof(CacheTable::Entry))),
-          arena_capacity_(std::min<size_t>(bytes / 4 / sizeof(u32), kNone)) {
+        : log_capacity_(std::bit_floor(
+              std::clamp<size_t>(bytes / sizeof(Entry) * 2 / 3, 1, EntryLog::kMaxSize))) {
         table_ = empty_table();
         current_ = table_.get();
     }
 
-    bool enabled() const { return max_capacity_ >= 2; }
+    bool enabled() const { return log_capacity_ > 1; }
 
     // Moves a thread's hold to the newest table. It is null only if that fails the first time.
     void update(std::shared_ptr<CacheTable>& held) {
@@ -176,34 +205,23 @@ class WordCache {
         if (const std::unique_lock lock{mutex_, std::try_to_lock}) held = table_;
     }
 
-    // Grows in one step to the size that this much ordinary text needs, rather than in several.
-    void expect(size_t characters) {
-        const size_t capacity = std::min(std::bit_ceil(characters / 40), max_capacity_);
-        const std::unique_lock lock{mutex_, std::try_to_lock};
-        if (!lock || capacity <= table_->capacity()) return;
-        table_ = table_->copy(capacity);
-        current_ = table_.get();
-    }
-
     void replace(const CacheTable& crowded) {
         const std::unique_lock lock{mutex_, std::try_to_lock};
         if (!lock || &crowded != table_.get()) return;
-        const size_t capacity = std::min(crowded.capacity() * 4, max_capacity_);
-        const bool can_grow = capacity > crowded.capacity() && !crowded.arena_is_full();
-        table_ = can_grow ? crowded.copy(capacity) : empty_table();
+        const size_t capacity = std::min(crowded.capacity() * kGrowth, log_capacity_ * 2);
+        table_ = crowded.log_is_full() ? empty_table() : crowded.copy(capacity);
         current_ = table_.get();
     }
 
   private:
-    static constexpr size_t kFirstCapacity = 1 << 13;
+    static constexpr size_t kFirstCapacity = 1 << 17, kGrowth = 2;
 
     std::shared_ptr<CacheTable> empty_table() const {
-        const size_t capacity = std::clamp<size_t>(max_capacity_, 2, kFirstCapacity);
-        return std::make_shared<CacheTable>(capacity,
-                                            std::make_shared<CacheTable::Arena>(arena_capacity_));
+        return std::make_shared<CacheTable>(std::min(log_capacity_ * 2, kFirstCapacity),
+                                            std::make_shared<EntryLog>(log_capacity_));
     }
 
-    size_t max_capacity_, arena_capacity_;
+    size_t log_capacity_;
     std::mutex mutex_;
     std::shared_ptr<CacheTable> table_;
     // The same table, to be compared without the mutex.

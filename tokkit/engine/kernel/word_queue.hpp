@@ -31,7 +31,7 @@ class WordQueue {
         if (!size_) return;
         cache.update(table_);
         CacheTable& table = table_ ? *table_ : nothing();
-        const std::span<Hole> holes = copy_hits(table);
+        const std::span<Hole> holes = copy_hits(table.view());
         search(table, holes);
         new_ids_.clear();
         if (!new_words_.empty()) encode(std::span<const Word>(new_words_), new_ids_);
@@ -43,7 +43,7 @@ class WordQueue {
 
   private:
     static_assert(Model::kLongWord == Key::kMaxShort + 1);
-    static constexpr size_t kLookAhead = 24;
+    static constexpr size_t kLookAhead = 48;
 
     // A word that the first look missed, and where among the hits its ids belong.
     struct Hole {
@@ -55,7 +55,7 @@ class WordQueue {
 
     // Stands in for a cache that is out of reach.
     static CacheTable& nothing() {
-        static CacheTable table(2, nullptr);
+        static CacheTable table(2, std::make_shared<EntryLog>(1));
         return table;
     }
 
@@ -64,20 +64,35 @@ class WordQueue {
         for (size_t i = 0; i < words.size;) {
             if (size_ == kCapacity) flush();
             const size_t stop = std::min(words.size, i + kCapacity - size_);
-            Key* key = keys_ + size_;
-            for (; i < stop && words.ends[i] - words.starts[i] <= Key::kMaxShort; ++i)
-                *key++ = Key::of_short(text.data() + words.starts[i],
-                                       words.ends[i] - words.starts[i], flags);
-            size_ = key - keys_;
+            i += push_short(text.data(), words.starts + i, words.ends + i, stop - i, flags);
             if (i == stop) continue;
             on_long(text.substr(words.starts[i], words.ends[i] - words.starts[i]));
             ++i;
         }
     }
 
+    // Stops at the first long word, and returns how many came before it.
+    [[gnu::noinline]] size_t push_short(const char* text, const u32* starts, const u32* ends,
+                                        size_t count, u64 flags) {
+        const CacheTable::View view = (table_ ? *table_ : nothing()).view();
+        Key* const keys = keys_ + size_;
+        u32* const hashes = hashes_ + size_;
+        size_t i = 0;
+        for (; i < count && ends[i] - starts[i] <= Key::kMaxShort; ++i) {
+            const Key key = Key::of_short(text + starts[i], ends[i] - starts[i], flags);
+            const u32 hash = key.hash();
+            view.prefetch(hash);
+            keys[i] = key, hashes[i] = hash;
+        }
+        size_ += i;
+        return i;
+    }
+
     void push_long(Text word, u64 flags) {
         long_starts_[size_] = long_words_.size();
-        keys_[size_++] = Key::of_long(word, flags);
+        keys_[size_] = Key::of_long(word, flags);
+        hashes_[size_] = keys_[size_].hash();
+        ++size_;
         long_words_.append(word);
     }
 
@@ -87,31 +102,24 @@ class WordQueue {
         return {reinterpret_cast<const char*>(&key), key.size()};
     }
 
-    std::span<Hole> copy_hits(const CacheTable& table) {
-        using Entry = CacheTable::Entry;
-        static constexpr u32 kNoIds[Entry::kInline] = {};
-        size_t holes = 0;
-        simd::vectorised([this, &table, &holes] {
-            Hole* hole = holes_;
-            const size_t size = size_;
-            const Entry* const entries = table.entries();
-            const int shift = table.shift();
-            for (size_t i = 0; i < size; ++i) places_[i] = keys_[i].hash() >> shift;
-            std::fill_n(places_ + size, kLookAhead, 0);
-            for (size_t i = 0; i < kLookAhead; ++i) __builtin_prefetch(entries + places_[i]);
-            u32 position = 0;
-            for (size_t i = 0; i < size; ++i) {
-                __builtin_prefetch(entries + places_[i + kLookAhead]);
-                const Entry& entry = entries[places_[i]];
-                const u32* choices[] = {kNoIds, entry.ids};
-                const u32 count =
-                    Entry::copy_inline(choices[entry.holds(keys_[i])], hits_ + position);
-                hole->word = i, hole->position = position;
-                hole += !count, position += count;
-            }
-            hit_count_ = position, holes = hole - holes_;
-        });
-        return {holes_, holes};
+    [[gnu::noinline]] std::span<Hole> copy_hits(const CacheTable::View table) {
+        const size_t size = size_;
+        const auto guess = [&](size_t i) {
+            __builtin_prefetch(guesses_[i] = table.guess(hashes_[i]));
+        };
+        std::fill_n(hashes_ + size, kLookAhead, 0);
+        for (size_t i = 0; i < kLookAhead; ++i) guess(i);
+        Hole* hole = holes_;
+        u32* out = hits_;
+        for (size_t i = 0; i < size; ++i) {
+            guess(i + kLookAhead);
+            const Entry& entry = *guesses_[i];
+            if (entry.key == keys_[i] && entry.inline_count()) [[likely]]
+                out += entry.copy_inline(out);
+            else hole->word = i, hole->position = out - hits_, ++hole;
+        }
+        hit_count_ = out - hits_;
+        return {holes_, hole};
     }
 
     void search(const CacheTable& table, std::span<Hole> holes) {
@@ -128,7 +136,7 @@ class WordQueue {
                 continue;
             }
             // A new word tends to come again soon.
-            u32& recent = recent_[key.hash() >> 56];
+            u32& recent = recent_[key.hash() >> 24];
             if (recent >= new_keys_.size() || new_keys_[recent] != key ||
                 (key.is_long() && new_words_[recent].text != text)) {
                 recent = new_keys_.size();
@@ -151,13 +159,17 @@ class WordQueue {
     }
 
     void remember(CacheTable& table, WordCache& cache) {
-        size_t added = 0;
-        for (size_t i = 0; i < new_words_.size(); ++i) {
-            if (new_words_[i].text.size() > Key::kMaxLong) continue;
-            table.insert(new_words_[i].text, new_keys_[i], new_ids_.between(i, i + 1));
-            ++added;
-        }
-        if (added && table.crowded_after(added)) cache.replace(table);
+        const auto ids = [&](size_t i) { return new_ids_.between(i, i + 1); };
+        const auto fits = [&](size_t i) { return new_keys_[i].size() <= Key::kMaxLong; };
+        size_t room = 0;
+        for (size_t i = 0; i < new_keys_.size(); ++i)
+            room += fits(i) ? table.room_for(new_keys_[i], ids(i).size()) : 0;
+        if (!room) return;
+        if (std::optional<u32> number = table.reserve(room))
+            for (size_t i = 0; i < new_keys_.size(); ++i)
+                if (fits(i))
+                    *number += table.insert(*number, new_words_[i].text, new_keys_[i], ids(i));
+        if (table.is_crowded()) cache.replace(table);
     }
 
     // The arrays that hold text or ids have a Buffer's slack.
@@ -168,8 +180,9 @@ class WordQueue {
     Buffer<u32> bounds_;
 
     std::shared_ptr<CacheTable> table_;
-    u32 places_[kCapacity + kLookAhead];
-    u32 hits_[kCapacity * CacheTable::Entry::kInline + Ids::kSlack / sizeof(u32)];
+    u32 hashes_[kCapacity + kLookAhead];
+    const Entry* guesses_[kCapacity + kLookAhead];
+    u32 hits_[kCapacity * Entry::kInline + Ids::kSlack / sizeof(u32)];
     u32 hit_count_ = 0;
     Hole holes_[kCapacity + 1];
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import _tokkit_kernel as kernel
 
 from tokkit import unicode
+from tokkit.engine.native.common_split import common_digits
 from tokkit.engine.steps import ByteMap, CharMap, Step, pattern_of
 from tokkit.errors import TokkitError
 from tokkit.spec import (
@@ -85,7 +86,10 @@ def _compile(step: Step) -> kernel.LocalStep | kernel.Rewriter | kernel.Splitter
         case Replace():
             return kernel.Replace(_automaton(step), step.content)
         case Split():
-            return kernel.Splitter(_automaton(step), kernel.Behavior[step.behavior], step.invert)
+            behavior = kernel.Behavior[step.behavior]
+            return kernel.Splitter(
+                _automaton(step), behavior, step.invert, common_digits(step.pattern)
+            )
         case PythonNormalizer() | PythonSplitter():
             raise TypeError(f"{step} is not native")
 
