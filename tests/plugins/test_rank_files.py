@@ -105,3 +105,8 @@ def test_the_caller_s_pattern_and_tokens_mean_what_they_mean_to_tiktoken(engine)
 def test_a_control_token_cannot_take_the_id_of_a_rank():
     with pytest.raises(tokkit.TokkitError, match=r"'<end>' the id 97.*from 256"):
         tokkit.load(references.rank_bytes(BYTES), pattern=".", special_tokens={"<end>": 97})
+
+
+def test_ranks_can_come_as_lists():
+    ranks = tokkit.Source(pieces=["a", "b", "c", "bc", "ab"], scores=[0, -1, -2, -3, -4])
+    assert tokkit.load(ranks, format="tiktoken", pattern=r"\w+").encode("abc") == [0, 3]

@@ -28,7 +28,7 @@ def read_whole(file: BinaryIO) -> bytes:
     return file.read(size)
 
 
-def decode(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -40,7 +40,13 @@ def decode(data: bytes) -> str:
 
 def read_text(file: BinaryIO) -> str:
     """The whole file, with LF at the end of each line."""
-    return _with_newlines(decode(read_whole(file)))
+    return _with_newlines(_decode(read_whole(file)))
+
+
+def read_json(file: BinaryIO) -> bytes | str:
+    """The whole file for a JSON parser. UTF-8 stays bytes: a `str` can be four times the size."""
+    data = read_whole(file)
+    return data if json.detect_encoding(data) == "utf-8" else _decode(data)
 
 
 def _with_newlines(text: str) -> str:

@@ -93,8 +93,8 @@ def locate(source: object, revision: str | None) -> tuple[Folder, str | None]:
         return LoneFile(bytes(source)), LoneFile.names[0]
     if not isinstance(source, str | os.PathLike):
         raise TokkitError(
-            f"cannot load a {type(source).__name__}. Pass a path, a Hub id, a file's bytes or a "
-            "tokkit.Source. For a Spec, call tokkit.Tokenizer(spec)."
+            f"cannot read a {type(source).__name__}. Pass a path, a Hub id or a file's bytes. "
+            "A tokkit.Source goes to tokkit.load, and a Spec to tokkit.Tokenizer."
         )
     text = os.fsdecode(source)
     if not text or "\n" in text or "\0" in text or text.startswith('{"'):

@@ -1,6 +1,7 @@
 """The vocabulary in which a tokenizer is described: a `Spec` and its stages.
 
-Everything here is frozen, picklable data with keyword-only fields.
+Every class here is frozen, picklable data with keyword-only fields. `dataclasses.replace` and
+`dataclasses.fields` work on them.
 """
 
 from tokkit.spec.alphabet import bytes_to_piece, piece_to_bytes

@@ -25,7 +25,7 @@ class Ranks(NamedTuple):
 
 def known_ranks(source: Source, known: Mapping[str, Ranks]) -> Ranks | None:
     """The entry for a rank file's SHA-256, if there is one."""
-    return known.get(source.metadata["sha256"]) if source.format == "tiktoken" else None
+    return known.get(source.metadata.get("sha256", "")) if source.format == "tiktoken" else None
 
 
 def claim_ranks(source: Source, known: Mapping[str, Ranks]) -> Claim | None:

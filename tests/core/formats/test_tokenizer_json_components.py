@@ -288,13 +288,14 @@ def test_a_vocabulary_may_leave_ids_unused(engine):
     assert tok.vocab_size == 8
 
 
-def test_truncation_and_padding_in_the_file_are_not_applied():
+@pytest.mark.parametrize(("written", "pad_id"), [(261, 261), (262, None)])
+def test_truncation_and_padding_in_the_file_are_not_applied(written, pad_id):
     tokenizer = Tokenizer.from_str(dumped(tiny()).decode())
     expected = tokenizer.encode("a b c").ids
     tokenizer.enable_truncation(2)
-    tokenizer.enable_padding(length=9, pad_id=261, pad_token="<end>")
+    tokenizer.enable_padding(length=9, pad_id=written, pad_token="<end>")
     tok = tokkit.load(tokenizer.to_str().encode())
-    assert (tok.encode("a b c"), tok.pad_id) == (expected, 261)
+    assert (tok.encode("a b c"), tok.pad_id) == (expected, pad_id)
 
 
 @pytest.mark.parametrize("text", ["café", "<ü>", "é中"])

@@ -37,6 +37,7 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "no last newline": lambda text: text.rstrip("\n").encode(),
     "more newlines": lambda text: f"{text}\n  \n".encode(),
     "spaces at line ends": lambda text: re.sub("(?<=[b,])\n", " \n", text).encode(),

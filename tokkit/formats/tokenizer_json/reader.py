@@ -1,6 +1,5 @@
 """Reads a tokenizer.json into a complete Spec."""
 
-import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,8 +7,9 @@ from typing import Any, BinaryIO, Literal
 
 import msgspec
 
+from tokkit.engine.vocabulary import vocabulary_size
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.formats.text import decode, read_whole
+from tokkit.formats.text import read_json
 from tokkit.formats.tokenizer_json import equivalents, stages
 from tokkit.formats.tokenizer_json.models import read_model
 from tokkit.formats.tokenizer_json.processors import with_post_processor
@@ -42,7 +42,7 @@ class _File(msgspec.Struct):
 
 
 def read(file: BinaryIO) -> Source:
-    content = _parse(read_whole(file))
+    content = _parse(read_json(file))
     model, ids, size = read_model(content.model)
     spec = Spec(
         model=model,
@@ -52,7 +52,6 @@ def read(file: BinaryIO) -> Source:
         if content.decoder is None
         else tuple(stages.DECODER.stages(content.decoder)),
         unk_id=model.unk_id,
-        pad_id=_pad_id(content.padding),
     )
     spec = replace(
         with_post_processor(spec, content.post_processor),
@@ -64,6 +63,7 @@ def read(file: BinaryIO) -> Source:
             else "tokenizer.json, which has no post-processor",
         ),
     )
+    spec = replace(spec, pad_id=_pad_id(content.padding, vocabulary_size(spec)))
     return Source(
         model=type(model).__name__,
         pieces=model.pieces,
@@ -74,11 +74,9 @@ def read(file: BinaryIO) -> Source:
     )
 
 
-def _parse(data: bytes) -> _File:
+def _parse(data: bytes | str) -> _File:
     try:
-        # Plain UTF-8 is parsed where it lies: as a `str` it would take up to four times the room.
-        plain = json.detect_encoding(data) == "utf-8"
-        return msgspec.json.decode(data if plain else decode(data), type=_File)
+        return msgspec.json.decode(data, type=_File)
     except msgspec.ValidationError as error:
         raise TokkitError(
             f"not a valid tokenizer.json ({error}). Correct it, or export it again."
@@ -91,9 +89,10 @@ def _parse(data: bytes) -> _File:
         raise TokkitError("its JSON nests too deeply for a tokenizer. Export it again.") from None
 
 
-def _pad_id(padding: object) -> int | None:
+def _pad_id(padding: object, size: int) -> int | None:
+    """`tokenizers` pads with any number, even one that is no id of the vocabulary."""
     id_ = padding.get("pad_id") if isinstance(padding, dict) else None
-    return id_ if isinstance(id_, int) else None
+    return id_ if type(id_) is int and 0 <= id_ < size else None
 
 
 def _added_tokens(

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from tokkit import framing
 from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
 from tokkit.formats.ranking import merges_of
 from tokkit.formats.tokenizer_json import stage_writer
 from tokkit.formats.tokenizer_json.restating import restated
 from tokkit.formats.tokenizer_json.stage_writer import Component
+from tokkit.framing import frame_slots
 from tokkit.spec import BPE, AddedToken, Slot, Spec, Unigram, WordLevel, WordPiece
 
 _NO_LENGTH_LIMIT = 2**31 - 1
@@ -108,7 +108,7 @@ def _post_processor(spec: Spec) -> Component | None:
 
 
 def _template_processing(spec: Spec) -> Component:
-    single, pair = (framing.slots(spec, None, None, None, pair=pair) for pair in (False, True))
+    single, pair = (frame_slots(spec, pair=pair) for pair in (False, True))
     pieces = pieces_by_id(spec)
     names = {
         slot.content: pieces[slot.content] or str(slot.content)

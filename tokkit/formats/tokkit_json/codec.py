@@ -5,7 +5,6 @@ here that upgrades older files, and a new field's default is what tokkit did bef
 """
 
 import dataclasses
-import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, get_args
@@ -13,7 +12,7 @@ from typing import Any, BinaryIO, get_args
 import msgspec
 
 from tokkit.errors import TokkitError
-from tokkit.formats.text import decode, read_whole
+from tokkit.formats.text import read_json
 from tokkit.formats.tokkit_json import TWIN_KEY, NamedFunction, function_name
 from tokkit.source import Source
 from tokkit.spec import Spec
@@ -67,10 +66,9 @@ def _number(value: float) -> float | str:
 
 
 def read(file: BinaryIO) -> Source:
-    data = read_whole(file)
+    data = read_json(file)
     try:
-        plain = json.detect_encoding(data) == "utf-8"
-        content = msgspec.json.decode(data if plain else decode(data), type=dict[str, Any])
+        content = msgspec.json.decode(data, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise TokkitError(
             f"not valid JSON ({error}). If it is cut short, download it again."
