@@ -155,12 +155,12 @@ class Tokenizer:
             add_eos: None follows the model.
             parse_special: Read control tokens such as `<|im_end|>` as tokens, not as text.
         """
-        ids = self._engine.encode(
-            text if type(text) is str else self._str(text), bool(parse_special)
+        is_default = add_bos is None and add_eos is None
+        return self._engine.encode(
+            text if type(text) is str else self._str(text),
+            bool(parse_special),
+            self._default_frame if is_default else self._frame(add_bos, add_eos),
         )
-        if add_bos is None and add_eos is None:
-            return self._default_frame.apply(ids)
-        return self._frame(add_bos, add_eos).apply(ids)
 
     def encode_batch(
         self,

@@ -38,7 +38,7 @@ class RawText(str):
 class Engine(Protocol):
     """Turns text into ids. An engine may be shared between threads."""
 
-    def encode(self, text: str, parse_special: bool, /) -> list[int]: ...
+    def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]: ...
 
     def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]:
         """How many ids there are, and the first."""

@@ -1,10 +1,12 @@
 """Lower a Spec's stages to the few steps that both engines run."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from tokkit import patterns, unicode
+from tokkit.frozen import Frozen
 from tokkit.spec import (
     BaseCharacters,
     BertNormalizer,
@@ -34,15 +36,13 @@ class Rule(NamedTuple):
     after: str = ""
 
 
-@dataclass(frozen=True)
-class CharMap:
+class CharMap(Frozen, kw_only=False):
     """Rewrite each character on its own. The rules are sorted and do not overlap."""
 
     rules: tuple[Rule, ...] = field(repr=False)
 
 
-@dataclass(frozen=True)
-class ByteMap:
+class ByteMap(Frozen):
     """Spell UTF-8 bytes in the byte-level alphabet."""
 
 
@@ -68,11 +68,22 @@ _BERT_CONTROLS = r"[\x00\ufffd[\p{Cc}\p{Cf}\p{Co}&&[^\t\n\r]]]"
 
 def lower(stages: Iterable[Normalizer | Splitter]) -> list[Step]:
     """The steps that do what these stages do."""
-    return [step for stage in stages for step in _lower(stage)]
+    lowered = [step for stage in stages for step in _lower(stage)]
+    return [step for before, step in pairwise([None, *lowered]) if not _is_idle(step, before)]
 
 
 def pattern_of(step: Split | Replace) -> patterns.Pattern:
     return patterns.compile(step.pattern, unicode=step.unicode, syntax=step.syntax)
+
+
+def _is_idle(step: Step | None, before: Step | None) -> bool:
+    """Whether a step rewrites only a character that the split before it has removed."""
+    match step, before:
+        case CharMap(rules=[rule]), Split(behavior="removed", invert=True) if (
+            rule.first == rule.last
+        ):
+            return not pattern_of(before).may_match(chr(rule.first))
+    return False
 
 
 def _lower(stage: Normalizer | Splitter) -> Iterator[Step]:

@@ -3,8 +3,7 @@
 
 #include <functional>
 
-#include "simd.hpp"
-#include "tables.hpp"
+#include "trie.hpp"
 
 namespace tokkit {
 
@@ -37,13 +36,15 @@ class AddedTokens {
             return std::pair(-std::ssize(token.text), token.id);
         });
         std::string initials;
+        std::vector<Trie::Item> items;
         for (u32 index = 0; index < tokens_.size(); ++index) {
             const AddedToken& token = tokens_[index];
             require(!token.text.empty(), "an added token is empty");
-            trie_.insert(token.text, index);
+            items.push_back({token.text, index});
             all_special_ &= token.special;
             if (!std::exchange(is_initial_[u8(token.text[0])], true)) initials += token.text[0];
         }
+        trie_ = Trie(std::move(items));
         few_initials_ = !initials.empty() && initials.size() <= initials_.size();
         for (size_t i = 0; few_initials_ && i < initials_.size(); ++i)
             initials_[i] = initials[i % initials.size()];
@@ -100,7 +101,7 @@ class AddedTokens {
         auto& taken = scratch.taken;
         const auto enqueue = [&](size_t at, size_t max_size) {
             u32 longest = kNone;
-            trie_.prefixes(text.substr(at, max_size), Trie::kRoot, [&](u32 index, size_t size) {
+            trie_.prefixes(text.substr(at, max_size), trie_.root(), [&](u32 index, size_t size) {
                 if (size <= max_size && allowed(tokens_[index], text, at, parse_special))
                     longest = index;
             });

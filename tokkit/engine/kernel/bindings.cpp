@@ -43,14 +43,16 @@ void bind_steps(nb::module_& m) {
                             nb::bytes forward, size_t hints) {
             new (self) Automaton(view(symbols), words_of(backward), words_of(forward), hints);
         });
-    nb::enum_<Splitter::Behavior>(m, "Behavior")
-        .value("isolated", Splitter::Behavior::kIsolated)
-        .value("removed", Splitter::Behavior::kRemoved)
-        .value("merged_with_previous", Splitter::Behavior::kMergedWithPrevious)
-        .value("merged_with_next", Splitter::Behavior::kMergedWithNext)
-        .value("contiguous", Splitter::Behavior::kContiguous);
-    nb::class_<Splitter>(m, "Splitter")
-        .def(nb::init<std::shared_ptr<const Automaton>, Splitter::Behavior, bool,
+    nb::enum_<PatternSplitter::Behavior>(m, "Behavior")
+        .value("isolated", PatternSplitter::Behavior::kIsolated)
+        .value("removed", PatternSplitter::Behavior::kRemoved)
+        .value("merged_with_previous", PatternSplitter::Behavior::kMergedWithPrevious)
+        .value("merged_with_next", PatternSplitter::Behavior::kMergedWithNext)
+        .value("contiguous", PatternSplitter::Behavior::kContiguous);
+    nb::class_<Splitter>(m, "Splitter");
+    nb::class_<MarkerSplitter, Splitter>(m, "MarkerSplitter").def(nb::init<std::string>());
+    nb::class_<PatternSplitter, Splitter>(m, "PatternSplitter")
+        .def(nb::init<std::shared_ptr<const Automaton>, PatternSplitter::Behavior, bool,
                       std::optional<u32>>());
 
     nb::class_<Charsmap>(m, "Charsmap")

@@ -98,17 +98,21 @@ class Bpe final : public Model {
         const auto is_known = [](u32 symbol) { return symbol < kUnknown; };
         if (options_.raw_bytes && std::ranges::all_of(units_, is_known)) {
             byte_merges_.reserve(256 * 256);
-            for (const u32 right : units_)
+            for (const u32 right : units_) {
+                for (const u32 left : units_) merges_.prefetch(merges_.key(left, right));
                 for (const u32 left : units_)
                     byte_merges_.push_back(merges_.find(merges_.key(left, right)));
+            }
         }
         symbols_are_ids_ =
             !options_.merge_unknown || (!byte_merges_.empty() && vocabulary_.size() == pieces_);
         if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
+        std::vector<u64> long_pieces;
         for (u32 id = 0; id < pieces_; ++id)
             if (const Text piece = vocabulary_.piece(id); piece.size() >= kLongWord)
-                long_pieces_.insert(hash_of(piece));
-        segmenter_.emplace(vocabulary_, options_.raw_bytes);
+                long_pieces.push_back(hash_of(piece));
+        long_pieces_ = Filter(long_pieces);
+        segmenter_.emplace(vocabulary_);
         if (!byte_merges_.empty() || unknown_units_stand_alone()) return;
         segmenter_->stick([&](u32 code) {
             if (!options_.raw_bytes) return !is_known(symbol_of(code));
@@ -188,7 +192,7 @@ class Bpe final : public Model {
         const u32 id = vocabulary_.find(text);
         if (id != kNone || !options_.merge_unknown || text.empty()) return id;
         const u32 unit = sole_unit(text);
-        return unit == kNone ? vocabulary_.add(text, false) : kUnknown + unit;
+        return unit == kNone ? vocabulary_.add(text) : kUnknown + unit;
     }
 
     void add(u32 left, u32 right, Merge merge, bool overwrite) {
@@ -321,7 +325,7 @@ class Bpe final : public Model {
     // The merge of each two bytes, where every byte is a piece.
     std::vector<Merge> byte_merges_;
     std::optional<Segmenter> segmenter_;
-    Filter long_pieces_{kPlane};
+    Filter long_pieces_;
 };
 
 }  // namespace tokkit

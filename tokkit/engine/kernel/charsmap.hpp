@@ -3,6 +3,7 @@
 
 #include "graphemes.hpp"
 #include "rewriters.hpp"
+#include "trie.hpp"
 
 namespace tokkit {
 
@@ -57,7 +58,10 @@ class LongestCharsmap final : public Rewriter {
   public:
     LongestCharsmap(Charsmap map, const std::vector<std::string>& keep)
         : map_(std::move(map)), keeps_(!keep.empty()) {
-        for (const std::string& text : keep) keep_.insert(text, 0);
+        std::vector<Trie::Item> items;
+        for (const std::string& text : keep)
+            if (!text.empty()) items.push_back({text, 0});
+        keep_ = Trie(std::move(items));
     }
 
     Stretch rewrite(Stretch stretch, Scratch& scratch) const override {

@@ -23,16 +23,16 @@ class Encoder {
 
     Encoder(const Encoder&) = delete;
 
-    nb::object encode(nb::handle str, bool parse_special) {
+    nb::object encode(nb::handle str, bool parse_special, const nb::tuple& frame) {
         const PythonText text = read(str);
         if (text.size <= Batch::kTaskSize) {
             const Lease lease(*this);
-            return list_of(encode_short(text, parse_special, *lease.worker));
+            return list_of(encode_short(text, parse_special, *lease.worker), frame);
         }
         Ids ids;
         ids.room(text.size / 3);
         run({&text, 1}, parse_special, 1, [&](auto part, bool) { ids.append(part); });
-        return list_of(ids);
+        return list_of(ids, frame);
     }
 
     std::pair<size_t, std::optional<u32>> count(nb::handle str, bool parse_special) {
@@ -134,19 +134,32 @@ class Encoder {
         });
     }
 
-    // Each id has one int object, made when it first appears.
-    nb::object list_of(const Ids& ids) {
-        nb::object list = checked(PyList_New(ids.size()));
+    // The ids inside a tokkit.framing.Frame.
+    nb::object list_of(const Ids& ids, const nb::tuple& frame) {
+        require(frame.size() == 3, "a frame lacks parts");
+        auto opening = items_of(frame[0]);
+        const auto closing = items_of(frame[1]);
+        const bool once = frame[2].ptr() == Py_True;
+        if (once && !opening.empty() && ids.size() && small_int(opening[0]) == ids[0]) opening = {};
+        return list_of(ids, opening, closing);
+    }
+
+    nb::object list_of(const Ids& ids, Items opening = {}, Items closing = {}) {
+        nb::object list = checked(PyList_New(opening.size() + ids.size() + closing.size()));
         PyObject** items = PySequence_Fast_ITEMS(list.ptr());
+        for (PyObject* number : opening) *items++ = Py_NewRef(number);
         for (const u32 id : ids) {
             if (id >= ints_.size()) [[unlikely]]
-                ints_.resize(id + 1);
-            nb::object& number = ints_[id];
-            if (!number.is_valid()) [[unlikely]]
-                number = checked(PyLong_FromUnsignedLong(id));
-            *items++ = Py_NewRef(number.ptr());
+                make_ints(id);
+            *items++ = Py_NewRef(ints_[id].ptr());
         }
+        for (PyObject* number : closing) *items++ = Py_NewRef(number);
         return list;
+    }
+
+    // Each id has one int object.
+    [[gnu::noinline]] void make_ints(u32 last) {
+        while (ints_.size() <= last) ints_.push_back(checked(PyLong_FromSize_t(ints_.size())));
     }
 
     std::shared_ptr<Pipeline> pipeline_;

@@ -38,9 +38,11 @@ T load(const void* from) {
 // `condition ? yes : no` without a branch, for conditions that a processor cannot guess.
 template <class T>
 [[gnu::always_inline]] inline T pick(bool condition, T yes, T no) {
-    u64 mask = -u64{condition};
+    using Bits = std::conditional_t<sizeof(T) == sizeof(u64), u64, u32>;
+    Bits mask = -Bits{condition};
     asm("" : "+r"(mask));  // Or the compiler would see through it, and branch.
-    return T(u64(no) ^ ((u64(yes) ^ u64(no)) & mask));
+    const auto if_yes = std::bit_cast<Bits>(yes), if_no = std::bit_cast<Bits>(no);
+    return std::bit_cast<T>(if_no ^ ((if_yes ^ if_no) & mask));
 }
 
 constexpr size_t kHugePage = 2 << 20;

@@ -17,6 +17,13 @@ inline nb::object checked(PyObject* result) {
     return nb::steal(result);
 }
 
+using Items = std::span<PyObject* const>;
+
+inline Items items_of(nb::handle tuple) {
+    if (!PyTuple_Check(tuple.ptr())) throw nb::type_error("expected a tuple");
+    return {PySequence_Fast_ITEMS(tuple.ptr()), size_t(PyTuple_GET_SIZE(tuple.ptr()))};
+}
+
 inline Text view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 inline std::vector<u32> words_of(const nb::bytes& bytes) {

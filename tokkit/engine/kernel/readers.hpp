@@ -21,14 +21,10 @@ inline Vocabulary vocabulary_of(const nb::tuple& pieces, const std::vector<u32>&
                                 bool raw_bytes) {
     std::vector<bool> hidden(pieces.size());
     for (const u32 id : hidden_ids) hidden.at(id) = true;
-    Vocabulary vocabulary(pieces.size());
-    Bytes text;
-    for (const nb::handle piece : pieces) {
-        text.clear();
-        append_piece(text_of(piece), raw_bytes, text);
-        vocabulary.add(text.text(), hidden[vocabulary.size()]);
-    }
-    return vocabulary;
+    return Vocabulary(pieces.size(), [&, items = items_of(pieces)](u32 id, Bytes& out) -> bool {
+        append_piece(text_of(items[id]), raw_bytes, out);
+        return hidden[id];
+    });
 }
 
 inline u32 unknown_id(std::optional<u32> id, const nb::tuple& pieces) {
@@ -57,12 +53,15 @@ class MergeReader {
     // The text of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
     void operator()(const nb::str& packed) {
         const PythonText all = text_of(packed);
-        for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
-            size_t space = 0;
-            for (; end < all.size && all[end]; ++end)
-                if (!space && end > begin && all[end] == ' ') space = end;
-            add(all.slice(begin, space ? space : end), all.slice(space ? space + 1 : end, end));
-        }
+        all.with_units([&](const auto* units) {
+            for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
+                // The first space but a leading one parts a merge. A str ends in a NUL of its own.
+                for (end += units[end] != 0; units[end] & ~0x20;) ++end;
+                const size_t middle = end;
+                while (units[end]) ++end;
+                add(all.slice(begin, middle), all.slice(std::min(middle + 1, end), end));
+            }
+        });
         flush();
     }
 

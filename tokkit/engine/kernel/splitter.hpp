@@ -157,23 +157,54 @@ struct Words {
 
 class Splitter {
   public:
-    enum class Behavior { kIsolated, kRemoved, kMergedWithPrevious, kMergedWithNext, kContiguous };
     struct Scratch {
         Runs runs;
         CommonSplit::Scratch common;
         Buffer<u32> starts, ends;
     };
 
+    virtual ~Splitter() = default;
+    // The text must not be empty. The result lives until the scratch is used again.
+    virtual Words split(Text text, Scratch& scratch) const = 0;
+};
+
+// Starts a word at each copy of one character.
+class MarkerSplitter final : public Splitter {
+  public:
+    explicit MarkerSplitter(std::string marker) : marker_(std::move(marker)) {
+        require(!marker_.empty(), "a marker is empty");
+        lead_.fill(marker_[0]);
+    }
+
+    Words split(Text text, Scratch& scratch) const override {
+        Buffer<u32>& starts = scratch.starts;
+        starts.clear();
+        starts.push_back(0);
+        for (size_t at = 1; (at += simd::find_any(text.substr(at), lead_)) < text.size(); ++at)
+            if (text.substr(at).starts_with(marker_)) starts.push_back(at);
+        starts.push_back(text.size());
+        return {starts.data(), starts.data() + 1, starts.size() - 1};
+    }
+
+  private:
+    std::string marker_;
+    simd::Needles lead_;
+};
+
+class PatternSplitter final : public Splitter {
+  public:
+    enum class Behavior { kIsolated, kRemoved, kMergedWithPrevious, kMergedWithNext, kContiguous };
+
     // `common_digits` is given if the pattern is one of CommonSplit's.
-    Splitter(std::shared_ptr<const Automaton> automaton, Behavior behavior, bool invert,
-             std::optional<u32> common_digits)
+    PatternSplitter(std::shared_ptr<const Automaton> automaton, Behavior behavior, bool invert,
+                    std::optional<u32> common_digits)
         : automaton_(std::move(automaton)), behavior_(behavior), invert_(invert) {
         require(common_digits < 64, "a number is too long");
         if (common_digits && behavior == Behavior::kIsolated)
             common_.emplace(*common_digits, automaton_->symbol(U'一'), automaton_->symbol(U'—'));
     }
 
-    Words split(Text text, Scratch& scratch) const {
+    Words split(Text text, Scratch& scratch) const override {
         const std::span symbols = automaton_->classify(text, scratch.runs);
         if (!common_ || !common_->split(symbols, scratch.common, scratch.runs.bounds))
             automaton_->find(symbols, scratch.runs);

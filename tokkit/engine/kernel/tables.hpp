@@ -61,10 +61,11 @@ struct Prefix {
 // A set of hashes that may say yes wrongly, in a fraction of a table's space.
 class Filter {
   public:
-    explicit Filter(size_t expected)
-        : words_(std::bit_ceil(expected / 8 + 2)), shift_(65 - std::bit_width(words_.size())) {}
+    explicit Filter(std::span<const u64> hashes = {})
+        : words_(std::bit_ceil(hashes.size() / 8 + 2)), shift_(65 - std::bit_width(words_.size())) {
+        for (const u64 hash : hashes) words_[hash >> shift_] |= bits(hash);
+    }
 
-    void insert(u64 hash) { words_[hash >> shift_] |= bits(hash); }
     bool may_have(u64 hash) const { return (words_[hash >> shift_] & bits(hash)) == bits(hash); }
 
   private:
@@ -154,73 +155,6 @@ class PairTable {
     size_t capacity_, size_ = 0;
     Zeroed<Bucket> buckets_;
     Zeroed<u8> spills_;
-};
-
-// Strings and their numbers, searched by prefix. A step is a whole character.
-class Trie {
-  public:
-    static constexpr u32 kRoot = 0;
-    struct Edge {
-        // Where longer strings go on, and the number of the string that ends here.
-        u32 node = kNone, value = kNone;
-    };
-
-    void insert(Text text, u32 value) {
-        u32 node = kRoot;
-        for_each_char(text, [&](u32 code, Text bytes) {
-            Edge& edge = edges_[edges_.key(node, code)];
-            if (bytes.end() == text.end()) {
-                edge.value = value;
-            } else {
-                if (edge.node == kNone) edge.node = nodes_++;
-                node = edge.node;
-            }
-        });
-    }
-
-    Edge step(u32 node, u32 code) const { return edges_.find(edges_.key(node, code)); }
-    [[gnu::always_inline]] void prefetch(u32 node, u32 code) const {
-        edges_.prefetch(edges_.key(node, code));
-    }
-
-    // Calls `visit(value, size)` for each string that begins the text, from the shortest.
-    template <class Visit>
-    void prefixes(Text text, u32 node, Visit visit) const {
-        for (size_t at = 0; at < text.size() && node != kNone;) {
-            const Char c = char_at(&text[at]);
-            const Edge edge = step(node, c.code);
-            at += c.size, node = edge.node;
-            if (edge.value != kNone) visit(edge.value, at);
-        }
-    }
-
-    struct Found {
-        u32 value = kNone;
-        size_t size = 0;
-    };
-    Found longest(Text text, u32 node = kRoot) const {
-        Found found;
-        prefixes(text, node, [&](u32 value, size_t size) { found = {value, size}; });
-        return found;
-    }
-
-    u32 find(Text text) const {
-        const Found found = longest(text);
-        return found.size == text.size() ? found.value : kNone;
-    }
-
-    // The node from which the strings that begin with `prefix` go on, or kNone.
-    u32 after(Text prefix) const {
-        u32 node = kRoot;
-        for_each_char(prefix, [&](u32 code, Text) {
-            if (node != kNone) node = step(node, code).node;
-        });
-        return node;
-    }
-
-  private:
-    PairTable<Edge> edges_;
-    u32 nodes_ = 1;
 };
 
 // Sorted, inclusive ranges of code points.

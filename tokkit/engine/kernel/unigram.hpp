@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <numeric>
 
 #include "model.hpp"
 
@@ -16,134 +17,160 @@ class Unigram final : public Model {
         : trie_(trie_of(vocabulary)),
           scores_(scores.begin(), scores.end()),
           bytes_(vocabulary, byte_fallback),
-          unknown_(unknown),
-          unknown_score_(unknown_score) {
+          unknown_(unknown) {
         require(scores.size() == vocabulary.size(), "each piece needs a score");
+        scores_.push_back(unknown_score);
+        char bytes[4];
+        for (u32 code = 0; code < kPlane; ++code)
+            first_edges_.push_back(trie_.follow({bytes, write_char(code, bytes)}));
     }
 
     std::unique_ptr<Scratch> new_scratch() const override { return std::make_unique<Lattice>(); }
 
     void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const override {
         auto& lattice = static_cast<Lattice&>(scratch);
-        lattice.codes.clear();
-        for (const Word& word : words) {
-            u32* end = lattice.codes.room(word.text.size() + 1);
-            for_each_char(word.text, [&](u32 code, Text) { *end++ = code; });
-            *end++ = kWordEnd;
-            lattice.codes.end_at(end);
-        }
-        const u32 size = lattice.codes.size();
-        std::fill_n(lattice.best.reset(size), size, Step{});
-        u32 word_start = 0, frontier = 0;
-        for (u32 first = 0; first < size; first += kWindow) {
-            const u32 last = std::min(size, first + kWindow);
-            find_pieces(first, last, lattice);
-            for (u32 at = first; at < last; ++at) {
-                if (lattice.codes[at] != kWordEnd) {
-                    extend(at, lattice.heads[at - first], frontier, lattice);
-                } else {
-                    append_path(std::exchange(word_start, at + 1), at, lattice, out.ids);
-                    out.close();
-                }
+        while (!words.empty()) {
+            // As many as fill a window, whose lattice stays in the processor's cache.
+            size_t count = 0;
+            for (lattice.text.clear();
+                 count < words.size() && lattice.text.size() < kWindow * 3 / 4; ++count) {
+                lattice.text.append_padded(words[count].text);
+                lattice.text.push_back(Trie::kStop);
             }
+            find_best_paths(lattice);
+            for (u32 start = 0; const Word& word : words.first(count)) {
+                append_path(start, start + word.text.size(), lattice, out.ids);
+                out.close();
+                start += word.text.size() + 1;
+            }
+            words = words.subspan(count);
         }
     }
 
   private:
-    static constexpr u32 kWordEnd = kCodePoints, kWindow = 512;
+    // How many bytes' pieces are found together.
+    static constexpr u32 kWindow = 1024, kPlane = 0x10000;
     static constexpr Sum kLargestSum = 100'000;
 
     // The best path to a position: its sum, and its last piece.
     struct Step {
         Sum sum = 0;
-        u32 id = kNone, start = kNone;
+        struct Last {
+            u32 id = kNone, start = kNone;
+        } last;
     };
-    // A piece that starts at some position, and the next shorter one that does.
+    // A piece at its place in the text. Its id is Trie::kNoValue for an unknown character.
     struct Piece {
-        Sum score;
-        u32 id, end, shorter;
+        u32 id, start, end;
     };
     struct Walk {
-        u32 start, node;
+        u32 node, start, end;
     };
     struct Lattice : Scratch {
-        Buffer<u32> codes;
+        // The words, each with a Trie::kStop after it.
+        Bytes text;
         Buffer<Step> best;
-        Buffer<Piece> pieces;
-        Bytes unknown_run;
-        u32 heads[kWindow];
-        Trie::Edge edges[kWindow];
+        // A window's pieces by size, and then by start.
+        Buffer<Piece> found, pieces;
     };
 
-    // Walks the trie from all of a window's positions together, a character each round.
-    void find_pieces(u32 first, u32 last, Lattice& lattice) const {
-        const u32* codes = lattice.codes.data();
-        Walk walks[kWindow];
-        u32 walking = 0;
-        for (u32 at = first; at < last; ++at) {
-            walks[walking++] = {at, Trie::kRoot};
-            lattice.heads[at - first] = kNone;
+    void find_best_paths(Lattice& lattice) const {
+        const u32 size = lattice.text.size();
+        std::fill_n(lattice.best.reset(size), size, Step{});
+        for (u32 at = 0, frontier = 0; at < size;) {
+            at = find_pieces(at, lattice);
+            offer_pieces(frontier, lattice);
         }
-        lattice.pieces.clear();
-        for (u32 depth = 0; walking; ++depth) {
-            const std::span round(walks, std::exchange(walking, 0));
-            Piece* const found = lattice.pieces.room(round.size()) - lattice.pieces.size();
-            u32 count = lattice.pieces.size();
-            for (const Walk walk : round) trie_.prefetch(walk.node, codes[walk.start + depth]);
-            for (auto* edge = lattice.edges; const Walk walk : round)
-                *edge++ = trie_.step(walk.node, codes[walk.start + depth]);
-            for (const auto* next = lattice.edges; const Walk walk : round) {
-                const Trie::Edge edge = *next++;
-                const u32 head = lattice.heads[walk.start - first], ends = edge.value != kNone;
-                found[count] = {0, edge.value, walk.start + depth + 1, head};
-                lattice.heads[walk.start - first] = head + (count - head) * ends;
-                count += ends;
-                walks[walking] = {walk.start, edge.node};
-                walking += edge.node != kNone;
-            }
-            lattice.pieces.end_at(found + count);
-        }
-        for (Piece& piece : lattice.pieces) piece.score = scores_[piece.id];
     }
 
-    // Offers each piece that starts here to the position where it ends.
-    void extend(u32 at, u32 head, u32& frontier, Lattice& lattice) const {
-        Step* best = lattice.best.data();
-        if (std::is_same_v<Sum, float> && std::abs(best[at].sum) > kLargestSum) {
-            const Sum excess = best[at].sum;
-            for (u32 i = at; i <= frontier; ++i) best[i].sum -= excess;
-            best[at].sum = 0;  // Even if it was infinite.
+    // Walks the trie from all of a window's characters together, a byte each round, so that no
+    // step waits for another. Returns where the window ends.
+    u32 find_pieces(const u32 first, Lattice& lattice) const {
+        const char* const text = lattice.text.data();
+        const u32 last = std::min<u32>(lattice.text.size(), first + kWindow);
+        Walk walks[kWindow];
+        Walk* going = walks;
+        Piece* found = lattice.found.reset(kWindow);
+        u32 at = first;
+        while (at < last) {
+            if (text[at] == Trie::kStop) {
+                ++at;
+                continue;
+            }
+            const Char c = char_at(text + at);
+            const Trie::Edge edge =
+                c.code < kPlane ? first_edges_[c.code] : trie_.follow({text + at, c.size});
+            *found++ = {edge.value, at, at + c.size};
+            *going = {edge.node, at, at + c.size};
+            going += edge.node != Trie::kNowhere, at += c.size;
         }
-        u32 shortest_end = kNone;
-        const auto offer = [&, so_far = best[at].sum](u32 id, Sum score, u32 end) {
-            const Step step{so_far + score, id, at};
-            const Step* choices[] = {&best[end], &step};
-            best[end] = *choices[(best[end].start == kNone) | (step.sum > best[end].sum)];
-            frontier = std::max(frontier, shortest_end = end);
-        };
-        for (u32 index = head; index != kNone; index = lattice.pieces[index].shorter) {
-            const Piece& piece = lattice.pieces[index];
-            offer(piece.id, piece.score, piece.end);
+        lattice.found.end_at(found);
+        while (going != walks) {
+            const std::span round(walks, std::exchange(going, walks));
+            found = lattice.found.room(round.size());
+            for (const Walk walk : round)
+                __builtin_prefetch(&trie_.candidate(walk.node, text[walk.end]));
+            for (const Walk walk : round) {
+                const u8 byte = text[walk.end];
+                const Trie::Edge edge = trie_.candidate(walk.node, byte);
+                *found = {edge.value, walk.start, walk.end + 1};
+                *going = {edge.node, walk.start, walk.end + 1};
+                found += (edge.byte == byte) & (edge.value != Trie::kNoValue);
+                going += (edge.byte == byte) & (edge.node != Trie::kNowhere);
+            }
+            lattice.found.end_at(found);
         }
-        if (shortest_end != at + 1) offer(unknown_, unknown_score_, at + 1);
+        sort_by_start(first, last, lattice);
+        return at;
+    }
+
+    void sort_by_start(u32 first, u32 last, Lattice& lattice) const {
+        u32 places[kWindow + 1];
+        std::fill_n(places, last - first + 1, 0);
+        for (const Piece& piece : lattice.found) ++places[piece.start - first + 1];
+        std::partial_sum(places, places + (last - first), places);
+        Piece* const pieces = lattice.pieces.reset(lattice.found.size());
+        for (const Piece& piece : lattice.found) {
+            pieces[places[piece.start - first]++] = piece;
+            __builtin_prefetch(scores_.data() + std::min<size_t>(piece.id, scores_.size()));
+        }
+    }
+
+    // Offers each piece to the position where it ends. Of equal sums, the first stays.
+    void offer_pieces(u32& frontier, Lattice& lattice) const {
+        Step* const best = lattice.best.data();
+        const Sum* const scores = scores_.data();
+        const u32 unknown = scores_.size() - 1;
+        for (const auto [id, start, end] : lattice.pieces) {
+            if constexpr (std::is_same_v<Sum, float>) {
+                if (const Sum excess = best[start].sum; std::abs(excess) > kLargestSum) {
+                    for (u32 at = start; at <= frontier; ++at) best[at].sum -= excess;
+                    best[start].sum = 0;  // Even if it was infinite.
+                }
+                frontier = std::max(frontier, end);
+            }
+            const Sum sum = best[start].sum + scores[std::min(id, unknown)];
+            Step& held = best[end];
+            const bool wins = (held.last.start == kNone) | (sum > held.sum);
+            held = {pick(wins, sum, held.sum), pick(wins, {id, start}, held.last)};
+        }
     }
 
     void append_path(u32 first, u32 end, Lattice& lattice, Ids& out) const {
         const Step* best = lattice.best.data();
+        const auto is_unknown = [&](u32 id) { return id == unknown_ || id == Trie::kNoValue; };
         const size_t word = out.size();
         while (end != first) {
             u32 begin = end;
-            while (begin != first && best[begin].id == unknown_) begin = best[begin].start;
+            while (begin != first && is_unknown(best[begin].last.id))
+                begin = best[begin].last.start;
             if (begin == end) {
-                out.push_back(best[end].id);
-                end = best[end].start;
+                out.push_back(best[end].last.id);
+                end = best[end].last.start;
                 continue;
             }
-            lattice.unknown_run.clear();
-            for (u32 at = begin; at < end; ++at)
-                append_char(lattice.codes[at], lattice.unknown_run);
             const size_t run = out.size();
-            append_unknown(lattice.unknown_run.text(), out);
+            append_unknown(lattice.text.text().substr(begin, end - begin), out);
             std::reverse(out.begin() + run, out.end());
             end = begin;
         }
@@ -151,15 +178,17 @@ class Unigram final : public Model {
     }
 
     void append_unknown(Text run, Ids& out) const {
-        if (const u32 id = trie_.find(run); id != kNone) return out.push_back(id);
+        if (const u32 id = trie_.follow(run).value; id != Trie::kNoValue) return out.push_back(id);
         if (!bytes_.append(run, out) && unknown_ != kNone) out.push_back(unknown_);
     }
 
     Trie trie_;
+    // Where each character of the basic plane leads from the root.
+    std::vector<Trie::Edge> first_edges_;
+    // By id, and last that of an unknown character.
     std::vector<Sum> scores_;
     BytePieces bytes_;
     u32 unknown_;
-    Sum unknown_score_;
 };
 
 }  // namespace tokkit

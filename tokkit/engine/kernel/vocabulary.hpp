@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "tables.hpp"
+#include "trie.hpp"
 
 namespace tokkit {
 
@@ -13,21 +13,24 @@ class Vocabulary {
     // Ids leave their top byte to the tables that hold them.
     static constexpr size_t kMaxSize = 1 << 24;
 
-    explicit Vocabulary(size_t expected) { rehash(expected); }
+    // `write(id, out)` appends a piece's text, and says whether the piece is hidden.
+    Vocabulary(size_t size, auto write) {
+        ends_.reserve(size + 1);
+        for (u32 id = 0; id < size; ++id) close(write(id, texts_));
+        rehash(size);
+    }
 
     size_t size() const { return hidden_.size(); }
     Text piece(u32 id) const { return {texts_.data() + ends_[id], texts_.data() + ends_[id + 1]}; }
     bool reachable(u32 id) const { return !hidden_[id] && find(piece(id)) == id; }
     bool hidden(u32 id) const { return hidden_[id]; }
 
-    // Gives the piece the next id. A repeated piece has its last id that is not hidden.
-    u32 add(Text piece, bool hidden) {
+    // Gives a further piece the next id.
+    u32 add(Text piece) {
         const u32 id = size();
-        require(id < kMaxSize && texts_.size() + piece.size() < kNone, "too many pieces");
         if (id >= capacity_ * 3 / 4) rehash(id * 2);
         texts_.append(piece);
-        ends_.push_back(texts_.size());
-        hidden_.push_back(hidden || piece.empty());
+        close(false);
         index(id);
         return id;
     }
@@ -75,6 +78,14 @@ class Vocabulary {
         }
     }
 
+    // Ends the piece that `texts_` has been growing by.
+    void close(bool hidden) {
+        require(size() < kMaxSize && texts_.size() < kNone, "too many pieces");
+        hidden_.push_back(hidden || texts_.size() == ends_.back());
+        ends_.push_back(texts_.size());
+    }
+
+    // A repeated piece has its last id that is not hidden.
     void index(u32 id) {
         Slot filled = Slot::of(piece(id));
         Slot& slot = probe(piece(id), filled);
@@ -86,7 +97,10 @@ class Vocabulary {
         capacity_ = std::bit_ceil(expected * 3 / 2 + 4);
         slots_ = Zeroed<Slot>(capacity_);
         shift_ = 65 - std::bit_width(capacity_);
-        for (u32 id = 0; id < size(); ++id) index(id);
+        for (u32 id = 0; id < size(); ++id) {
+            if (id + 16 < size()) prefetch(piece(id + 16));
+            index(id);
+        }
     }
 
     Bytes texts_;
@@ -127,10 +141,10 @@ class BytePieces {
 };
 
 inline Trie trie_of(const Vocabulary& vocabulary) {
-    Trie trie;
+    std::vector<Trie::Item> items;
     for (u32 id = 0; id < vocabulary.size(); ++id)
-        if (!vocabulary.hidden(id)) trie.insert(vocabulary.piece(id), id);
-    return trie;
+        if (!vocabulary.hidden(id)) items.push_back({vocabulary.piece(id), id});
+    return Trie(std::move(items));
 }
 
 }  // namespace tokkit

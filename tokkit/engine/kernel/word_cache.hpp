@@ -65,7 +65,7 @@ struct EntryLog {
     explicit EntryLog(size_t capacity) : entries(capacity), capacity(capacity) {}
     Zeroed<Entry> entries;
     size_t capacity;
-    alignas(64) std::atomic<size_t> size = 1;
+    alignas(64) std::atomic<size_t> size = 1, words = 0;
 };
 
 // Finds entries by hash. A slot holds a few bits of the hash above an entry's number, or zero.
@@ -79,7 +79,7 @@ class CacheTable {
     size_t capacity() const { return capacity_; }
     bool log_is_full() const { return log_->size.load(std::memory_order_relaxed) > log_->capacity; }
     bool is_crowded() const {
-        return log_is_full() || log_->size.load(std::memory_order_relaxed) > capacity_ / 2;
+        return log_is_full() || log_->words.load(std::memory_order_relaxed) > capacity_ / 2;
     }
 
     // What the first look needs, for a loop to keep in registers.
@@ -128,8 +128,9 @@ class CacheTable {
         return 2 + (ids * sizeof(u32) + (key.is_long() ? key.size() : 0)) / sizeof(Entry);
     }
 
-    // The number of the first of so many new entries, unless the log is full.
-    std::optional<u32> reserve(size_t count) {
+    // The number of the first of `count` entries for so many words, unless the log is full.
+    std::optional<u32> reserve(size_t count, size_t words) {
+        log_->words.fetch_add(words, std::memory_order_relaxed);
         const size_t first = log_->size.fetch_add(count, std::memory_order_relaxed);
         return first + count <= log_->capacity ? std::optional<u32>(first) : std::nullopt;
     }
@@ -154,14 +155,15 @@ class CacheTable {
     std::shared_ptr<CacheTable> copy(size_t capacity) const {
         auto larger = std::make_shared<CacheTable>(capacity, log_);
         // Earlier words are the more common, so they choose their slots first.
-        std::vector<bool> is_entry(log_->capacity);
-        size_t last = 0;
-        for (const Slot& slot : std::span(slots_.data(), capacity_ + kProbes)) {
-            const size_t number = read(slot) % EntryLog::kMaxSize;
-            is_entry[number] = true, last = std::max(last, number);
-        }
-        for (u32 number = 1; number <= last; ++number)
+        std::vector<u8> is_entry(log_->capacity);
+        for (const Slot& slot : std::span(slots_.data(), capacity_ + kProbes))
+            is_entry[read(slot) % EntryLog::kMaxSize] = true;
+        const size_t size = std::min<size_t>(log_->size, log_->capacity);
+        for (u32 number = 1; number < size; ++number) {
+            if (const u32 later = number + 16; later < size && is_entry[later])
+                larger->view().prefetch(entries_[later].key.hash());
             if (is_entry[number]) larger->publish(entries_[number].key.hash(), number);
+        }
         return larger;
     }
 
@@ -208,13 +210,13 @@ class WordCache {
     void replace(const CacheTable& crowded) {
         const std::unique_lock lock{mutex_, std::try_to_lock};
         if (!lock || &crowded != table_.get()) return;
-        const size_t capacity = std::min(crowded.capacity() * kGrowth, log_capacity_ * 2);
+        const size_t capacity = std::min(crowded.capacity() * 2, log_capacity_ * 2);
         table_ = crowded.log_is_full() ? empty_table() : crowded.copy(capacity);
         current_ = table_.get();
     }
 
   private:
-    static constexpr size_t kFirstCapacity = 1 << 17, kGrowth = 2;
+    static constexpr size_t kFirstCapacity = 1 << 18;
 
     std::shared_ptr<CacheTable> empty_table() const {
         return std::make_shared<CacheTable>(std::min(log_capacity_ * 2, kFirstCapacity),

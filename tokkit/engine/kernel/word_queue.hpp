@@ -92,6 +92,7 @@ class WordQueue {
         long_starts_[size_] = long_words_.size();
         keys_[size_] = Key::of_long(word, flags);
         hashes_[size_] = keys_[size_].hash();
+        if (table_) table_->view().prefetch(hashes_[size_]);
         ++size_;
         long_words_.append(word);
     }
@@ -165,7 +166,7 @@ class WordQueue {
         for (size_t i = 0; i < new_keys_.size(); ++i)
             room += fits(i) ? table.room_for(new_keys_[i], ids(i).size()) : 0;
         if (!room) return;
-        if (std::optional<u32> number = table.reserve(room))
+        if (std::optional<u32> number = table.reserve(room, new_keys_.size()))
             for (size_t i = 0; i < new_keys_.size(); ++i)
                 if (fits(i))
                     *number += table.insert(*number, new_words_[i].text, new_keys_[i], ids(i));

@@ -9,7 +9,7 @@ class WordPiece final : public Model {
   public:
     WordPiece(const Vocabulary& vocabulary, u32 unknown, Text prefix, size_t max_characters)
         : trie_(trie_of(vocabulary)),
-          continuing_(trie_.after(prefix)),
+          continuing_(trie_.follow(prefix).node),
           unknown_(unknown),
           max_characters_(max_characters) {}
 
@@ -31,7 +31,7 @@ class WordPiece final : public Model {
     }
 
     bool append_pieces(Text word, Ids& out) const {
-        for (u32 node = Trie::kRoot; !word.empty(); node = continuing_) {
+        for (u32 node = trie_.root(); !word.empty(); node = continuing_) {
             const auto [id, size] = trie_.longest(word, node);
             if (!size) return false;
             out.push_back(id);

@@ -8,6 +8,7 @@ put in front of it or stripped from its start.
 
 import string
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 import _tokkit_kernel as kernel
@@ -45,14 +46,14 @@ def find_seams(
 
 class _TokenEdges:
     def __init__(self, tokens: Tokens) -> None:
-        self._texts = "\0".join(text for _, text in tokens)
+        self._pairs = {pair for _, text in tokens for pair in pairwise(text)}
         self._endings = {text[-1:] for _, text in tokens}
         self._word_starts = {text[:1] for token, text in tokens if token.single_word}
 
     def allow(self, pair: Pair) -> bool:
         """No token lies across the pair, ends at it, looks back over it, or swallows its left."""
         left, right = pair
-        near = left + right in self._texts or left in self._endings or right in self._word_starts
+        near = pair in self._pairs or left in self._endings or right in self._word_starts
         return not (near or left.isspace())
 
 
