@@ -68,6 +68,7 @@ plugins:
         python:
           paths: [., adapters]
           options:
+            extensions: [scripts/frozen_signatures.py]
             members_order: source
             merge_init_into_class: true
             separate_signature: true
