@@ -10,6 +10,7 @@ import random
 import subprocess
 import sys
 from functools import cache
+from itertools import chain, product
 
 import pytest
 
@@ -17,6 +18,7 @@ import tokkit
 from support import assets
 from support.texts import AWKWARD
 from tokkit.engine import KERNEL_INTERFACE, load_kernel
+from tokkit.merges import PackedMerges
 from tokkit.spec import (
     AddedToken,
     Lowercase,
@@ -166,3 +168,70 @@ def test_a_kernel_from_another_version_is_refused(monkeypatch):
     monkeypatch.setattr(load_kernel(), "INTERFACE", KERNEL_INTERFACE + 1)
     with pytest.raises(tokkit.TokkitError, match="another version of tokkit"):
         tokkit.Tokenizer(spec_of("gpt2"), engine="native")
+
+
+def both_engines(model, **stages):
+    spec = tokkit.Spec(model=model, **stages)
+    return (tokkit.Tokenizer(spec, engine=name) for name in ("native", "python"))
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 5])
+def test_words_keep_their_ids_while_the_cache_grows_and_starts_again(repeats):
+    """Words with few ids take one of its 262,144 entries, and the others more."""
+    letters = [chr(0x100 + id_) for id_ in range(400)]
+    model = tokkit.spec.BPE(pieces=letters, merges=[])
+    spec = tokkit.Spec(model=model, splitters=[Split(pattern=" ", behavior="removed")])
+    tok = tokkit.Tokenizer(spec, engine="native", cache_size=16 << 20)
+    text = " ".join("".join(pair) * repeats for pair in product(letters, repeat=2))
+    expected = [*chain.from_iterable(pair * repeats for pair in product(range(400), repeat=2))]
+    assert tok.encode(text) == expected
+    assert tok.encode_batch([text], threads=2) == [expected]
+
+
+def test_words_of_every_size_merge_alike():
+    """Words of up to 30 symbols merge side by side, and longer ones through a heap."""
+    merges = [("a", "a"), ("aa", "aa"), ("aa", "a"), ("b", "a"), ("aaaa", "b"), ("a", "b")]
+    pieces = ["a", "b", *map("".join, merges), "bb"]
+    native, python = both_engines(tokkit.spec.BPE(pieces=pieces, merges=merges))
+    draw = random.Random(0)
+    words = ["".join(draw.choices("aab", k=size)) for size in range(1, 70) for _ in range(20)]
+    assert native.encode_batch(words) == python.encode_batch(words)
+
+
+def test_a_trie_with_wide_and_deep_branches_finds_every_piece():
+    draw = random.Random(0)
+    letters = [chr(code) for code in (*range(0x80), *range(0xA0, 0x140), *range(0x4E00, 0x4E80))]
+    pieces = [
+        "".join(draw.choices(letters, k=draw.choice([1, 2, 2, 3, 40]))) for _ in range(30_000)
+    ]
+    pieces = list(dict.fromkeys([*pieces, "😀", "😀😀"]))
+    model = tokkit.spec.WordPiece(pieces=pieces, continuing_prefix="")
+    tok = tokkit.Tokenizer(tokkit.Spec(model=model), engine="native")
+    assert tok.encode_batch(pieces) == [[id_] for id_ in range(len(pieces))]
+
+
+@pytest.mark.parametrize("precision", ["single", "double"])
+def test_unigram_pieces_may_lie_across_the_edge_of_a_window(precision):
+    pieces = ["<unk>", "a", "語", "a語", "語語a", "😀a", "aaaaaaa"]
+    scores = [0.0, -3.0, -3.5, -4.0, -5.25, -2.0, -9.0]
+    native, python = both_engines(
+        tokkit.spec.Unigram(
+            pieces=pieces, scores=scores, unk_id=0, unk_score=-20.0, precision=precision
+        )
+    )
+    draw = random.Random(0)
+    texts = ["".join(draw.choices("aaa語語😀x", k=1200)) for _ in range(30)]
+    assert native.encode_batch(texts) == python.encode_batch(texts)
+
+
+def test_packed_merges_are_read_as_their_pairs():
+    """Far more than are decoded at once, with spaces in pieces and a byte that is not UTF-8."""
+    pairs = [(" ", "a"), (" ", " "), ("a", " a"), ("\ufffd", "a")]
+    pairs += [(chr(0x4E00 + n), "a") for n in range(6000)]
+    data = "".join(f"{left} {right}\0" for left, right in pairs).encode()
+    merges = PackedMerges(data.replace("\ufffd".encode(), b"\xff"), len(pairs))
+    words = [left + right for left, right in pairs]
+    pieces = words + sorted(set("".join(words)))
+    model = tokkit.spec.BPE(pieces=pieces, merges=merges)
+    tok = tokkit.Tokenizer(tokkit.Spec(model=model), engine="native")
+    assert tok.encode_batch(words) == [[id_] for id_ in range(len(words))]

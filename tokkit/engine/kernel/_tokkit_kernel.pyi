@@ -101,7 +101,7 @@ def bpe(
     byte_fallback: bool,
     fuse_unk: bool,
     ignore_merges: bool,
-    merges: tuple[tuple[str, str], ...] | str,
+    merges: tuple[tuple[str, str], ...] | bytes,
     merge_count: int,
     last_wins: bool,
     merge_unknown: bool,

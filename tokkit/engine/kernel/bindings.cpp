@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 1;
+constexpr int kInterface = 2;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
@@ -97,7 +97,7 @@ void bind_models(nb::module_& m) {
 
     m.def("bpe",
           [](nb::tuple pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
-             bool fuse_unk, bool ignore_merges, std::variant<nb::tuple, nb::str> merges,
+             bool fuse_unk, bool ignore_merges, std::variant<nb::tuple, nb::bytes> merges,
              size_t merge_count, bool last_wins, bool merge_unknown, std::string prefix,
              std::string suffix, std::vector<u32> whole_words) -> Made {
               auto model = std::make_shared<Bpe>(

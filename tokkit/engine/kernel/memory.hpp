@@ -15,6 +15,14 @@
 #include <string_view>
 #include <utility>
 
+// The macros do nothing without AddressSanitizer.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
 namespace tokkit {
 
 static_assert(std::endian::native == std::endian::little, "keys and tables are little-endian");
@@ -142,21 +150,26 @@ class Zeroed {
   public:
     explicit Zeroed(size_t count) {
         const size_t bytes = count * sizeof(T), alignment = bytes < kHugePage ? 1 : kHugePage;
-        const size_t mapped = bytes + alignment;
+        const size_t mapped = bytes + alignment + kGuard;
         void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
         if (pages == MAP_FAILED) throw std::bad_alloc();
         pages_ = Pages(pages, {mapped});
         const auto address = reinterpret_cast<std::uintptr_t>(pages);
         data_ = reinterpret_cast<T*>((address + alignment - 1) / alignment * alignment);
         prefer_huge_pages(data_, bytes);
+        ASAN_POISON_MEMORY_REGION(data_ + count, kGuard);
     }
     T* data() const { return data_; }
     T& operator[](size_t index) const { return data_[index]; }
 
   private:
+    static constexpr size_t kGuard = 4096;
     struct Unmap {
         size_t bytes;
-        void operator()(void* pages) const { munmap(pages, bytes); }
+        void operator()(void* pages) const {
+            ASAN_UNPOISON_MEMORY_REGION(pages, bytes);
+            munmap(pages, bytes);
+        }
     };
     using Pages = std::unique_ptr<void, Unmap>;
     Pages pages_;

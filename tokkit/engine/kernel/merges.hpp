@@ -70,7 +70,8 @@ class ShortWord {
     // The symbols stand between two edges, which merge with nothing.
     static constexpr u32 kPlaces = kMaxSize + 2, kEdge = kNone, kNever = Merge::kNoRank * kPlaces;
 
-    // Every question about an edge has one key, so that it costs no trip to memory.
+    // MergeTable's key. An edge extends its sign over all of it, so every question about an edge
+    // has one key, which no merge has, and costs no trip to memory.
     static u64 question(std::int32_t left, std::int32_t right) {
         return ~(std::rotl(u64(left), 32) | u64(right)) | u64{1} << 63;
     }

@@ -50,23 +50,31 @@ class MergeReader {
         flush();
     }
 
-    // The text of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
-    void operator()(const nb::str& packed) {
-        const PythonText all = text_of(packed);
-        all.with_units([&](const auto* units) {
-            for (size_t begin = 0, end = 0; begin < all.size; begin = ++end) {
-                // The first space but a leading one parts a merge. A str ends in a NUL of its own.
-                for (end += units[end] != 0; units[end] & ~0x20;) ++end;
-                const size_t middle = end;
-                while (units[end]) ++end;
-                add(all.slice(begin, middle), all.slice(std::min(middle + 1, end), end));
-            }
-        });
+    // The data of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
+    void operator()(const nb::bytes& packed) {
+        for (Text rest = view(packed); !rest.empty();) {
+            const Text some =
+                rest.substr(0, std::min(rest.find('\0', kSomeBytes), rest.size()) + 1);
+            rest.remove_prefix(some.size());
+            add_all(text_of(piece_of(some, false)));
+        }
         flush();
     }
 
   private:
-    static constexpr size_t kBlock = 32;
+    static constexpr size_t kBlock = 64, kSomeBytes = 1 << 14;
+
+    void add_all(PythonText merges) {
+        merges.with_units([&](const auto* units) {
+            for (size_t begin = 0, end = 0; begin < merges.size; begin = ++end) {
+                // The first space but a leading one parts a merge. A str ends in a NUL of its own.
+                for (end += units[end] != 0; units[end] & ~0x20;) ++end;
+                const size_t middle = end;
+                while (units[end]) ++end;
+                add(merges.slice(begin, middle), merges.slice(std::min(middle + 1, end), end));
+            }
+        });
+    }
 
     void add(PythonText left, PythonText right) {
         Bytes& text = texts_[size_];
@@ -113,8 +121,9 @@ inline nb::tuple c_strings(const nb::bytes& block, size_t most) {
     size_t count = 0;
     for (; count < most && rest.size() >= 8 && load<u64>(rest.data()) <= rest.size() - 8; ++count) {
         const Text string = rest.substr(8, load<u64>(rest.data()));
-        for (size_t at = 0; at < string.size() && string[at]; ++at) *out++ = string[at];
-        *out++ = 0;
+        std::memcpy(out, string.data(), string.size());
+        out[string.size()] = 0;
+        out += strnlen(string.data(), string.size()) + 1;
         rest.remove_prefix(8 + string.size());
     }
     return nb::make_tuple(nb::bytes(strings.data(), out - strings.data()), count,

@@ -60,6 +60,7 @@ inline u32* append_positions(const u8* marks, size_t size, u32* out) {
     return out;
 }
 
+// What `vectorised` work can use.
 struct Instructions {
     static constexpr bool kHasBlocks = false;
 

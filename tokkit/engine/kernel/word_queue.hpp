@@ -1,7 +1,7 @@
 // Words waiting to become ids.
 //
 // Memory is slow and branches on a word's fate are unpredictable, so words are taken in passes: one
-// makes keys, one copies the ids of all that sit in their first place in the cache, one searches
+// makes keys, one copies the ids of all that the cache has at a first guess, one searches
 // for the rest, the model gets the new ones together, and a last pass puts all ids in order.
 #pragma once
 
@@ -30,13 +30,12 @@ class WordQueue {
     void flush(WordCache& cache, Ids& out, const Encode& encode) {
         if (!size_) return;
         cache.update(table_);
-        CacheTable& table = table_ ? *table_ : nothing();
-        const std::span<Hole> holes = copy_hits(table.view());
-        search(table, holes);
+        const std::span<Hole> holes = copy_hits(table().view());
+        search(table(), holes);
         new_ids_.clear();
         if (!new_words_.empty()) encode(std::span<const Word>(new_words_), new_ids_);
         fill(holes, out);
-        if (table_ && cache.enabled()) remember(table, cache);
+        if (table_ && cache.enabled()) remember(*table_, cache);
         size_ = 0;
         long_words_.clear();
     }
@@ -49,15 +48,13 @@ class WordQueue {
     struct Hole {
         u32 word, position;
         // Its list in `old_ids_`, or in `new_ids_`.
-        u32 list;
-        bool is_new;
+        u32 list = 0;
+        bool is_new = false;
     };
 
     // Stands in for a cache that is out of reach.
-    static CacheTable& nothing() {
-        static CacheTable table(2, std::make_shared<EntryLog>(1));
-        return table;
-    }
+    static inline CacheTable nothing_{2, std::make_shared<EntryLog>(1)};
+    CacheTable& table() const { return table_ ? *table_ : nothing_; }
 
     template <class Flush, class PushLong>
     void push_each(Text text, Words words, u64 flags, const Flush& flush, const PushLong& on_long) {
@@ -74,7 +71,7 @@ class WordQueue {
     // Stops at the first long word, and returns how many came before it.
     [[gnu::noinline]] size_t push_short(const char* text, const u32* starts, const u32* ends,
                                         size_t count, u64 flags) {
-        const CacheTable::View view = (table_ ? *table_ : nothing()).view();
+        const CacheTable::View view = table().view();
         Key* const keys = keys_ + size_;
         u32* const hashes = hashes_ + size_;
         size_t i = 0;
@@ -92,8 +89,7 @@ class WordQueue {
         long_starts_[size_] = long_words_.size();
         keys_[size_] = Key::of_long(word, flags);
         hashes_[size_] = keys_[size_].hash();
-        if (table_) table_->view().prefetch(hashes_[size_]);
-        ++size_;
+        table().view().prefetch(hashes_[size_++]);
         long_words_.append(word);
     }
 
@@ -117,7 +113,7 @@ class WordQueue {
             const Entry& entry = *guesses_[i];
             if (entry.key == keys_[i] && entry.inline_count()) [[likely]]
                 out += entry.copy_inline(out);
-            else hole->word = i, hole->position = out - hits_, ++hole;
+            else *hole++ = {u32(i), u32(out - hits_)};
         }
         hit_count_ = out - hits_;
         return {holes_, hole};
@@ -137,7 +133,7 @@ class WordQueue {
                 continue;
             }
             // A new word tends to come again soon.
-            u32& recent = recent_[key.hash() >> 24];
+            u32& recent = recent_[hashes_[hole.word] >> 24];
             if (recent >= new_keys_.size() || new_keys_[recent] != key ||
                 (key.is_long() && new_words_[recent].text != text)) {
                 recent = new_keys_.size();
@@ -162,11 +158,11 @@ class WordQueue {
     void remember(CacheTable& table, WordCache& cache) {
         const auto ids = [&](size_t i) { return new_ids_.between(i, i + 1); };
         const auto fits = [&](size_t i) { return new_keys_[i].size() <= Key::kMaxLong; };
-        size_t room = 0;
+        size_t room = 0, words = 0;
         for (size_t i = 0; i < new_keys_.size(); ++i)
-            room += fits(i) ? table.room_for(new_keys_[i], ids(i).size()) : 0;
+            if (fits(i)) room += table.room_for(new_keys_[i], ids(i).size()), ++words;
         if (!room) return;
-        if (std::optional<u32> number = table.reserve(room, new_keys_.size()))
+        if (std::optional<u32> number = table.reserve(room, words))
             for (size_t i = 0; i < new_keys_.size(); ++i)
                 if (fits(i))
                     *number += table.insert(*number, new_words_[i].text, new_keys_[i], ids(i));
@@ -185,7 +181,7 @@ class WordQueue {
     const Entry* guesses_[kCapacity + kLookAhead];
     u32 hits_[kCapacity * Entry::kInline + Ids::kSlack / sizeof(u32)];
     u32 hit_count_ = 0;
-    Hole holes_[kCapacity + 1];
+    Hole holes_[kCapacity];
 
     IdLists old_ids_, new_ids_;
     std::vector<Word> new_words_;

@@ -31,7 +31,7 @@ def compile_model(spec: Spec, *, raw_bytes: bool) -> kernel.Model:
                 model.byte_fallback,
                 model.fuse_unk,
                 model.ignore_merges,
-                packed.data.decode(errors="replace") if packed else tuple(model.merges),
+                packed.data if packed else tuple(model.merges),
                 len(model.merges),
                 model.repeated_merge == "last",
                 model.merge_unknown,
