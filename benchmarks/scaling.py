@@ -115,7 +115,7 @@ def main():
         for family in given.family:
             tokenizer = tokkit.load(runs.SOURCES[family](), engine=engine)
             # Tables that are built on first use would flatter the ratios.
-            tokenizer.encode("warm é中 a\u0301 " * 2000, parse_special=True)
+            tokenizer.encode("warm é中 a\u0301 " * 2000 + "long" * 50, parse_special=True)
             for kind in (kind for kind in given.run if kind != "calls"):
                 cells, passes = growth(tokenizer, kind, int(given.megabytes * MB), given.repeats)
                 print(f"| {engine} | {family} | {kind} | {cells} | {passes} |", flush=True)

@@ -7,8 +7,13 @@ from heapq import heapify, heappop, heappush
 from typing import TypeAlias
 
 from tokkit.engine.interface import Accept
-from tokkit.engine.python.characters import ASCII_SPACE, WHITE_SPACE, is_word_character
-from tokkit.engine.python.pieces import utf8
+from tokkit.engine.python.characters import (
+    ASCII_SPACE,
+    WHITE_SPACE,
+    is_word_character,
+    one_of,
+    utf8,
+)
 from tokkit.engine.python.trie import Trie
 from tokkit.spec import AddedToken, Spec
 
@@ -25,7 +30,7 @@ class AddedTokens:
             if form:
                 by_form.setdefault(form, token)
         self._tokens = sorted(by_form.items(), key=lambda item: (-len(utf8(item[0])), item[1].id))
-        self._trie = Trie((form, turn) for turn, (form, _) in enumerate(self._tokens))
+        self._trie = Trie({form: turn for turn, (form, _) in enumerate(self._tokens)})
         self._beginnings = _beginnings(by_form)
         self._any_plain = any(not token.special for token in by_form.values())
         self._spaces = WHITE_SPACE if spec.added_token_spaces == "unicode" else ASCII_SPACE
@@ -136,14 +141,7 @@ def _may_match(token: AddedToken, text: str, start: int, end: int, parse_special
 def _beginnings(forms: Iterable[str]) -> re.Pattern[str]:
     """Matches a character where a token may begin, judging by that one and the next."""
     heads = {form[:2] for form in forms}
-    if not heads:
-        return re.compile("(?!)")
-    first = _one_of(head[0] for head in heads)
-    second = _one_of(head[1] for head in heads if len(head) == 2)
-    alone = _one_of(head for head in heads if len(head) == 1)
+    first = one_of(head[0] for head in heads)
+    second = one_of(head[1] for head in heads if len(head) == 2)
+    alone = one_of(head for head in heads if len(head) == 1)
     return re.compile(f"{first}(?:(?={second})|(?<={alone}))")
-
-
-def _one_of(characters: Iterable[str]) -> str:
-    members = re.escape("".join(sorted(set(characters))))
-    return f"[{members}]" if members else r"[^\s\S]"

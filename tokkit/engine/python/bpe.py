@@ -1,19 +1,18 @@
 """Byte-pair encoding, by rank and by score."""
 
-import re
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import count, pairwise
+from itertools import chain, count
 from operator import add
 
-from tokkit.engine.python.merging import Rank, merge, merge_short
+from tokkit.engine.python.merging import Join, Rank, merge, merge_short
 from tokkit.engine.python.pieces import Pieces, Token, WordModel
+from tokkit.engine.python.word_parts import Cut, build_cut, uncut
 from tokkit.errors import TokkitError
 from tokkit.spec import BPE, ScoredBPE
 
 _SHORT_WORD = 32
-_SPACES = "▁ Ġ"
-"""How vocabularies write a space: as a marker, as itself, and in the byte-level alphabet."""
 
 
 class Merger(WordModel):
@@ -40,31 +39,19 @@ class Merger(WordModel):
                 return ids
         return super().ids(word)
 
-    def tokens(self, word: str) -> list[Token]:
+    def tokens(self, word: str) -> Iterable[Token]:
         if (id_ := self._whole.get(word)) is not None:
             return [(id_, 0, len(word))]
         return self._merge(word)
 
-    def cut(self, word: str) -> list[str]:
-        """Parts whose ids, one after another, are the word's. Short parts can be cached."""
-        return list(filter(None, self._cuts.split(word))) if self._cuts else [word]
+    def cut(self, word: str) -> Iterable[str]:
+        return self._cut(word)
 
     @cached_property
-    def _cuts(self) -> re.Pattern[str] | None:
-        """Matches a lone line break, and between a character and a space that no merge can join.
-
-        Both must be pieces, since unknown characters fuse, vanish or merge under other names.
-        """
-        space = next((space for space in _SPACES if space in self._ids), None)
-        if space is None or self._whole or self._affixed:
-            return None
-        spanning = (product for product in self._products() if space in product[1:])
-        joined = {left for text in spanning for left, right in pairwise(text) if right == space}
-        safe = "".join(piece for piece in self._ids if len(piece) == 1 and piece not in joined)
-        if not safe:
-            return None
-        lines = r"|(\n)" if self._line_breaks_stand_alone() else ""
-        return re.compile(f"(?={space})(?<=[{re.escape(safe)}]){lines}")
+    def _cut(self) -> Cut:
+        if self._whole or self._affixed:
+            return uncut
+        return build_cut(self._ids, self._products(), lines=self._line_breaks_stand_alone())
 
     def _line_breaks_stand_alone(self) -> bool:
         """Whether a line break has ids of its own, and merges with nothing."""
@@ -75,24 +62,33 @@ class Merger(WordModel):
         """Every string that a merge can make."""
         return self._ids
 
-    def _merge(self, word: str) -> list[Token]:
-        ids = self._ids
-        tokens: list[Token] = []
-        after_unknown = False
-        for symbol, start, end in merge(list(word), self._rank):
-            if symbol in ids:
-                tokens.append((ids[symbol], start, end))
-                after_unknown = False
+    def _merge(self, word: str) -> Iterator[Token]:
+        """An unknown token waits for the next token, in case more can be fused with it."""
+        waiting: list[Token] = []
+        end = 0
+        for symbol, size in merge(word, self._rank):
+            start, end = end, end + size
+            if symbol in self._ids:
+                if waiting:
+                    yield waiting.pop()
+                yield self._ids[symbol], start, end
                 continue
             for position, character in enumerate(symbol, start):
                 if known := self._character_ids(character):
-                    tokens += [(id_, position, position + 1) for id_ in known]
-                    after_unknown = False
-                elif self._unk_id is not None:
-                    first = tokens.pop()[1] if after_unknown and self._fuse_unk else position
-                    tokens.append((self._unk_id, first, position + 1))
-                    after_unknown = True
-        return tokens
+                    if waiting:
+                        yield waiting.pop()
+                    for id_ in known:
+                        yield id_, position, position + 1
+                else:
+                    yield from self._add_unknown(waiting, position)
+        yield from waiting
+
+    def _add_unknown(self, waiting: list[Token], position: int) -> Iterator[Token]:
+        """Make an unknown character the one that waits. Gives the token that it pushes out."""
+        if self._unk_id is not None:
+            start = waiting.pop()[1] if waiting and self._fuse_unk else position
+            yield from waiting
+            waiting[:] = [(self._unk_id, start, position + 1)]
 
     def _character_ids(self, character: str) -> Iterable[int]:
         if character in self._ids:
@@ -136,7 +132,11 @@ class PieceMerger(RankedMerger):
 
     def __init__(self, model: BPE, pieces: Pieces) -> None:
         super().__init__(model, pieces)
-        self._names = model.pieces
+        self._symbols = list(model.pieces)
+        """The name under which each id merges."""
+        if model.unk_id is not None and self._ids.get(model.pieces[model.unk_id]) != model.unk_id:
+            # A merge that names this piece means another id. No merge has an empty part.
+            self._symbols[model.unk_id] = ""
         self._prefix, self._suffix = model.continuing_prefix, model.end_suffix
         self._affixed = bool(self._prefix or self._suffix)
         ids = self._ids
@@ -152,44 +152,44 @@ class PieceMerger(RankedMerger):
         """Byte pieces would merge under their own names, and overtake unknown tokens."""
         return "\n" in self._ids and super()._line_breaks_stand_alone()
 
-    def _merge(self, word: str) -> list[Token]:
-        first = self._first_tokens(word)
-        merged = merge([self._names[id_] for id_, _, _ in first], self._rank, self._join)
-        return [
-            first[start] if end - start == 1 else (self._ids[symbol], *_extent(first[start:end]))
-            for symbol, start, end in merged
-        ]
+    def _merge(self, word: str) -> Iterator[Token]:
+        if not self._affixed and self._ids.keys() >= set(word):
+            yield from super()._merge(word)
+            return
+        # A flat array takes a fifth of the memory of tuples.
+        first = memoryview(array("q", chain.from_iterable(self._first_tokens(word))))
+        ids, starts, ends = first[0::3], first[1::3], first[2::3]
+        symbols = tuple(map(self._symbols.__getitem__, ids))
+        right = 0
+        for symbol, size in merge(symbols, self._rank, self._join):
+            left, right = right, right + size
+            id_ = ids[left] if size == 1 else self._ids[symbol]
+            yield id_, min(starts[left:right]), max(ends[left:right])
 
-    def _first_tokens(self, word: str) -> list[Token]:
+    def _first_tokens(self, word: str) -> Iterator[Token]:
         """The tokens before any merge.
 
         An unknown token waits for the next character that has a piece, in case more can be fused
         with it. Byte pieces do not end that wait, so they overtake it.
         """
-        symbols = [word[0], *(self._prefix + character for character in word[1:])]
-        symbols[-1] += self._suffix
-        tokens: list[Token] = []
         waiting: list[Token] = []
-        for position, symbol in enumerate(symbols):
-            if (id_ := self._ids.get(symbol)) is not None:
+        for start, character in enumerate(word):
+            end = start + 1
+            prefix, suffix = self._prefix if start else "", self._suffix if end == len(word) else ""
+            symbol = prefix + character + suffix
+            if symbol in self._ids:
                 if waiting:
-                    tokens.append(waiting.pop())
-                tokens.append((id_, position, position + 1))
+                    yield waiting.pop()
+                yield self._ids[symbol], start, end
             elif self._byte_fallback and (byte_ids := self._pieces.byte_ids(symbol)):
-                tokens += [(id_, position, position + 1) for id_ in byte_ids]
-            elif self._unk_id is not None:
-                start = waiting.pop()[1] if waiting and self._fuse_unk else position
-                tokens += waiting
-                waiting = [(self._unk_id, start, position + 1)]
-        return tokens + waiting
+                for id_ in byte_ids:
+                    yield id_, start, end
+            else:
+                yield from self._add_unknown(waiting, start)
+        yield from waiting
 
 
-def _extent(tokens: list[Token]) -> tuple[int, int]:
-    _, starts, ends = zip(*tokens, strict=True)
-    return min(starts), max(ends)
-
-
-def _joiner(prefix: str) -> Callable[[str, str], str]:
+def _joiner(prefix: str) -> Join:
     """`tokenizers` drops as many bytes as the prefix has, without looking at them."""
     size = len(prefix.encode())
     if not size:

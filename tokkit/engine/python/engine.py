@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from tokkit.engine.interface import Accept, EncodeWord, RawText, Trace
 from tokkit.engine.python.added import AddedTokens
 from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_aligned
-from tokkit.engine.python.bpe import Merger
 from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
@@ -18,6 +17,7 @@ from tokkit.engine.python.pieces import Token, WordModel
 from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
+from tokkit.engine.python.word_parts import uncut
 from tokkit.engine.vocabulary import normalized_forms
 from tokkit.framing import Frame
 from tokkit.spec import Spec
@@ -48,32 +48,26 @@ class PythonEngine:
         )
         splitters = prepare(spec.splitters)
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
-        cut = _cache_position(splitters)
-        self._before_cache, self._after_cache = splitters[:cut], splitters[cut:]
-        rewrites = [action.apply for action, _ in splitters[cut:] if isinstance(action, Rewriter)]
-        self._rewrites = rewrites if len(rewrites) == len(self._after_cache) else None
-        """The steps after the cache, if none of them cuts."""
-        self._merger = None
-        if encode_word is None:
-            encode_word = self._model.ids
-            self._merger = self._model if isinstance(self._model, Merger) else None
-        self._encode_word = encode_word
+        position = _cache_position(splitters)
+        self._before_cache, self._after_cache = splitters[:position], splitters[position:]
+        self._cut = uncut if encode_word else self._model.cut
+        self._encode_word = encode_word = encode_word or self._model.ids
         self._words = WordCache(self._word_ids, _weight, cache_size // 3)
         # Its keys are parts of long words, and have been through every step.
         self._parts = WordCache(lambda part: tuple(encode_word(part)), _weight, cache_size // 3)
         self._layouts = WordCache(self._layout, Layout.weight, cache_size // 3)
 
-    def encode(self, text: str, parse_special: bool, /) -> list[int]:
+    def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]:
         ids: list[int] = []
         for part in self._tokens_and_words(_scalars(text), parse_special):
             if isinstance(part, int):
                 ids.append(part)
             else:
                 ids += chain.from_iterable(map(self._words.__getitem__, part))
-        return ids
+        return frame.apply(ids)
 
     def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]:
-        ids = self.encode(text, parse_special)
+        ids = self.encode(text, parse_special, Frame())
         return len(ids), ids[0] if ids else None
 
     def encode_batch(
@@ -84,7 +78,7 @@ class PythonEngine:
 
         ids, bounds = array("I"), [0]
         for text in texts:
-            ids.fromlist(frame.apply(self.encode(text, parse_special)))
+            ids.fromlist(self.encode(text, parse_special, frame))
             bounds.append(len(ids))
         return np.array(ids, dtype=np.uint32), np.array(bounds, dtype=np.int64)
 
@@ -118,7 +112,7 @@ class PythonEngine:
 
     def _tokens(self, word: str) -> list[Token]:
         tokens = locate(self._spec.model, word, self._model_ids(word))
-        return self._model.tokens(word) if tokens is None else tokens
+        return list(self._model.tokens(word)) if tokens is None else tokens
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None
@@ -150,20 +144,15 @@ class PythonEngine:
 
     def _word_ids(self, word: str) -> tuple[int, ...]:
         """A tuple, since the garbage collector would visit a cached list again and again."""
-        if self._rewrites is None:
-            words = run(self._after_cache, [word])
-            if len(words) == 1:
-                return tuple(self._model_ids(words[0]))
-            return tuple(chain.from_iterable(map(self._parts.__getitem__, words)))
-        for rewrite in self._rewrites:
-            if not (word := rewrite(word)):
-                return ()
-        return tuple(self._model_ids(word))
+        words = run(self._after_cache, [word])
+        if len(words) == 1:
+            return self._model_ids(words[0])
+        return tuple(chain.from_iterable(map(self._parts.__getitem__, words)))
 
-    def _model_ids(self, word: str) -> Sequence[int]:
-        if self._merger and len(word) > _LONG_WORD:
-            return list(chain.from_iterable(map(self._parts.__getitem__, self._merger.cut(word))))
-        return self._encode_word(word)
+    def _model_ids(self, word: str) -> tuple[int, ...]:
+        if len(word) > _LONG_WORD:
+            return tuple(chain.from_iterable(map(self._parts.__getitem__, self._cut(word))))
+        return tuple(self._encode_word(word))
 
     @cached_property
     def _model(self) -> WordModel:

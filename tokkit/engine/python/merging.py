@@ -1,14 +1,20 @@
 """The loop of BPE: merge the neighbours of lowest rank, the leftmost on a tie, while any can."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from heapq import heapify, heappop, heappush
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from operator import add
 from typing import TypeAlias
 
 Rank: TypeAlias = Callable[[tuple[str, str], int], int]
 """Gives a pair's rank or, like `dict.get`, its second argument."""
 
+Join: TypeAlias = Callable[[str, str], str]
+Merged: TypeAlias = tuple[str, int]
+"""A symbol, and how many of the given ones it was made from."""
+
+_WINDOW = 4096
 _NEVER = (1 << 30) - 1
 _POSITION_BITS = 40
 _POSITION = (1 << _POSITION_BITS) - 1
@@ -29,15 +35,52 @@ def merge_short(word: str, rank: Rank) -> list[str]:
     return symbols
 
 
-def merge(
-    symbols: list[str], rank: Rank, join: Callable[[str, str], str] = add
-) -> Iterator[tuple[str, int, int]]:
-    """Each symbol that is left, with the range of the given ones that it was made from.
+def merge(symbols: str | tuple[str, ...], rank: Rank, join: Join = add) -> Iterator[Merged]:
+    """The symbols that are left. A long word is merged a window at a time, to save memory.
+
+    Symbols are a word's result if each two neighbours are the result of their own stretch: the
+    first merge across two of them would happen in that stretch alone too. Within a window that
+    holds already, so only the joints are tested. A window's last symbols would often fail, and
+    are left to the next. After a failure, a window of twice the width takes over from the last.
+    """
+    if len(symbols) <= _WINDOW:
+        return _merge_whole(symbols, rank, join)
+    shared: dict[Merged, Merged] = {}
+
+    @lru_cache(maxsize=64)
+    def merge_window(window: Sequence[str], wanted: int) -> tuple[list[Merged], int]:
+        """The symbols that begin in the first `wanted` places, and where they end."""
+        kept, end = [], 0
+        for merged in _merge_whole(window, rank, join):
+            if end >= wanted:
+                break
+            kept.append(shared.setdefault(merged, merged))
+            end += merged[1]
+        return kept, end
+
+    def fit(left: Merged, joint: int, right: Merged) -> bool:
+        return next(_merge_whole(symbols[joint - left[1] : joint + right[1]], rank, join)) == left
+
+    blocks: list[list[Merged]] = []
+    starts, width = [0], _WINDOW
+    while (start := starts[-1]) < len(symbols):
+        block, size = merge_window(symbols[start : start + width], width - width // 16)
+        if not blocks or fit(blocks[-1][-1], start, block[0]):
+            blocks.append(block)
+            starts.append(start + size)
+        else:
+            del blocks[-1], starts[-1]
+            width *= 2
+    return chain.from_iterable(blocks)
+
+
+def _merge_whole(given: Sequence[str], rank: Rank, join: Join) -> Iterator[Merged]:
+    """Like `merge`, with some 200 bytes for each symbol.
 
     The symbols form a linked list, and each pair waits in a heap as one number: its rank, then
     its position. A merge changes only the two pairs beside it, so the whole takes O(n log n).
     """
-    size = len(symbols)
+    symbols, size = list(given), len(given)
     before = list(range(-1, size))
     after = list(range(1, size + 1))
     ranks = [*map(rank, pairwise(symbols), repeat(_NEVER)), _NEVER]
@@ -63,5 +106,5 @@ def merge(
                 heappush(heap, found << _POSITION_BITS | previous)
     start = 0
     while start < size:
-        yield symbols[start], start, after[start]
+        yield symbols[start], after[start] - start
         start = after[start]

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from tokkit.engine.interface import Trace
 from tokkit.engine.python.alignment import Aligned
-from tokkit.engine.python.characters import WHITE_SPACE
-from tokkit.engine.python.pieces import BYTE_PIECES, Token, utf8
+from tokkit.engine.python.characters import WHITE_SPACE, utf8
+from tokkit.engine.python.pieces import BYTE_PIECES, Token
 from tokkit.spec import BPE, Model, Spec, Unigram, WordLevel, WordPiece
 
 _TRIMMED = WHITE_SPACE + "Ġ"

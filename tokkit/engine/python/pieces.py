@@ -1,9 +1,10 @@
 """What every model starts from: the pieces that text can reach, and the bytes' pieces."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from tokkit.engine.python.characters import utf8
 from tokkit.engine.vocabulary import hidden_ids
 from tokkit.spec import Spec
 
@@ -13,19 +14,18 @@ Token: TypeAlias = tuple[int, int, int]
 BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 
-def utf8(text: str) -> bytes:
-    """The bytes of a text, stray ones included."""
-    return text.encode("utf-8", "surrogateescape")
-
-
 class WordModel(ABC):
     """Encodes a word that is not empty."""
 
     @abstractmethod
-    def tokens(self, word: str) -> list[Token]: ...
+    def tokens(self, word: str) -> Iterable[Token]: ...
 
     def ids(self, word: str) -> list[int]:
         return [token[0] for token in self.tokens(word)]
+
+    def cut(self, word: str) -> Iterable[str]:
+        """Parts whose ids, one after another, are the word's. Short parts can be cached."""
+        return [word]
 
 
 class Pieces:

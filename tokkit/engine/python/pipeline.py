@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tokkit.engine import steps
-from tokkit.engine.python.rewriters import Rewriter, rewriter
+from tokkit.engine.python.rewriters import Rewriter, build_rewriter
 from tokkit.engine.python.splitters import Cutter, FunctionCutter, PatternCutter
 from tokkit.spec import ByteLevel, Normalizer, Prepend, PythonSplitter, Split, Splitter
 
@@ -25,19 +25,18 @@ def _prepare(step: steps.Step) -> Operation:
         return Operation(PatternCutter(step))
     if isinstance(step, PythonSplitter):
         return Operation(FunctionCutter(step))
-    return Operation(rewriter(step), isinstance(step, Prepend) and step.first_only)
+    return Operation(build_rewriter(step), isinstance(step, Prepend) and step.first_only)
 
 
 def run(operations: Sequence[Operation], words: list[str]) -> list[str]:
     """The words that these become, given that none stems from the input's first character."""
     for action, first_only in operations:
-        if isinstance(action, Cutter):
-            if len(words) == 1:
-                words = action.words(words[0])
-            else:
-                words = [part for word in words for part in action.words(word)]
-        elif not first_only:
-            words = list(filter(None, map(action.apply, words)))
+        if first_only:
+            continue
+        if len(words) == 1:
+            words = action.words(words[0])
+        else:
+            words = [part for word in words for part in action.words(word)]
     return words
 
 

@@ -1,42 +1,52 @@
 """Find the keys that begin at a position of a text."""
 
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import count
+from typing import TypeAlias
 
-Value = TypeVar("Value")
+Node: TypeAlias = int | None
+"""None lies outside the tree, and no edge leaves it."""
 
-ROOT = 0
-_CODE_BITS = 21
+ROOT = -1
+NO_EDGES: dict[Node, int] = {}
 
 
-class Trie(Generic[Value]):
-    """A prefix tree in two flat tables. A node's number leaves its low bits for a code point."""
+class Trie:
+    """A prefix tree of keys that are not empty, each with a number of its own from 0 up.
 
-    def __init__(self, items: Iterable[tuple[str, Value]]) -> None:
-        edges: dict[int, int] = {}
-        self._edges = edges
-        self._values: dict[int, Value] = {}
-        for key, value in items:
+    A node is that number where a key ends, and negative elsewhere. Tables that hold only numbers
+    are small, and the garbage collector never visits them.
+    """
+
+    def __init__(self, numbers: Mapping[str, int]) -> None:
+        edges: defaultdict[str, dict[Node, int]] = defaultdict(dict)
+        unused = count(ROOT - 1, -1)
+        # Short keys come first, so that a node has its number before any edge leaves it.
+        for key in sorted(numbers, key=len):
             node = ROOT
-            for character in key:
-                node = edges.setdefault(node | ord(character), (len(edges) + 1) << _CODE_BITS)
-            self._values[node] = value
+            for character in key[:-1]:
+                below = edges[character]
+                if node not in below:
+                    below[node] = next(unused)
+                node = below[node]
+            edges[key[-1]][node] = numbers[key]
+        self.edges = dict(edges)
+        """For each character, the node that it leads to from each node."""
 
-    def descend(self, prefix: str) -> int:
-        """The node below which the keys with this prefix lie. It may have nothing below it."""
-        node = ROOT
+    def descend(self, prefix: str) -> Node:
+        node: Node = ROOT
         for character in prefix:
-            node = self._edges.get(node | ord(character), -1)
+            node = self.edges.get(character, NO_EDGES).get(node)
         return node
 
-    def matches(self, text: str, start: int, node: int = ROOT) -> list[tuple[int, Value]]:
-        """The end and the value of each key that the text has at `start`, the shortest first."""
-        edges, values = self._edges, self._values
+    def matches(self, text: str, start: int) -> list[tuple[int, int]]:
+        """The end and the number of each key that the text has at `start`, the shortest first."""
+        node: Node = ROOT
         found = []
         for position in range(start, len(text)):
-            node = edges.get(node | ord(text[position]), ROOT)
-            if node == ROOT:
+            if (node := self.edges.get(text[position], NO_EDGES).get(node)) is None:
                 break
-            if node in values:
-                found.append((position + 1, values[node]))
+            if node >= 0:
+                found.append((position + 1, node))
         return found

@@ -1,55 +1,48 @@
 """WordPiece and WordLevel: the models that give up on a word as a whole."""
 
-from functools import cached_property
+from itertools import accumulate
 
 from tokkit.engine.python.pieces import Pieces, Token, WordModel
-from tokkit.engine.python.trie import ROOT, Trie
+from tokkit.engine.python.trie import NO_EDGES, ROOT, Trie
 from tokkit.spec import WordLevel, WordPiece
-
-_SHORT_WORD = 32
 
 
 class WordPieceModel(WordModel):
     def __init__(self, model: WordPiece, pieces: Pieces) -> None:
         self._model = model
-        self._ids = pieces.ids
+        trie = Trie(pieces.ids)
+        self._edges = trie.edges
+        self._continuing = trie.descend(model.continuing_prefix)
 
     def ids(self, word: str) -> list[int]:
-        """Tries each length in turn: quadratic, yet on a short word quicker than the trie."""
-        size, limit = len(word), self._model.max_word_length
-        if size > _SHORT_WORD or (limit is not None and size > limit):
-            return super().ids(word)
-        known, ids = self._ids, []
-        rest, prefix = word, ""
-        while rest:
-            candidate = prefix + rest
-            while candidate not in known:
-                candidate = candidate[:-1]
-                if candidate == prefix:
-                    return [] if self._model.unk_id is None else [self._model.unk_id]
-            ids.append(known[candidate])
-            rest, prefix = rest[len(candidate) - len(prefix) :], self._model.continuing_prefix
-        return ids
+        unk_id = self._model.unk_id
+        return self._longest_pieces(word) or ([] if unk_id is None else [unk_id])
 
     def tokens(self, word: str) -> list[Token]:
-        limit = self._model.max_word_length
-        if limit is not None and len(word) > limit:
+        if not (ids := self._longest_pieces(word)):
             return _whole(self._model.unk_id, word)
-        continuing = self._trie.descend(self._model.continuing_prefix)
-        tokens = []
-        start = 0
-        while start < len(word):
-            matches = self._trie.matches(word, start, continuing if start else ROOT)
-            if not matches:
-                return _whole(self._model.unk_id, word)
-            end, id_ = matches[-1]
-            tokens.append((id_, start, end))
-            start = end
-        return tokens
+        first, *others = (len(self._model.pieces[id_]) for id_ in ids)
+        prefix = len(self._model.continuing_prefix)
+        ends = list(accumulate((length - prefix for length in others), initial=first))
+        return list(zip(ids, [0, *ends], ends, strict=False))
 
-    @cached_property
-    def _trie(self) -> Trie[int]:
-        return Trie(self._ids.items())
+    def _longest_pieces(self, word: str) -> list[int]:
+        """Their ids, or none if the word is too long or cannot be finished."""
+        size, limit, edges = len(word), self._model.max_word_length, self._edges
+        if limit is not None and size > limit:
+            return []
+        ids, end = [], 0
+        while (start := end) < size:
+            node = self._continuing if start else ROOT
+            for position in range(start, size):
+                if (node := edges.get(word[position], NO_EDGES).get(node)) is None:
+                    break
+                if node >= 0:
+                    longest, end = node, position + 1
+            if end == start:
+                return []
+            ids.append(longest)
+        return ids
 
 
 class WordLevelModel(WordModel):

@@ -83,6 +83,12 @@ MAP = charsmaps.build({"a": "1", "ab": "2", "e": "3", "e\u0301": "4", "z": "", "
         ([Precompiled(charsmap=MAP, match="grapheme")], "abaze\u0301qx", "1b1356x|"),
         ([Precompiled(charsmap=MAP, match="grapheme")], "e\u0301\u20d0", "3\u0301\u20d0|"),
         ([Precompiled(charsmap=MAP, keep=("xa", "xaa", "e"))], "xaaae\u0301", "xaa1e\u0301|"),
+        (
+            [Precompiled(charsmap=charsmaps.build({"_": "-"}), keep=("a_",))],
+            "a_ b_ _",
+            "a_ b- -|",
+        ),
+        ([Replace(pattern=" +", content="_ ")], " a   b ", "_ a_ b_ |"),
         ([PythonNormalizer(function=str.swapcase)], "aB", "Ab|"),
     ],
 )

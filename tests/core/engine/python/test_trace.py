@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tokkit import Spec, Tokenizer
 from tokkit.engine.python import PythonEngine
+from tokkit.framing import Frame
 from tokkit.spec import (
     BPE,
     AddedToken,
@@ -119,10 +120,10 @@ def test_a_veto_is_asked_about_the_tokens_own_characters_in_the_input(normalized
 
 def test_the_word_cache_keeps_to_its_size():
     python = PythonEngine(Spec(model=ANY_WORD, splitters=[WORDS]), cache_size=100_000)
-    python.encode("warm up", False)
+    python.encode("warm up", False, Frame())
     tracemalloc.start()
     for start in range(0, 20_000, 100):
-        python.encode(" ".join(map(str, range(start, start + 100))), False)
+        python.encode(" ".join(map(str, range(start, start + 100))), False, Frame())
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 100_000

@@ -1,10 +1,14 @@
 """Each model's rules, on vocabularies small enough to work out by hand."""
 
+from itertools import pairwise
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tokkit import Spec, Tokenizer, TokkitError
+from tokkit.engine.python import merging
 from tokkit.spec import BPE, AddedToken, ScoredBPE, Unigram, WordLevel, WordPiece
 
 E_ACUTE = "<0xC3> <0xA9>"
@@ -129,6 +133,16 @@ def test_a_repeated_piece_encodes_to_its_last_id(engine):
     assert Tokenizer(Spec(model=model), engine=engine).encode("aab") == [3, 4]
 
 
+@pytest.mark.parametrize("reserved", [frozenset(), frozenset([0])])
+def test_an_unknown_token_merges_only_if_its_piece_encodes_to_it(reserved, engine):
+    """The merge names a piece, and that piece stands for id 2."""
+    tokenizer = Tokenizer(
+        Spec(model=bpe("? a ? ?a", "?+a", unk_id=0, reserved=reserved)), engine=engine
+    )
+    assert tokenizer.encode("?a") == [3]
+    assert tokenizer.encode("xa") == tokenizer.tokenize("xa").ids == [0, 1]
+
+
 @pytest.mark.parametrize(("pieces", "missing"), [("a b", "ab"), ("a ab", "b")])
 def test_a_merge_that_needs_a_missing_piece_is_refused(pieces, missing, engine):
     with pytest.raises(TokkitError, match=f"'{missing}'"):
@@ -148,23 +162,64 @@ def merge_slowly(text, rank):
     return " ".join(symbols)
 
 
-SYMBOLS = st.text("ab▁", min_size=1, max_size=2)
+CHARACTERS = "ab.▁"
+SYMBOLS = st.text(CHARACTERS, min_size=1, max_size=2)
+LONGER_PIECES = st.text(CHARACTERS, min_size=2, max_size=4)
 # Long enough for the engine to cut them into parts.
-LONG_WORDS = st.text("ab▁", min_size=60, max_size=150)
+LONG_WORDS = st.text(CHARACTERS, min_size=60, max_size=150)
+MERGES = st.lists(st.tuples(SYMBOLS, SYMBOLS), unique=True, max_size=12)
 
 
-@given(st.lists(st.tuples(SYMBOLS, SYMBOLS), unique=True, max_size=12), LONG_WORDS, st.booleans())
+@given(MERGES, LONG_WORDS, st.booleans())
 def test_merging_by_rank_equals_its_definition(engine, merges, text, merge_unknown):
-    pieces = sorted({*"ab▁", *(s for pair in merges for s in (*pair, "".join(pair)))})
+    pieces = sorted({*CHARACTERS, *(s for pair in merges for s in (*pair, "".join(pair)))})
     model = BPE(pieces=pieces, merges=merges, merge_unknown=merge_unknown)
     ranks = {pair: rank for rank, pair in enumerate(merges)}
     assert pieces_of(model, text, engine) == merge_slowly(text, lambda *pair: ranks.get(pair))
 
 
-@given(st.dictionaries(st.text("ab▁", min_size=2, max_size=4), st.integers(0, 3)), LONG_WORDS)
+@given(st.dictionaries(LONGER_PIECES, st.integers(0, 3)), LONG_WORDS)
 def test_merging_by_score_equals_its_definition(engine, costs, text):
-    model = scored({**dict.fromkeys("ab▁", 0), **{piece: -cost for piece, cost in costs.items()}})
+    model = scored(dict.fromkeys(CHARACTERS, 0) | {piece: -cost for piece, cost in costs.items()})
     assert pieces_of(model, text, engine) == merge_slowly(text, lambda a, b: costs.get(a + b))
+
+
+@given(MERGES, LONG_WORDS, st.integers(2, 40))
+def test_the_width_of_the_window_changes_no_merge(merges, text, width):
+    ranks = {pair: rank for rank, pair in enumerate(merges)}
+    with mock.patch.object(merging, "_WINDOW", width):
+        symbols = [symbol for symbol, _ in merging.merge(text, ranks.get)]
+    assert " ".join(symbols) == merge_slowly(text, lambda *pair: ranks.get(pair))
+
+
+def test_the_end_of_a_long_word_can_decide_every_merge(engine):
+    """Each pair outranks the one before it, so the characters pair off from the right."""
+    text = "".join(map(chr, range(0x4E00, 0x4E00 + 10_001)))
+    merges = list(pairwise(text))[::-1]
+    model = BPE(pieces=[*text, *map("".join, merges)], merges=merges)
+    pairs = [text[start : start + 2] for start in range(1, len(text), 2)]
+    assert pieces_of(model, text, engine).split() == [text[0], *pairs]
+
+
+@given(st.dictionaries(LONGER_PIECES, st.integers(-9, -1)), LONG_WORDS)
+def test_the_best_path_equals_its_definition(engine, scores, text):
+    scores |= dict.fromkeys(CHARACTERS, -3)
+    best = [(0, [])]
+    for end in range(1, len(text) + 1):
+        # Of equal paths `max` takes the first, whose last piece is longest.
+        paths = [
+            (total + scores[piece], [*path, piece])
+            for start, (total, path) in enumerate(best)
+            if (piece := text[start:end]) in scores
+        ]
+        best.append(max(paths, key=lambda path: path[0]))
+    assert pieces_of(unigram(scores), text, engine).split() == best[-1][1]
+
+
+@pytest.mark.parametrize(("score", "expected"), [(-1.0, "▁ a b"), (-(2.0**60), "▁ ab")])
+def test_a_rounded_sum_decides_a_tie_in_a_later_part_of_the_word(score, expected, engine):
+    model = unigram({"x": score, "▁": -1, "a": -1, "b": -1, "ab": -3})
+    assert pieces_of(model, "x" * 60 + "▁ab", engine) == "x " * 60 + expected
 
 
 @pytest.mark.parametrize(
@@ -177,6 +232,11 @@ def test_merging_by_score_equals_its_definition(engine, costs, text):
 )
 def test_unknown_characters_act_in_a_long_word_as_in_a_short_one(model, unit, expected, engine):
     assert pieces_of(model, unit * 100, engine) == " ".join([expected] * 100)
+
+
+def test_the_unknown_tokens_own_text_runs_on_across_a_space(engine):
+    model = unigram({"▁u": -1, "▁": -9, "u": -9}, unk_id=0)
+    assert pieces_of(model, "▁u" * 50, engine) == "▁u"
 
 
 @pytest.mark.parametrize(

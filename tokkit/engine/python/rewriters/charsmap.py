@@ -6,12 +6,13 @@ the values, each ended by NUL.
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias
 
 from tokkit import unicode
-from tokkit.engine.python.pieces import utf8
+from tokkit.engine.python.characters import ASCII, none_of, one_of, utf8
+from tokkit.engine.python.rewriters.rewriter import Span
 from tokkit.engine.python.trie import Trie
 from tokkit.errors import TokkitError
 from tokkit.spec import Precompiled
@@ -22,7 +23,6 @@ Edit: TypeAlias = tuple[int, int, str]
 _LONGEST_KEY = 256
 """Characters. Real keys have four at most, so a longer walk has met a cycle."""
 _SHORT_CLUSTER = 6
-_PRINTABLE = [chr(code) for code in range(0x20, 0x7F)]
 
 
 class Charsmap:
@@ -36,19 +36,33 @@ class Charsmap:
         self._root = _offset(self._units[0])
         self._follow = lru_cache(maxsize=1 << 15)(self._follow_character)
         self._cluster_edits = lru_cache(maxsize=1 << 12)(self._edit_cluster)
-        self._by_grapheme = step.match == "grapheme"
-        self._keep = Trie((text, None) for text in step.keep)
-        self._regions = self._region_pattern({text[:1] for text in step.keep})
+        self._keep = Trie({text: number for number, text in enumerate(step.keep) if text})
+        self._edits = self._edits_by_grapheme if step.match == "grapheme" else self._edits_by_length
+        lone = self._lone_characters(kept={*"".join(step.keep)})
+        self._entangled = _runs_without(lone)
+        """Finds the text that needs the trie."""
+        self._changing = _runs_without([old for old, new in lone.items() if new is None])
+        """Finds the text that may change at all."""
+        self._lone_table = {ord(old): new or None for old, new in lone.items() if new is not None}
+
+    def apply(self, text: str) -> str:
+        """The new text. Most characters of most texts need no more than a table."""
+        parts: list[str] = []
+        position = 0
+        for start, end, value in self._edits(text, _regions(self._entangled, text)):
+            parts += text[position:start].translate(self._lone_table), value
+            position = end
+        return "".join(parts) + text[position:].translate(self._lone_table)
 
     def edits(self, text: str) -> Iterator[Edit]:
         """The replacements that the map makes, in order."""
-        return self._edits_by_grapheme(text) if self._by_grapheme else self._edits_by_length(text)
+        return self._edits(text, _regions(self._changing, text))
 
-    def _edits_by_length(self, text: str) -> Iterator[Edit]:
+    def _edits_by_length(self, text: str, regions: Iterable[Span]) -> Iterator[Edit]:
         position = 0
-        for region in self._regions.finditer(text):
-            position = max(position, region.start())
-            while position < region.end():
+        for first, last in regions:
+            position = max(position, first)
+            while position < last:
                 if kept := self._keep.matches(text, position):
                     position = kept[-1][0]
                 elif keys := self._keys(text, position):
@@ -58,10 +72,9 @@ class Charsmap:
                 else:
                     position += 1
 
-    def _edits_by_grapheme(self, text: str) -> Iterator[Edit]:
-        for region in self._regions.finditer(text):
-            end = region.start()
-            for cluster in _clusters(region[0]):
+    def _edits_by_grapheme(self, text: str, regions: Iterable[Span]) -> Iterator[Edit]:
+        for end, stop in regions:
+            for cluster in _clusters(text[end:stop]):
                 start, end = end, end + len(cluster)
                 edits = self._cluster_edits if len(cluster) < _SHORT_CLUSTER else self._edit_cluster
                 for first, last, value in edits(cluster):
@@ -76,17 +89,17 @@ class Charsmap:
             if (keys := self._keys(character, 0))
         ]
 
-    def _region_pattern(self, kept: set[str]) -> re.Pattern[str]:
-        """Matches all text but the inside of runs of ASCII in which no key or cluster lies."""
-        plain = ""
-        for character in _PRINTABLE:
+    def _lone_characters(self, kept: set[str]) -> dict[str, str | None]:
+        """ASCII characters of which no two share a key or a cluster, each with its value if any."""
+        lone = {}
+        for character in ASCII:
             node, value = self._follow(self._root, character)
             ends_here = node is None or all(
-                self._follow_character(node, following)[0] is None for following in _PRINTABLE
+                self._follow_character(node, following)[0] is None for following in ASCII
             )
-            if value is None and ends_here and character not in kept:
-                plain += re.escape(character)
-        return re.compile(f"[{plain}]?+(?:[^{plain}]++[{plain}]?+)++" if plain else "(?s).+")
+            if ends_here and character not in kept and character != "\r":
+                lone[character] = value
+        return lone
 
     def _keys(self, text: str, start: int) -> list[tuple[int, str]]:
         """The end and the value of each key that the text has at `start`, the shortest first."""
@@ -124,6 +137,18 @@ class Charsmap:
             return self._values[start : self._values.index(0, start)].decode()
         except ValueError:
             raise _corrupt("a replacement is missing or is not UTF-8") from None
+
+
+def _runs_without(characters: Collection[str]) -> re.Pattern[str]:
+    """Matches from any other character up to where two of these follow, or the text ends."""
+    inside, outside = none_of(characters), one_of(characters)
+    return re.compile(f"{inside}(?:{outside}?+{inside}++)*+")
+
+
+def _regions(runs: re.Pattern[str], text: str) -> Iterator[Span]:
+    """Each run with a character on either side, which may belong to its keys or clusters."""
+    for run in runs.finditer(text):
+        yield max(run.start() - 1, 0), min(run.end() + 1, len(text))
 
 
 def _clusters(text: str) -> Iterable[str]:

@@ -1,13 +1,35 @@
-"""Guess where each character of a rewritten text came from, when only the two texts are known."""
+"""Run a plugin's normalizer, and guess from the two texts where each character came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+
+from tokkit.engine.python.characters import replace_surrogates
+from tokkit.engine.python.rewriters.rewriter import Rewriter, Span
+from tokkit.errors import TokkitError
+from tokkit.spec import PythonNormalizer
 
 _WINDOW = 64
 """How far ahead to look for agreement. Bounding it keeps the work linear."""
 
 
-def diff(old: str, new: str) -> Iterator[tuple[int, int]]:
+class FunctionRewriter(Rewriter):
+    def __init__(self, step: PythonNormalizer) -> None:
+        self._function = step.function
+
+    def apply(self, text: str) -> str:
+        result: object = self._function(text)
+        if not isinstance(result, str):
+            raise TokkitError(
+                f"The normalizer {self._function!r} returned {type(result).__name__}. "
+                "It must return a str."
+            )
+        return replace_surrogates(result, keep_bytes=True)
+
+    def sources(self, text: str) -> Iterable[Span]:
+        return _diff(text, self.apply(text))
+
+
+def _diff(old: str, new: str) -> Iterator[Span]:
     """For each character of `new`, a span of `old`. The spans never go backwards."""
     for start, removed, added in _blocks(_folded(old), _folded(new)):
         if not removed:
