@@ -19,7 +19,7 @@ class Automaton(Frozen, kw_only=False):
     to right and writes marks. Every entry is in range, even one that no text can reach.
     """
 
-    symbols: bytes = field(repr=False)
+    symbols: str = field(repr=False)
     """The symbol of each code point: ASCII is itself, and the rest lie in 129..255. Over UTF-8,
     the lead byte carries the character's symbol and each continuation byte is 128."""
     backward: "array[int]" = field(repr=False)
@@ -53,7 +53,7 @@ class Automaton(Frozen, kw_only=False):
         `boundary`: the halves get the marks that the whole would. `gap`: they have the same
         matches, but the cut may fall inside a gap. `None`: neither could be proved.
         """
-        return self._cuts.between(self.symbols[ord(left)], self.symbols[ord(right)])
+        return self._cuts.between(*map(ord, (left + right).translate(self.symbols)))
 
     @cached_property
     def _cuts(self) -> Cuts:

@@ -79,7 +79,7 @@ def automaton_of(root: Node, alphabet: Alphabet) -> Automaton | None:
     for row, entries in enumerate(backward):
         backward_table.extend(by_symbol([to << 16 | hint for to, hint in entries]))
         backward_table[row * 256 + CONTINUATION] = row << 16
-    return Automaton(alphabet.symbols.encode("latin-1"), backward_table, forward_table, width)
+    return Automaton(alphabet.symbols, backward_table, forward_table, width)
 
 
 class _Viability:

@@ -21,8 +21,8 @@ def automaton(pattern, syntax="oniguruma"):
 def test_real_patterns_have_tables_with_every_entry_in_range(name, syntax):
     tables = automaton(REAL[name], syntax)
     assert len(tables.symbols) == 0x110000
-    assert tables.symbols[:128] == bytes(range(128))
-    assert min(set(tables.symbols[128:0x3000])) > 128
+    assert tables.symbols[:128] == bytes(range(128)).decode()
+    assert "\x80" < min(tables.symbols[128:0x3000]) <= max(tables.symbols[128:0x3000]) <= "\xff"
     for table, width, outputs, idle in (
         (tables.backward, 256, tables.hints, 128),
         (tables.forward, tables.hints, 3, 0),
@@ -38,7 +38,7 @@ def test_the_tables_give_the_same_matches_over_utf8():
     tables = automaton(REAL["o200k"])
     for text in texts.AWKWARD:
         symbols = [
-            s for c in text for s in [tables.symbols[ord(c)], *[128] * (len(c.encode()) - 1)]
+            s for c in text for s in [ord(tables.symbols[ord(c)]), *[128] * (len(c.encode()) - 1)]
         ]
         hints, entry = [], 0
         for symbol in reversed(symbols):

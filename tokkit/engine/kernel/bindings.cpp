@@ -39,9 +39,12 @@ PyObject* lenient_str(const char* data, Py_ssize_t size) {
 
 void bind_steps(nb::module_& m) {
     nb::class_<Automaton>(m, "Automaton")
-        .def("__init__", [](Automaton* self, nb::bytes symbols, nb::bytes backward,
-                            nb::bytes forward, size_t hints) {
-            new (self) Automaton(view(symbols), words_of(backward), words_of(forward), hints);
+        .def("__init__", [](Automaton* self, nb::str symbols, nb::bytes backward, nb::bytes forward,
+                            size_t hints) {
+            const PythonText units = text_of(symbols);
+            require(units.unit_size == 1, "a symbol is no byte");
+            new (self) Automaton({static_cast<const char*>(units.units), units.size},
+                                 words_of(backward), words_of(forward), hints);
         });
     nb::enum_<PatternSplitter::Behavior>(m, "Behavior")
         .value("isolated", PatternSplitter::Behavior::kIsolated)

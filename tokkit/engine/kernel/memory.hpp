@@ -144,18 +144,19 @@ using Bytes = Buffer<char>;
 using Ids = Buffer<u32>;
 
 // A fixed array that starts as zeros. It has pages of its own, which cost memory only once touched
-// and go back to the system with it. A large one starts on a huge page.
+// and go back to the system with it. A large one lies on huge pages, but for its first `modest`
+// bytes.
 template <class T>
 class Zeroed {
   public:
-    explicit Zeroed(size_t count) {
+    explicit Zeroed(size_t count, size_t modest = 0) {
         const size_t bytes = count * sizeof(T), alignment = bytes < kHugePage ? 1 : kHugePage;
         const size_t mapped = bytes + alignment + kGuard;
         void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
         if (pages == MAP_FAILED) throw std::bad_alloc();
         pages_ = Pages(pages, {mapped});
-        const auto address = reinterpret_cast<std::uintptr_t>(pages);
-        data_ = reinterpret_cast<T*>((address + alignment - 1) / alignment * alignment);
+        const auto address = reinterpret_cast<std::uintptr_t>(pages) + modest;
+        data_ = reinterpret_cast<T*>((address + alignment - 1) / alignment * alignment - modest);
         prefer_huge_pages(data_, bytes);
         ASAN_POISON_MEMORY_REGION(data_ + count, kGuard);
     }

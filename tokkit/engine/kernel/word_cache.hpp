@@ -62,7 +62,9 @@ struct alignas(32) Entry {
 // Number zero stays empty.
 struct EntryLog {
     static constexpr size_t kMaxSize = 1 << 24;
-    explicit EntryLog(size_t capacity) : entries(capacity), capacity(capacity) {}
+    // A few words do not pay for a huge page.
+    static constexpr size_t kModest = 64 << 10;
+    explicit EntryLog(size_t capacity) : entries(capacity, kModest), capacity(capacity) {}
     Zeroed<Entry> entries;
     size_t capacity;
     alignas(64) std::atomic<size_t> size = 1, words = 0;
