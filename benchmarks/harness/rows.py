@@ -11,6 +11,8 @@ VOCABULARIES = {
     "qwen2": "Qwen2",
 }
 WITHOUT_TARGETS = ("qwen2",)
+FLAGSHIP = "llama3"
+"""The vocabulary of the rows that are run on one, and the only one with a target for start-up."""
 OWN_PATTERN = "own-pattern"
 """Llama 3's vocabulary behind another split pattern."""
 CORPORA = {"english": "English", "code": "Code", "multilingual": "European", "cjk": "CJK"}

@@ -9,7 +9,7 @@ from harness import vocabularies
 from harness.inputs import Inputs
 from harness.processes import Failure, Job
 from harness.results import Results
-from harness.rows import BUILT_IN, CORPORA, ONE_THREAD, OWN_PATTERN, ROWS
+from harness.rows import BUILT_IN, CORPORA, FLAGSHIP, ONE_THREAD, OWN_PATTERN, ROWS
 from harness.tools import FILE_KINDS
 
 ADMITTED = 2.5
@@ -34,8 +34,9 @@ class Schedule:
             self._check(vocabulary, tool, self._pilot_tasks(vocabulary))
         self._against_the_field(vocabulary)
         self._against_itself(vocabulary)
-        if vocabulary == "llama3":
-            self._start_up(vocabulary)
+        self._start_up(vocabulary)
+        self._python_engine(vocabulary)
+        if vocabulary == FLAGSHIP:
             self._duels(vocabulary)
 
     def _job(self, vocabulary, tool, *tasks, kind=None, **options):
@@ -126,13 +127,26 @@ class Schedule:
         for package in ("tokkit", "tokkit_plugins"):
             for folder in import_module(package).__path__:
                 compileall.compile_dir(folder, quiet=2)
-        if "load-gguf" in self.rows:
+        if "load-gguf" in self.rows and vocabulary == FLAGSHIP:
             tools = ("tokkit", "llama-cpp-python")
             jobs = {tool: self._job(vocabulary, tool, kind="gguf") for tool in tools}
             self._rounds(vocabulary, jobs, {"seconds": "load-gguf"})
         if {"load-json", "memory"} & {*self.rows}:
             jobs = {t: self._job(vocabulary, t) for t in self.tools if t not in FILE_KINDS}
-            self._rounds(vocabulary, jobs, {"seconds": "load-json", "bytes": "memory"})
+            rows = {"seconds": "load-json", "bytes": "memory"}
+            if vocabulary != FLAGSHIP:
+                jobs = {t: job for t, job in jobs.items() if t in ("tokkit", ROWS["memory"].rival)}
+            self._rounds(vocabulary, jobs, rows)
+
+    def _python_engine(self, vocabulary):
+        if "python" in self.rows:
+            self._check(vocabulary, "tokkit-python")
+            task = ("bulk", "python", self.inputs.short_bulk())
+            jobs = {
+                "tokkit": self._job(vocabulary, "tokkit-python", task),
+                "llama-cpp-python": self._job(vocabulary, "llama-cpp-python", task),
+            }
+            self._rounds(vocabulary, jobs)
 
     def _duels(self, vocabulary):
         if "pattern" in self.rows:
@@ -140,14 +154,6 @@ class Schedule:
             jobs = {
                 label: self._job(name, "tokkit", self._bulk("pattern"))
                 for label, name in (("tokkit", OWN_PATTERN), (BUILT_IN, vocabulary))
-            }
-            self._rounds(vocabulary, jobs)
-        if "python" in self.rows:
-            self._check(vocabulary, "tokkit-python")
-            task = ("bulk", "python", self.inputs.short_bulk())
-            jobs = {
-                "tokkit": self._job(vocabulary, "tokkit-python", task),
-                "llama-cpp-python": self._job(vocabulary, "llama-cpp-python", task),
             }
             self._rounds(vocabulary, jobs)
         if "tiktoken" in self.rows:

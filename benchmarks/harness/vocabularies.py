@@ -27,6 +27,7 @@ _GGUF = {
     "gpt2": "gpt-2",
     "llama2": "llama-spm",
     "bert": "bert-bge",
+    "xlmr": "nomic-bert-moe",
     "qwen2": "qwen2",
 }
 _RANKS = {"llama3": "llama3", "gpt2": "r50k_base", "qwen2": "qwen"}
