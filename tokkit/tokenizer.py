@@ -1,6 +1,8 @@
 """The Tokenizer: a Spec, an engine that runs it, and the BOS/EOS policy."""
 
+import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -43,8 +45,8 @@ class Tokenizer:
     ) -> None:
         if engine not in ("auto", "native", "python"):
             raise ValueError(f"engine must be 'auto', 'native' or 'python', not {engine!r}")
-        if cache_size is not None and cache_size < 0:
-            raise ValueError(f"cache_size must not be negative, but is {cache_size}")
+        if cache_size is not None:
+            cache_size = _whole_number("cache_size", cache_size, least=0)
         validate(spec)
         self._spec = spec
         self._options: dict[str, Any] = {"engine": engine, "cache_size": cache_size}
@@ -178,11 +180,10 @@ class Tokenizer:
         """
         if isinstance(texts, str | bytes):
             raise TypeError("encode_batch takes a list of texts; for one text, use encode")
-        if threads is not None and threads < 1:
-            raise ValueError(f"threads must be at least 1, not {threads}")
+        threads = usable_cores() if threads is None else _whole_number("threads", threads, least=1)
         strings = [text if type(text) is str else self._str(text) for text in texts]
         ids, offsets = self._engine.encode_batch(
-            strings, bool(parse_special), self._frame(add_bos, add_eos), threads or usable_cores()
+            strings, bool(parse_special), self._frame(add_bos, add_eos), threads
         )
         return Batch(ids=ids, offsets=offsets)
 
@@ -194,7 +195,7 @@ class Tokenizer:
         add_eos: bool | None = None,
         parse_special: bool = False,
     ) -> int:
-        """`len(encode(text))`, without building the list."""
+        """`len(encode(text))`, for which the kernel builds no list."""
         frame = self._frame(add_bos, add_eos)
         count, first_id = self._engine.count(self._str(text), bool(parse_special))
         return len(frame.opening_before(first_id)) + count + len(frame.closing)
@@ -214,6 +215,7 @@ class Tokenizer:
         """
         if not isinstance(text, str):
             raise TypeError(f"truncate takes a str, not {type(text).__name__}")
+        max_tokens = _whole_number("max_tokens", max_tokens, least=0)
         count = partial(self.count, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special)
         if max_tokens < count(""):
             raise ValueError(f"max_tokens is {max_tokens}, but even no text takes {count('')} ids")
@@ -413,6 +415,16 @@ class Tokenizer:
     def _ids(self) -> dict[str, int]:
         ids = {piece: id_ for id_, piece in enumerate(self._spec.model.pieces) if piece}
         return ids | {token.text: token.id for token in self._spec.added_tokens}
+
+
+def _whole_number(name: str, value: int, *, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return min(number, sys.maxsize)
 
 
 def usable_cores() -> int:

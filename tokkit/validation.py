@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
 from itertools import chain, islice
 from numbers import Real
+from operator import mul
 from types import NoneType, UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
@@ -117,6 +118,12 @@ def _check_model(model: Model) -> None:
     if isinstance(model, ScoredBPE | Unigram):
         _require(len(model.scores) == size, f"it has {size} pieces but {len(model.scores)} scores")
         _require(_are_numbers(model.scores), "a score is not a number")
+    if isinstance(model, ScoredBPE):
+        lengths = list(map(len, model.pieces))
+        _require(
+            sum(map(mul, lengths, lengths)) <= limits.MAX_SPLIT_WORK,
+            f"the squares of its pieces' lengths add up to over {limits.MAX_SPLIT_WORK}",
+        )
     if isinstance(model, WordPiece):
         _check_texts("the continuing prefix", [model.continuing_prefix])
         _require((model.max_word_length or 0) >= 0, "max_word_length is negative")

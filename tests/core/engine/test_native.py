@@ -18,6 +18,7 @@ import tokkit
 from support import assets
 from support.texts import AWKWARD
 from tokkit.engine import KERNEL_INTERFACE, load_kernel
+from tokkit.engine.native.seams import Seams
 from tokkit.merges import PackedMerges
 from tokkit.spec import (
     AddedToken,
@@ -55,6 +56,7 @@ def long_text(spec, size, seed=0):
         *AWKWARD,
         *added * 3,
         *[" ", "  ", "\n", "\n ", " \n", "a ", "x\n", "1 ", ". "] * 9,
+        *["語。", "。\n", "か，", "я ", "e\u0301 ", "。", "한 ", "\u0600。", "▁ ", "\udc80 "] * 5,
     ]
     parts = []
     while size > 0:
@@ -235,3 +237,50 @@ def test_packed_merges_are_read_as_their_pairs():
     model = tokkit.spec.BPE(pieces=pieces, merges=merges)
     tok = tokkit.Tokenizer(tokkit.Spec(model=model), engine="native")
     assert tok.encode_batch(words) == [[id_] for id_ in range(len(words))]
+
+
+@pytest.mark.parametrize("name", ["llama3", "gpt2", "bert", "t5"])
+@pytest.mark.parametrize("sentence", ["这是一个句子，", "Это слово "])
+def test_a_text_without_ascii_letters_is_cut_too(name, sentence, monkeypatch):
+    proved = []
+    prove = Seams.__call__
+    monkeypatch.setattr(Seams, "__call__", lambda *args: proved.append(prove(*args)) or proved[-1])
+    text = sentence.replace("，", "，\n" if name == "t5" else "，") * 5000
+    expected = tokkit.Tokenizer(spec_of(name), engine="python").encode(text)
+    assert tokkit.Tokenizer(spec_of(name), engine="native").encode(text) == expected
+    assert any(proved)
+
+
+def test_a_surrogate_from_a_python_stage_is_no_byte(engine):
+    spec = dataclasses.replace(spec_of("gpt2"), normalizers=[PythonNormalizer(function=spoil_x)])
+    expected = tokkit.Tokenizer(spec_of("gpt2")).encode("a\ufffdb")
+    assert tokkit.Tokenizer(spec, engine=engine).encode("axb") == expected
+
+
+def spoil_x(text):
+    return text.replace("x", "\udc80")
+
+
+def test_a_missing_piece_from_outside_the_alphabet_is_named_as_written():
+    model = tokkit.spec.BPE(pieces=["a"], merges=[("a", "中")])
+    spec = tokkit.Spec(model=model, splitters=[tokkit.spec.ByteLevel()])
+    with pytest.raises(tokkit.TokkitError, match="missing piece '中'"):
+        tokkit.Tokenizer(spec, engine="native")
+
+
+def test_scored_pieces_that_would_take_long_to_split_are_refused(engine):
+    pieces = ["a" * size for size in range(1, 1000)]
+    model = tokkit.spec.ScoredBPE(pieces=pieces, scores=[0.0] * len(pieces))
+    with pytest.raises(tokkit.TokkitError, match="squares of its pieces' lengths"):
+        tokkit.Tokenizer(tokkit.Spec(model=model), engine=engine)
+
+
+def test_numeric_options_are_whole_numbers_of_any_size(engine):
+    tok = tokkit.Tokenizer(spec_of("gpt2"), engine=engine, cache_size=2**64)
+    assert tok.encode_batch(["Hello world"], threads=2**64) == [[15496, 995]]
+    with pytest.raises(TypeError, match="cache_size must be an int, not float"):
+        tokkit.Tokenizer(tok.spec, engine=engine, cache_size=1e6)
+    with pytest.raises(TypeError, match="threads must be an int"):
+        tok.encode_batch([], threads=2.0)
+    with pytest.raises(TypeError, match="max_tokens must be an int"):
+        tok.truncate("Hello", 2.0)

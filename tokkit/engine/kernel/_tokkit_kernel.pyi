@@ -161,7 +161,7 @@ class Encoder:
         pipeline: Pipeline,
         raw_bytes: bool,
         raw_text_type: type[str],
-        find_seams: Callable[[], Sequence[tuple[int, int]]],
+        is_seam: Callable[[int, int], bool],
         /,
     ) -> None: ...
     def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]: ...

@@ -101,9 +101,8 @@ class AddedTokens {
         auto& taken = scratch.taken;
         const auto enqueue = [&](size_t at, size_t max_size) {
             u32 longest = kNone;
-            trie_.prefixes(text.substr(at, max_size), trie_.root(), [&](u32 index, size_t size) {
-                if (size <= max_size && allowed(tokens_[index], text, at, parse_special))
-                    longest = index;
+            trie_.prefixes(text.substr(at, max_size), trie_.root(), [&](u32 index, size_t) {
+                if (allowed(tokens_[index], text, at, parse_special)) longest = index;
             });
             if (longest == kNone) return;
             queue.push_back(u64{longest} << 32 | at);

@@ -1,32 +1,50 @@
 // Many texts, or one long one, as tasks that fit the processor's cache and can go to any thread.
 #pragma once
 
-#include <bitset>
 #include <functional>
 #include <optional>
 #include <thread>
+#include <unordered_map>
 
 #include "pipeline.hpp"
 
 namespace tokkit {
 
-// The pairs of ASCII characters between which a text can be cut without changing its ids.
-// tokkit/engine/native/seams.py proves them.
+// Finds pairs of characters between which a text can be cut without changing its ids.
 class Seams {
   public:
-    void add(u32 left, u32 right) { pairs_.set(left * 0x80 + right); }
+    // tokkit/engine/native/seams.py proves a pair.
+    using Prove = std::function<bool(u32 left, u32 right)>;
+    explicit Seams(Prove prove) : prove_(std::move(prove)) {}
 
     // The first seam from `at` on, or the text's end.
-    size_t next(PythonText text, size_t at) const {
-        for (at = pairs_.any() ? at : text.size; at < text.size; ++at) {
-            const u32 left = text[at - 1], right = text[at];
-            if ((left | right) < 0x80 && pairs_[left * 0x80 + right]) return at;
-        }
+    size_t next(PythonText text, size_t at) {
+        for (; at < text.size; ++at)
+            if (is_likely(text[at]) && is_seam(text[at - 1], text[at])) return at;
         return text.size;
     }
 
   private:
-    std::bitset<0x80 * 0x80> pairs_;
+    // A proof is slow, and some tokenizers have no seams at all.
+    static constexpr size_t kMostRefusals = 256;
+
+    static bool is_likely(u32 right) {
+        return right == ' ' || right == '\n' || right == U'。' || right == U'，';
+    }
+
+    bool is_seam(u32 left, u32 right) {
+        const u64 pair = u64{left} << 32 | right;
+        if (const auto known = proved_.find(pair); known != proved_.end()) return known->second;
+        if (refusals_ == kMostRefusals || is_surrogate(left)) return false;
+        const bool proved = proved_[pair] = prove_(left, right);
+        refusals_ = proved ? 0 : refusals_ + 1;
+        return proved;
+    }
+
+    Prove prove_;
+    std::unordered_map<u64, bool> proved_;
+    // Since the last new seam.
+    size_t refusals_ = 0;
 };
 
 class Batch {
@@ -37,8 +55,8 @@ class Batch {
     // Receives each part's ids in order, from one thread at a time, and is told when a text ends.
     using Sink = std::function<void(std::span<const u32> ids, bool ends_text)>;
 
-    Batch(Pipeline& pipeline, std::span<const PythonText> texts, const Seams& seams,
-          bool parse_special, Sink sink)
+    Batch(Pipeline& pipeline, std::span<const PythonText> texts, Seams seams, bool parse_special,
+          Sink sink)
         : pipeline_(pipeline), parse_special_(parse_special), sink_(std::move(sink)) {
         size_t filled = kTaskSize;
         for (const PythonText& text : texts) {

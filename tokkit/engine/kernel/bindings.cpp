@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 2;
+constexpr int kInterface = 3;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>

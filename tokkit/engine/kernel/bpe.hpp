@@ -106,7 +106,7 @@ class Bpe final : public Model {
         }
         symbols_are_ids_ =
             !options_.merge_unknown || (!byte_merges_.empty() && vocabulary_.size() == pieces_);
-        if (!options_.continuing_prefix.empty() || !options_.end_suffix.empty()) return;
+        if (has_affixes()) return;
         std::vector<u64> long_pieces;
         for (u32 id = 0; id < pieces_; ++id)
             if (const Text piece = vocabulary_.piece(id); piece.size() >= kLongWord)
@@ -154,6 +154,10 @@ class Bpe final : public Model {
         Ids symbols, merged;
         Bytes spelling;
     };
+
+    bool has_affixes() const {
+        return !options_.continuing_prefix.empty() || !options_.end_suffix.empty();
+    }
 
     bool takes_whole_words() const {
         return options_.ignore_merges || !options_.whole_words.empty();
@@ -262,7 +266,7 @@ class Bpe final : public Model {
 
     // As `tokenizers` does it, which holds an unknown token back until the next known character.
     void append_known_symbols(Text word, Bytes& spelling, Ids& symbols) const {
-        const bool affixed = !segmenter_;
+        const bool affixed = has_affixes();
         bool held = false;
         for_each_unit(word, [&](u32 unit, Text text) {
             if (affixed) {

@@ -14,10 +14,10 @@ namespace tokkit {
 
 class CommonSplit {
   public:
-    // Of 64 bytes. A mark is what is no letter, digit or space, and a blank is a space that ends
+    // Of 64 bytes. A sign is what is no letter, digit or space, and a blank is a space that ends
     // no line. Each byte of a character is of that character's kind.
     struct Kinds {
-        u64 letters, digits, marks, blanks, newlines;
+        u64 letters, digits, signs, blanks, newlines;
         // U+0020, U+0027, and the bytes that continue a character.
         u64 spaces, apostrophes, tails;
     };
@@ -28,9 +28,9 @@ class CommonSplit {
     };
 
     // `digits` is 0 for the narrow pattern. The symbols are those of the pattern's automaton for
-    // the letters and the marks beyond ASCII.
-    CommonSplit(u32 digits, u8 letter_symbol, u8 mark_symbol)
-        : digits_(digits), letter_symbol_(letter_symbol), mark_symbol_(mark_symbol) {}
+    // the letters and the signs beyond ASCII.
+    CommonSplit(u32 digits, u8 letter_symbol, u8 sign_symbol)
+        : digits_(digits), letter_symbol_(letter_symbol), sign_symbol_(sign_symbol) {}
 
     // Gives each word's start, and the size. False if the text has a symbol of another kind, or
     // the processor no vector instructions.
@@ -40,7 +40,7 @@ class CommonSplit {
             if constexpr (Instructions::kHasBlocks) {
                 const size_t blocks = (symbols.size() + 63) / 64;
                 Kinds* const kinds = scratch.kinds.reset(blocks + 2) + 1;
-                if (!(done = sort<typename Instructions::Block>(symbols, kinds))) return;
+                if (!(done = find_kinds<typename Instructions::Block>(symbols, kinds))) return;
                 u64 *starts = scratch.starts.reset(blocks + 1),
                     *doubts = scratch.doubts.reset(blocks);
                 if (digits_) find_wide(kinds, blocks, starts, doubts);
@@ -63,7 +63,7 @@ class CommonSplit {
     static u64 after(u64 now, u64 earlier) { return now << 1 | earlier >> 63; }
     static u64 before(u64 now, u64 later) { return now >> 1 | later << 63; }
 
-    // The runs of `runs` that begin at a seed: adding the seed carries through its run.
+    // The runs that have a seed, from there on: adding it carries through. None may have two.
     static u64 runs_from(u64 seeds, u64 runs) { return ((runs + (seeds & runs)) ^ runs) & runs; }
     static u64 with_runs_after(u64 now, u64 earlier, u64 runs) {
         return now | runs_from(after(now, earlier), runs);
@@ -71,7 +71,7 @@ class CommonSplit {
 
     // Fills the kinds of each block, with an empty one on each side.
     template <class Block>
-    bool sort(std::span<const u8> symbols, Kinds* kinds) const {
+    bool find_kinds(std::span<const u8> symbols, Kinds* kinds) const {
         kinds[-1] = {};
         for (size_t at = 0; at < symbols.size(); at += 64, ++kinds) {
             const u64 text = ~u64{0} >> (64 - std::min<size_t>(symbols.size() - at, 64));
@@ -88,28 +88,28 @@ class CommonSplit {
             if (high) {
                 const u64 letters = block.equal(letter_symbol_) & text;
                 k.tails = block.equal(0x80) & text;
-                if (high & ~(letters | block.equal(mark_symbol_) | k.tails)) return false;
+                if (high & ~(letters | block.equal(sign_symbol_) | k.tails)) return false;
                 k.letters = with_runs_after(k.letters | letters, kinds[-1].letters, k.tails);
             }
-            k.marks = text & ~(k.letters | k.digits | k.blanks | k.newlines);
+            k.signs = text & ~(k.letters | k.digits | k.blanks | k.newlines);
             *kinds = k;
         }
         *kinds = {};
         return true;
     }
 
-    static u64 spaces(const Kinds& k) { return k.blanks | k.newlines; }
-    static u64 visible(const Kinds& k) { return k.letters | k.digits | k.marks; }
+    static u64 white(const Kinds& k) { return k.blanks | k.newlines; }
+    static u64 visible(const Kinds& k) { return k.letters | k.digits | k.signs; }
 
     static void find_narrow(const Kinds* kinds, size_t blocks, u64* starts, u64* doubts) {
         for (const Kinds* k = kinds; k < kinds + blocks; ++k) {
             const auto runs = [k](u64 Kinds::* kind) {
                 return k->*kind & ~after(k->*kind, k[-1].*kind);
             };
-            u64 found = runs(&Kinds::letters) | runs(&Kinds::digits) | runs(&Kinds::marks);
+            u64 found = runs(&Kinds::letters) | runs(&Kinds::digits) | runs(&Kinds::signs);
             found &= ~after(k->spaces, k[-1].spaces);
-            found |= spaces(*k) & ~after(spaces(*k), spaces(k[-1]));
-            found |= spaces(*k) & before(visible(*k), visible(k[1]));
+            found |= white(*k) & ~after(white(*k), white(k[-1]));
+            found |= white(*k) & before(visible(*k), visible(k[1]));
             *starts++ = found;
             *doubts++ = found & k->apostrophes & before(k->letters, k[1].letters);
         }
@@ -118,25 +118,25 @@ class CommonSplit {
     void find_wide(const Kinds* kinds, size_t blocks, u64* starts, u64* doubts) const {
         u64 last_leads = 0, last_taken = 0, last_indents = 0;
         for (const Kinds* k = kinds; k < kinds + blocks; ++k) {
-            const u64 marks = k->marks & ~after(k->marks | k->spaces, k[-1].marks | k[-1].spaces);
-            // What joins the letters after it: a blank, or the first character of such marks.
-            const u64 leads = k->blanks | with_runs_after(marks, last_leads, k->tails);
+            const u64 signs = k->signs & ~after(k->signs | k->spaces, k[-1].signs | k[-1].spaces);
+            // What joins the letters after it: a blank, or the first character of such signs.
+            const u64 leads = k->blanks | with_runs_after(signs, last_leads, k->tails);
             const u64 letters = k->letters & ~after(k->letters | leads, k[-1].letters | last_leads);
-            // Marks take the line ends after them.
-            const u64 taken = with_runs_after(k->marks, last_taken, k->newlines);
-            const u64 free = spaces(*k) & ~taken, last_free = spaces(k[-1]) & ~last_taken;
+            // Signs take the line ends after them.
+            const u64 taken = with_runs_after(k->signs, last_taken, k->newlines);
+            const u64 free = white(*k) & ~taken, last_free = white(k[-1]) & ~last_taken;
             const u64 after_free = after(free, last_free);
             // Blanks after a free line end start a word, unless another line end follows them.
             const u64 indent_starts = k->blanks & after_free & after(k->newlines, k[-1].newlines);
             const u64 indents = runs_from(indent_starts | last_indents >> 63, k->blanks);
             const u64 digits = k->digits & ~after(k->digits, k[-1].digits);
 
-            *starts++ = marks | letters | (free & ~after_free) | indent_starts |
+            *starts++ = signs | letters | (free & ~after_free) | indent_starts |
                         (k->blanks & before(visible(*k), visible(k[1]))) |
                         (digits_ == 1 ? k->digits : digits);
             const u64 long_numbers =
                 digits_ == 1 ? 0 : digits & (k->digits >> digits_ | k[1].digits << (64 - digits_));
-            *doubts++ = (marks & k->apostrophes & before(k->letters, k[1].letters)) | long_numbers |
+            *doubts++ = (signs & k->apostrophes & before(k->letters, k[1].letters)) | long_numbers |
                         (k->newlines & after(indents, last_indents));
             last_leads = leads, last_taken = taken, last_indents = indents;
         }
@@ -171,7 +171,7 @@ class CommonSplit {
     }
 
     u32 digits_;
-    u8 letter_symbol_, mark_symbol_;
+    u8 letter_symbol_, sign_symbol_;
 };
 
 }  // namespace tokkit

@@ -1,9 +1,6 @@
 // The calls that encode: they lend each thread its memory, and release the GIL for long work.
 #pragma once
 
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/vector.h>
-
 #include <chrono>
 
 #include "batch.hpp"
@@ -15,11 +12,11 @@ namespace tokkit {
 class Encoder {
   public:
     Encoder(std::shared_ptr<Pipeline> pipeline, bool raw_bytes, nb::object raw_text_type,
-            nb::object find_seams)
+            nb::object is_seam)
         : pipeline_(std::move(pipeline)),
           raw_bytes_(raw_bytes),
           raw_text_type_(std::move(raw_text_type)),
-          find_seams_(std::move(find_seams)) {}
+          is_seam_(std::move(is_seam)) {}
 
     Encoder(const Encoder&) = delete;
 
@@ -83,8 +80,8 @@ class Encoder {
     static constexpr size_t kLargeScratch = 256 << 10;
 
     struct Lease {
-        explicit Lease(Encoder& encoder) : idle(encoder.idle_) {
-            if (idle.empty()) idle.push_back(encoder.pipeline_->new_worker());
+        explicit Lease(Encoder& encoder) : pipeline(*encoder.pipeline_), idle(encoder.idle_) {
+            if (idle.empty()) idle.push_back(pipeline.new_worker());
             worker = std::move(idle.back());
             idle.pop_back();
         }
@@ -93,7 +90,9 @@ class Encoder {
             // After an error, a worker may hold half a text.
             if (worker && worker->longest_input <= kLargeScratch && !std::uncaught_exceptions())
                 idle.push_back(std::move(worker));
+            pipeline.rest(idle);
         }
+        Pipeline& pipeline;
         Workers& idle;
         std::unique_ptr<Pipeline::Worker> worker;
     };
@@ -110,14 +109,9 @@ class Encoder {
 
     void run(std::span<const PythonText> texts, bool parse_special, size_t threads,
              Batch::Sink sink) {
-        const auto is_long = [](const PythonText& text) { return text.size > Batch::kTaskSize; };
-        if (find_seams_.is_valid() && std::ranges::any_of(texts, is_long)) {
-            using Pairs = std::vector<std::pair<u32, u32>>;
-            const nb::object find = find_seams_;
-            for (const auto& [left, right] : nb::cast<Pairs>(find())) seams_.add(left, right);
-            find_seams_.reset();
-        }
-        Batch batch(*pipeline_, texts, seams_, parse_special, std::move(sink));
+        const Seams seams(
+            [&](u32 left, u32 right) { return nb::cast<bool>(is_seam_(left, right)); });
+        Batch batch(*pipeline_, texts, seams, parse_special, std::move(sink));
         std::vector<Lease> leases;
         std::vector<Pipeline::Worker*> workers;
         while (workers.size() < std::clamp<size_t>(threads, 1, batch.useful_threads()))
@@ -164,8 +158,7 @@ class Encoder {
 
     std::shared_ptr<Pipeline> pipeline_;
     bool raw_bytes_;
-    nb::object raw_text_type_, find_seams_;
-    Seams seams_;
+    nb::object raw_text_type_, is_seam_;
     Workers idle_;
     std::vector<nb::object> ints_;
 };

@@ -73,6 +73,7 @@ class ShortWord {
     // MergeTable's key. An edge extends its sign over all of it, so every question about an edge
     // has one key, which no merge has, and costs no trip to memory.
     static u64 question(std::int32_t left, std::int32_t right) {
+        static_assert(MergeTable::key(1, 2) == ~(u64{1} << 32 | 2));
         return ~(std::rotl(u64(left), 32) | u64(right)) | u64{1} << 63;
     }
 

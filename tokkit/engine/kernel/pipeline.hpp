@@ -59,11 +59,18 @@ class Pipeline {
         return worker;
     }
 
+    // Idle workers must not keep an old cache alive. All but the last were brought up to date
+    // together, so one of them speaks for the rest.
+    void rest(std::span<const std::unique_ptr<Worker>> idle) {
+        if (!idle.empty()) idle.back()->queue.follow(cache_);
+        for (size_t i = 0; i < idle.size() && idle[i]->queue.follow(cache_);) ++i;
+    }
+
     // Appends the ids of a text, or of the part of one that `continues` from a seam.
     void encode(PythonText text, bool continues, bool parse_special, Worker& worker, Ids& out) {
         worker.input.clear();
         text.append_utf8(worker.input);
-        const Text input = checked(worker.input.text(), worker);
+        const Text input = measured(worker.input.text(), worker);
         const size_t lead = tracks_lead_ && !continues && text.size ? char_size(input[0]) : 0;
         const auto split = [&](Stretch normalized) { enqueue(normalized, worker, out); };
         const auto normalize = [&](Stretch stretch) {
@@ -83,16 +90,16 @@ class Pipeline {
             start_finishing(worker);
             worker.finished.append(worker.input.text());
             worker.finished_ends.push_back(worker.finished.size());
-            std::memset(worker.finished.end(), 0, 4);
+            std::memset(worker.finished.end(), 0, 4);  // The word may end inside a character.
             return out.append(encode_finished(worker).between(0, 1));
         }
-        enqueue({checked(worker.input.text(), worker)}, worker, out);
+        enqueue({measured(worker.input.text(), worker)}, worker, out);
         flush(worker, out);
     }
 
   private:
-    // Positions are 32 bits wide.
-    static Text checked(Text text, Worker& worker) {
+    // Positions are 32 bits wide, and a worker that has held a long text is not kept.
+    static Text measured(Text text, Worker& worker) {
         if (text.size() >= 1u << 31)
             throw std::length_error("over 2 GB of text has no place where it can be cut");
         worker.longest_input = std::max(worker.longest_input, text.size());
@@ -107,7 +114,7 @@ class Pipeline {
     void rewrite(size_t step, Stretch& stretch, Worker& worker) const {
         if (stretch.text.empty()) return;
         stretch = get<0>(steps_[step])->rewrite(stretch, worker.steps[step].rewriter);
-        checked(stretch.text, worker);
+        measured(stretch.text, worker);
     }
 
     // Appends the tokens, and has `encode` queue the text between them.
@@ -186,7 +193,7 @@ class Pipeline {
     }
 
     const IdLists& encode_finished(Worker& worker) const {
-        const Text text = checked(worker.finished.text(), worker);
+        const Text text = measured(worker.finished.text(), worker);
         worker.words.clear();
         for (size_t begin = 0; const size_t end : worker.finished_ends) {
             worker.words.push_back({text.substr(begin, end - begin)});

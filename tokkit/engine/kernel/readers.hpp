@@ -13,8 +13,15 @@ inline void append_piece(PythonText piece, bool raw_bytes, Bytes& out) {
 inline nb::object piece_of(Text text, bool raw_bytes) {
     if (!raw_bytes) return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
     Bytes spelt;
-    for (const u8 byte : text) append_char(kAlphabet[byte], spelt);
-    return nb::str(spelt.data(), spelt.size());
+    while (!text.empty()) {
+        const bool is_foreign = text.starts_with(kForeign) && text.size() > kForeign.size();
+        const Text part = is_foreign
+                              ? text.substr(kForeign.size(), char_size(text[kForeign.size()]))
+                              : text.substr(0, 1);
+        is_foreign ? spelt.append(part) : append_char(kAlphabet[u8(part[0])], spelt);
+        text.remove_prefix(part.end() - text.begin());
+    }
+    return piece_of(spelt.text(), false);
 }
 
 inline Vocabulary vocabulary_of(const nb::tuple& pieces, const std::vector<u32>& hidden_ids,
@@ -99,7 +106,8 @@ class MergeReader {
         const auto fault = model_.add_merges({block_, std::exchange(size_, 0)}, last_wins_);
         if (!fault) return;
         const auto& [merge, missing] = *fault;
-        throw Invalid(nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}")
+        throw Invalid(nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}. Use the merges "
+                              "that were made with this vocabulary")
                           .format(piece_of(merge[0], raw_bytes_), piece_of(merge[1], raw_bytes_),
                                   piece_of(missing, raw_bytes_))
                           .c_str());

@@ -195,11 +195,11 @@ class PatternSplitter final : public Splitter {
   public:
     enum class Behavior { kIsolated, kRemoved, kMergedWithPrevious, kMergedWithNext, kContiguous };
 
-    // `common_digits` is given if the pattern is one of CommonSplit's.
+    // `common_digits` is given if the pattern is one of CommonSplit's, and is 0 for its narrow one.
     PatternSplitter(std::shared_ptr<const Automaton> automaton, Behavior behavior, bool invert,
                     std::optional<u32> common_digits)
         : automaton_(std::move(automaton)), behavior_(behavior), invert_(invert) {
-        require(common_digits < 64, "a number is too long");
+        require(common_digits.value_or(0) < 64, "a number is too long");
         if (common_digits && behavior == Behavior::kIsolated)
             common_.emplace(*common_digits, automaton_->symbol(U'一'), automaton_->symbol(U'—'));
     }

@@ -116,7 +116,7 @@ class PairTable {
     explicit PairTable(size_t expected = 0)
         : capacity_(std::bit_ceil(expected * 2 / 5 + 2)), buckets_(capacity_), spills_(capacity_) {}
 
-    static u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
+    static constexpr u64 key(u32 first, u32 second) { return ~(u64{first} << 32 | second); }
 
     View view() const {
         return {buckets_.data(), spills_.data(), capacity_ - 1, std::countl_zero(capacity_) + 1};

@@ -158,7 +158,7 @@ class Trie {
         std::vector<std::pair<u64, Item>> keyed;
         keyed.reserve(items.size());
         for (const Item& item : items) {
-            require(!item.text.empty() && item.value < kNoValue, "too many pieces");
+            require(item.value < kNoValue, "too many pieces");
             u64 head = 0;
             std::memcpy(&head, item.text.data(), std::min(item.text.size(), sizeof head));
             keyed.emplace_back(__builtin_bswap64(head), item);

@@ -1,4 +1,5 @@
-// UTF-8. The kernel writes all its text itself, from Python strings, so none of it is malformed.
+// UTF-8. The kernel writes its text itself, from Python strings, so it is not checked. Only the
+// pieces of a byte-level model, and the words that Python splits for one, may be any bytes.
 #pragma once
 
 #include <array>
@@ -60,6 +61,8 @@ void for_each_char(Text text, Visit visit) {
 
 inline void append_char(u32 code, Bytes& out) { out.end_at(write_char(code, out.room(4))); }
 
+inline bool is_surrogate(u32 code) { return code - 0xD800 < 0x800; }
+
 // In text that came as bytes, U+DC80 to U+DCFF stand for the bytes that were not UTF-8.
 inline bool is_stray_byte(u32 code) { return code - 0xDC80 < 0x80; }
 
@@ -81,6 +84,9 @@ inline constexpr auto kAlphabet = [] {
     }
     return alphabet;
 }();
+
+// Stands before a character from outside that alphabet. No text has these bytes.
+constexpr Text kForeign = "\xFF\xFE";
 
 // The inside of a Python str, which may be read without the GIL while the str lives.
 struct PythonText {
@@ -112,8 +118,7 @@ struct PythonText {
         with_units([&](const auto* first) { transcode(first, out); });
     }
 
-    // Appends the bytes that it spells in the byte-level alphabet. A character from outside the
-    // alphabet becomes a sequence that no text has.
+    // Appends the bytes that it spells in the byte-level alphabet.
     void append_spelt_bytes(Bytes& out) const {
         static constexpr auto kBytes = [] {
             std::array<int, kAlphabet[0xAD] + 1> bytes{};
@@ -127,8 +132,7 @@ struct PythonText {
                 if (code < kBytes.size() && kBytes[code] >= 0) {
                     *end++ = char(kBytes[code]);
                 } else {
-                    *end++ = '\xFF', *end++ = '\xFE';
-                    end = write_char(code, end);
+                    end = write_char(code, std::ranges::copy(kForeign, end).out);
                 }
             }
         });
@@ -148,8 +152,7 @@ struct PythonText {
             }
             for (const Unit* const stop = from + count; from < stop; ++from) {
                 const u32 code = *from;
-                const bool lost =
-                    code - 0xD800 < 0x800 && !(has_stray_bytes && is_stray_byte(code));
+                const bool lost = is_surrogate(code) && !(has_stray_bytes && is_stray_byte(code));
                 to = write_char(lost ? kReplacement : code, to);
             }
         }

@@ -203,10 +203,12 @@ class WordCache {
 
     bool enabled() const { return log_capacity_ > 1; }
 
-    // Moves a thread's hold to the newest table. It is null only if that fails the first time.
-    void update(std::shared_ptr<CacheTable>& held) {
-        if (held.get() == current_.load(std::memory_order_relaxed)) return;
+    // Moves a thread's hold to the newest table, and says whether it was behind. The hold is null
+    // only if that fails the first time.
+    bool update(std::shared_ptr<CacheTable>& held) {
+        if (held.get() == current_.load(std::memory_order_relaxed)) return false;
         if (const std::unique_lock lock{mutex_, std::try_to_lock}) held = table_;
+        return true;
     }
 
     void replace(const CacheTable& crowded) {

@@ -29,7 +29,7 @@ class WordQueue {
     template <class Encode>
     void flush(WordCache& cache, Ids& out, const Encode& encode) {
         if (!size_) return;
-        cache.update(table_);
+        follow(cache);
         const std::span<Hole> holes = copy_hits(table().view());
         search(table(), holes);
         new_ids_.clear();
@@ -39,6 +39,9 @@ class WordQueue {
         size_ = 0;
         long_words_.clear();
     }
+
+    // Lets go of a table that the cache has replaced, and says whether there was one.
+    bool follow(WordCache& cache) { return cache.update(table_); }
 
   private:
     static_assert(Model::kLongWord == Key::kMaxShort + 1);

@@ -1,7 +1,6 @@
 """Put a Spec's compiled stages together."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import _tokkit_kernel as kernel
 
@@ -9,7 +8,7 @@ from tokkit import unicode
 from tokkit.engine import steps
 from tokkit.engine.interface import EncodeWord, Engine, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
-from tokkit.engine.native.seams import find_seams
+from tokkit.engine.native.seams import Seams
 from tokkit.engine.native.steps import chained, compile_steps, is_native, white_space
 from tokkit.engine.vocabulary import normalized_forms
 from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
@@ -56,7 +55,7 @@ class NativeEngine:
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
             cache_size,
         )
-        seams = partial(find_seams, raw, early, normalized, late, model)
+        seams = Seams(raw, early, normalized, late, model)
         encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
         self.encode_word = encoder.encode_word
         self.pipeline = encoder if native else None

@@ -6,8 +6,8 @@ anyway. The kernel encodes the second side as a continuation: up to the first sp
 put in front of it or stripped from its start.
 """
 
-import string
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -21,40 +21,57 @@ from tokkit.spec import AddedToken, Prepend, Replace, Split, Strip
 Pair: TypeAlias = tuple[str, str]
 Tokens: TypeAlias = Sequence[tuple[AddedToken, str]]
 
-_LEFT = string.ascii_letters + string.digits + string.punctuation
-_RIGHT = " \n"
+_REMEMBERED = 4096
 
 
-def find_seams(
-    raw_tokens: Tokens,
-    normalizers: Sequence[Compiled],
-    normalized_tokens: Tokens,
-    splitters: Sequence[Compiled],
-    model: kernel.Model,
-) -> list[tuple[int, int]]:
-    """The code points of each seam."""
-    raw, normalized = _TokenEdges(raw_tokens), _TokenEdges(normalized_tokens)
+class Seams:
+    """Called with two code points, it says whether they are a seam."""
 
-    def is_seam(start: Pair) -> bool:
+    def __init__(
+        self,
+        raw_tokens: Tokens,
+        normalizers: Sequence[Compiled],
+        normalized_tokens: Tokens,
+        splitters: Sequence[Compiled],
+        model: kernel.Model,
+    ) -> None:
+        self._tokens = raw_tokens, normalized_tokens
+        self._normalizers, self._splitters, self._model = normalizers, splitters, model
+        self._known: dict[tuple[int, int], bool] = {}
+
+    def __call__(self, left: int, right: int) -> bool:
+        if (proved := self._known.get((left, right))) is None:
+            proved = self._prove((chr(left), chr(right)))
+            if len(self._known) < _REMEMBERED:
+                self._known[left, right] = proved
+        return proved
+
+    @cached_property
+    def _edges(self) -> list["_TokenEdges"]:
+        return list(map(_TokenEdges, self._tokens))
+
+    def _prove(self, start: Pair) -> bool:
+        raw, normalized = self._edges
         pair = start if raw.allow(start) else None
-        for step in normalizers:
+        for step in self._normalizers:
             pair = pair and _rewritten(step, pair)
-        return pair is not None and normalized.allow(pair) and _is_split(pair, splitters, model)
-
-    return [(ord(left), ord(right)) for left in _LEFT for right in _RIGHT if is_seam((left, right))]
+        if pair is None or not normalized.allow(pair):
+            return False
+        return _is_split(pair, self._splitters, self._model)
 
 
 class _TokenEdges:
     def __init__(self, tokens: Tokens) -> None:
         self._pairs = {pair for _, text in tokens for pair in pairwise(text)}
         self._endings = {text[-1:] for _, text in tokens}
+        self._strips = any(token.lstrip or token.rstrip for token, _ in tokens)
         self._word_starts = {text[:1] for token, text in tokens if token.single_word}
 
     def allow(self, pair: Pair) -> bool:
         """No token lies across the pair, ends at it, looks back over it, or swallows its left."""
         left, right = pair
         near = pair in self._pairs or left in self._endings or right in self._word_starts
-        return not (near or left.isspace())
+        return not (near or (self._strips and left.isspace()))
 
 
 def _is_split(start: Pair, splitters: Sequence[Compiled], model: kernel.Model) -> bool:

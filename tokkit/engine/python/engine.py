@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
 from tokkit.engine.python.offsets import Layout, Recorder, lay_out, locate
-from tokkit.engine.python.pieces import Token, WordModel
+from tokkit.engine.python.pieces import Token
 from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
@@ -50,8 +50,10 @@ class PythonEngine:
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
         position = _cache_position(splitters)
         self._before_cache, self._after_cache = splitters[:position], splitters[position:]
-        self._cut = uncut if encode_word else self._model.cut
-        self._encode_word = encode_word = encode_word or self._model.ids
+        self._model = cache(partial(build_model, spec))
+        """Built on first use: beside `encode_word`, only a few offsets need it."""
+        self._cut = uncut if encode_word else self._model().cut
+        self._encode_word = encode_word = encode_word or self._model().ids
         self._words = WordCache(self._word_ids, _weight, cache_size // 3)
         # Its keys are parts of long words, and have been through every step.
         self._parts = WordCache(lambda part: tuple(encode_word(part)), _weight, cache_size // 3)
@@ -63,7 +65,8 @@ class PythonEngine:
             if isinstance(part, int):
                 ids.append(part)
             else:
-                ids += chain.from_iterable(map(self._words.__getitem__, part))
+                for word_ids in map(self._words.__getitem__, part):
+                    ids += word_ids
         return frame.apply(ids)
 
     def count(self, text: str, parse_special: bool, /) -> tuple[int, int | None]:
@@ -112,7 +115,7 @@ class PythonEngine:
 
     def _tokens(self, word: str) -> list[Token]:
         tokens = locate(self._spec.model, word, self._model_ids(word))
-        return list(self._model.tokens(word)) if tokens is None else tokens
+        return list(self._model().tokens(word)) if tokens is None else tokens
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None
@@ -153,10 +156,6 @@ class PythonEngine:
         if len(word) > _LONG_WORD:
             return tuple(chain.from_iterable(map(self._parts.__getitem__, self._cut(word))))
         return tuple(self._encode_word(word))
-
-    @cached_property
-    def _model(self) -> WordModel:
-        return build_model(self._spec)
 
 
 def _scalars(text: str) -> str:

@@ -23,7 +23,9 @@ class FunctionRewriter(Rewriter):
                 f"The normalizer {self._function!r} returned {type(result).__name__}. "
                 "It must return a str."
             )
-        return replace_surrogates(result, keep_bytes=True)
+        # Only a text that came with stray bytes may leave with any.
+        had_bytes = replace_surrogates(text, keep_bytes=False) != text
+        return replace_surrogates(result, keep_bytes=had_bytes)
 
     def sources(self, text: str) -> Iterable[Span]:
         return _diff(text, self.apply(text))
