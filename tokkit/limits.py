@@ -6,7 +6,7 @@ MAX_VOCABULARY = 1 << 22
 MAX_MERGES = 1 << 23
 
 MAX_SPLIT_WORK = 1 << 28
-"""The sum of the squares of a ScoredBPE's piece lengths, which is the work of finding its merges."""
+"""The sum of the squares of a ScoredBPE's piece lengths: the work of finding its merges."""
 
 MAX_TOKEN_LENGTH = 4096
 """Characters in one token, or in an affix or a replacement."""
