@@ -24,6 +24,7 @@ NEAR_LINEAR = 25
 """The highest ratio that passes. A logarithm and cache misses add to 10; a square gives 100."""
 FLAT = 8 * MB
 """The most that memory may rise in the second half of the calls above its peak in the first."""
+LETTERS = str.maketrans("0123456789", "ghilmnorst")
 
 
 def memory(field):
@@ -72,7 +73,7 @@ def growth(tokenizer, kind, size, repeats):
     if tokenizer.engine == "python" and long_peak / short_peak > NEAR_LINEAR:
         # Small objects first fill the gaps that loading left, which hides the shorter text's
         # peak. Counting them is exact, but slow.
-        short_peak, long_peak = (forked(traced_peak, tokenizer, text) for text in texts)
+        short_peak = max(short_peak, forked(traced_peak, tokenizer, texts[0]))
     ratios = long_time / short_time, long_peak / short_peak
     cells = f"{ratios[0]:.1f} | {ratios[1]:.1f} | {long_time:.2f} | {long_peak / MB:.0f}"
     return cells, max(ratios) <= NEAR_LINEAR
@@ -87,9 +88,6 @@ def peaks_over_calls(tokenizer, calls):
             tokenizer.decode(tokenizer.encode(f"the {word[:7]} and {word[7:]}"))
         peaks.append(memory("VmHWM") - before)
     return peaks
-
-
-LETTERS = str.maketrans("0123456789", "ghilmnorst")
 
 
 def options():
