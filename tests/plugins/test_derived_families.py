@@ -6,6 +6,7 @@ import pytest
 
 import tokkit
 from support import assets, models, references
+from support.hf_reference import dumped, tiny
 from tokkit import Claim, Family, TokkitError
 from tokkit.spec import ByteLevel, Split
 from tokkit.testing import check_contract
@@ -84,3 +85,25 @@ def test_a_circle_of_bases_is_refused(renamed):
     other = Family(name="merlin", base="kestrel", claim=lambda source: None, build=build)
     with pytest.raises(TokkitError, match="'kestrel' -> 'merlin' -> 'kestrel'"):
         tokkit.load(renamed, plugins=[replace(KESTREL, base="merlin"), other])
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+@pytest.mark.parametrize("names", [{"gguf_pre": "kestrel"}, {"other_gguf_pres": ["kestrel"]}])
+def test_a_written_gguf_gets_the_name_of_a_family_that_is_passed_in(names, tmp_path):
+    splitters = [Split(pattern=r"\S\S?"), ByteLevel()]  # No name of llama.cpp's splits so.
+    family = replace(
+        KESTREL, build=lambda source: replace(source.spec, splitters=splitters), **names
+    )
+    tok = tokkit.Tokenizer(replace(tokkit.load(dumped(tiny())).spec, splitters=splitters))
+    with pytest.raises(TokkitError, match="other ids"):
+        tok.export("gguf")
+    path = tmp_path / "out.gguf"
+    tok.save(path, plugins=[family])
+    assert references.unpack(references.gguf_keys(path)[PRE]) == "kestrel"
+    assert tok.export("gguf", plugins=[family]) == path.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+def test_a_gguf_written_again_keeps_its_new_name(renamed, tmp_path):
+    tokkit.load(renamed, plugins=[KESTREL]).save(tmp_path / "out.gguf", plugins=[KESTREL])
+    assert references.unpack(references.gguf_keys(tmp_path / "out.gguf")[PRE]) == "kestrel"

@@ -7,19 +7,18 @@ from tokkit import probes
 from tokkit.errors import TokkitError
 from tokkit.registry import Registry
 from tokkit.source import Source
-from tokkit.spec import Spec, WordLevel
+from tokkit.spec import ByteLevel, Spec, WordLevel
 from tokkit.tokenizer import Tokenizer
 
 RANKED = "gpt2"
 """The format's word for BPE by rank."""
 
 
-def pre_name(spec: Spec, known: Mapping[str, str]) -> str:
+def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
     """The name under which text is split most nearly as the Spec splits it.
 
     Of equally good names, that of the Spec's own GGUF comes first, and then its family's.
     """
-    registry = Registry()
     families = sorted(registry.families, key=lambda family: family.name != spec.family)
     names = [
         *([known["pre"]] if "pre" in known else []),
@@ -34,7 +33,7 @@ def pre_name(spec: Spec, known: Mapping[str, str]) -> str:
     for name in names:
         own = name == known.get("pre")
         meaning = _meaning(known.get("model", RANKED) if own else RANKED, name, registry)
-        if meaning is None:
+        if meaning is None or is_byte_level(meaning) != is_byte_level(spec):
             continue
         whole = _takes_whole(meaning) == _takes_whole(spec)
         if (signature := (meaning.normalizers, meaning.splitters, whole)) in tried:
@@ -46,12 +45,17 @@ def pre_name(spec: Spec, known: Mapping[str, str]) -> str:
         if (ordinary, whole) >= best_fit[:2]:
             fit = (ordinary, whole, _agreement(meaning, rare, wanted_rare))
             best, best_fit = max((best, best_fit), (name, fit), key=lambda pair: pair[1])
-    # A plugin that is not installed may still be what the file's own name is for.
+    # A plugin that is not at hand may still be what the file's own name is for.
     if known.get("pre") and spec.family not in [family.name for family in families]:
         return known["pre"]
     if best is None:
         raise TokkitError("no plugin knows a tokenizer.ggml.pre name. Enable one for this family.")
     return best
+
+
+def is_byte_level(spec: Spec) -> bool:
+    """Whether the pieces are spelt in bytes. A name decides that too, as well as the split."""
+    return any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
 
 
 def _is_usual(name: str, spec: Spec, registry: Registry) -> bool:

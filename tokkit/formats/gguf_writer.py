@@ -12,14 +12,14 @@ import gguf
 from tokkit import framing
 from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
 from tokkit.errors import TokkitWarning
-from tokkit.formats.gguf_naming import RANKED, pre_name
+from tokkit.formats.gguf_naming import RANKED, is_byte_level, pre_name
 from tokkit.formats.ranking import merges_of, scores_of
+from tokkit.registry import Registry
 from tokkit.source import PieceKind
 from tokkit.spec import (
     BPE,
     BaseCharacters,
     BertNormalizer,
-    ByteLevel,
     Lowercase,
     Precompiled,
     Replace,
@@ -53,12 +53,13 @@ _ROLE_KEYS = {
 }
 
 
-def write(spec: Spec) -> bytes:
+def write(spec: Spec, registry: Registry | None = None) -> bytes:
+    """The file, with a `pre` name that the registry's families know, or else the installed ones."""
     known = spec.metadata.get("gguf")
     known = (
         {k: v for k, v in known.items() if isinstance(v, str)} if isinstance(known, dict) else {}
     )
-    settings = _algorithm(spec, known) | _roles(spec)
+    settings = _algorithm(spec, known, registry or Registry()) | _roles(spec)
     settings["tokens"], settings["token_type"] = _tokens(spec, settings["tokens"])
     if settings["model"] == _SCORED and settings["token_type"].count(PieceKind.BYTE) < 256:
         warnings.warn(
@@ -101,19 +102,18 @@ def _add(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
     adders.get(type(value), writer.add_array)(key, value)
 
 
-def _algorithm(spec: Spec, known: dict[str, str]) -> dict[str, Any]:
+def _algorithm(spec: Spec, known: dict[str, str], registry: Registry) -> dict[str, Any]:
     """The model's name, its tokens as it spells them, and its settings."""
     model, pieces = spec.model, pieces_by_id(spec)
     stages = [*spec.normalizers, *spec.splitters]
     if isinstance(model, WordPiece | WordLevel):
         return {"model": _WORDPIECE, "tokens": _with_word_marks(spec, pieces), **_folding(stages)}
 
-    byte_level = any(isinstance(stage, ByteLevel) for stage in stages)
-    if byte_level or (isinstance(model, BPE) and model.merge_unknown):
+    if is_byte_level(spec) or (isinstance(model, BPE) and model.merge_unknown):
         merges = model.merges if isinstance(model, BPE) and model.merge_unknown else None
         return {
             "model": known.get("model") if merges and known.get("model") else RANKED,
-            "pre": pre_name(spec, known),
+            "pre": pre_name(spec, known, registry),
             "tokens": pieces,
             "merges": [f"{a} {b}" for a, b in merges or merges_of(model, hidden_ids(spec))],
         }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tokkit import atomic
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.formats import FORMATS, tokkit_json
+from tokkit.formats import FORMATS, gguf, tokkit_json
 from tokkit.formats.tokkit_json import codec
 from tokkit.hookspecs import Format
 from tokkit.loading.candidates import find
@@ -73,11 +73,7 @@ def save(
 def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:
     if format is tokkit_json.FORMAT:
         return _whole(tok.spec, registry, None)
-    assert format.write is not None
-    with registry.blaming(format) if format not in FORMATS else nullcontext():
-        data = format.write(tok.spec)
-        if not isinstance(data, bytes):
-            raise TypeError(f"write gave a {type(data).__name__}, not bytes")
+    data = _written(tok.spec, format, registry)
     grave: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
@@ -93,6 +89,20 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
         )
     for note in filter(None, (grave, *notes)):
         warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)
+    return data
+
+
+def _written(spec: Spec, format: Format, registry: Registry) -> bytes:
+    if format is gguf.FORMAT:
+        # Its `pre` name depends on this call's families, and `Format.write` gets only a Spec.
+        from tokkit.formats import gguf_writer
+
+        return gguf_writer.write(spec, registry)
+    assert format.write is not None
+    with registry.blaming(format) if format not in FORMATS else nullcontext():
+        data = format.write(spec)
+        if not isinstance(data, bytes):
+            raise TypeError(f"write gave a {type(data).__name__}, not bytes")
     return data
 
 

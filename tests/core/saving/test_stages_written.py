@@ -1,4 +1,4 @@
-"""Stages that no real file above has, as `tokenizers` runs them once written."""
+"""Stages that the real files of test_conversions.py lack, as their references run them."""
 
 import warnings
 from dataclasses import replace
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tokkit
 from support.hf_reference import Reference, dumped, tiny
+from support.references import LlamaCpp
 from support.texts import AWKWARD
 from tokkit import Spec, Tokenizer, TokkitError, TokkitWarning
 from tokkit.formats.ranking import merges_of
@@ -112,6 +113,14 @@ def test_merges_made_from_scores_encode_as_the_scores_do(longer, text):
     ranked = BPE(pieces=pieces, merges=merges_of(scored, ()))
     one, other = (Tokenizer(Spec(model=model), engine="python") for model in (scored, ranked))
     assert other.encode(text) == one.encode(text)
+
+
+def test_a_byte_level_gguf_gets_no_name_that_is_for_characters(tmp_path):
+    """The name `whitespace` splits more like this than any other, and would lose the spaces."""
+    spec = replace(BASE, splitters=[Split(pattern=r"\S\S?"), ByteLevel()])
+    Tokenizer(spec).save(tmp_path / "out.gguf", lossy=True)
+    reference = LlamaCpp(tmp_path / "out.gguf")
+    assert b"".join(map(reference.token_bytes, reference.encode("a é"))) == "a é".encode()
 
 
 def rarely(text):
