@@ -74,7 +74,7 @@ def test_the_call_beats_load_which_beats_the_file_and_each_says_so():
 
 def test_the_family_decides_where_the_file_is_silent():
     assert gguf("llama-bpe").encode("fern") == [128000, 79833]
-    assert "family" in gguf("llama-bpe").spec.origins["add_bos"]
+    assert gguf("llama-bpe").spec.origins["add_bos"] == "the family's default"
 
 
 @pytest.mark.parametrize("name", ["llama-bpe", "llama-spm", "gemma-4"])
@@ -122,19 +122,6 @@ def test_a_chat_on_the_fallback_template_starts_with_one_bos():
     with pytest.warns(TokkitWarning, match="fallback"):
         ids = gguf("llama-bpe").encode_chat([user("fern")])
     assert (ids[:3], ids.count(128000)) == ([128000, 128006, 882], 1)
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("llama-bpe", {128001, 128009}),
-        ("phi-3", {2, 32000, 32007}),
-        ("gemma-4", {1, 50, 106}),
-        ("qwen2", {128247, 151643, 151645}),
-    ],
-)
-def test_a_ggufs_stop_ids_are_llama_cpps(name, expected):
-    assert gguf(name).stop_ids == expected
 
 
 def test_generation_stops_at_the_end_of_a_turn():

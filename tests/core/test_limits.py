@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.references import Packed, gguf_bytes
+from support.references import Packed, array_head, gguf_bytes
 from tokkit import Spec, Tokenizer, TokkitError, limits
 from tokkit.spec import BPE, AddedToken, Lowercase, Prepend, WordLevel
 
@@ -48,23 +48,19 @@ def gguf(**keys):
     return gguf_bytes({f"tokenizer.{key}": value for key, value in (sound | keys).items()})
 
 
-def gguf_array(kind, count):
-    return Packed(struct.pack("<IIQ", 9, kind, count))
-
-
 DOUBLE = {"type": "Replace", "pattern": {"String": "a"}, "content": "aa"}
 RANKS = b"".join(b"%s %d\n" % (base64.b64encode(bytes([byte])), byte) for byte in range(256))
 CUT_SHORT = "cut short|damaged"
 
 # Each file, and what its refusal must speak of.
 FILES = {
-    "huge id": (tokenizer_json({"b": 4_000_000_000}), "id"),
-    "huge rank": (RANKS + b"YWI= 4000000000\n", "rank"),
+    "huge id": (tokenizer_json({"b": 4_000_000_000}), "id 4000000000"),
+    "huge rank": (RANKS + b"YWI= 4000000000\n", "ranks pass the limit"),
     "long token": (tokenizer_json({"b" * 5000: 1}), "limit is 4096"),
-    "deep JSON": (tokenizer_json()[:-1] + b', "x": ' + b"[" * 500_000, "nest|deep|recursion"),
+    "deep JSON": (tokenizer_json()[:-1] + b', "x": ' + b"[" * 500_000, "nests too deeply"),
     "many stages": (
         tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}] * 1000}),
-        "64",
+        "over 64 normalizers",
     ),
     "doubling normalizers": (
         tokenizer_json(normalizer={"type": "Sequence", "normalizers": [DOUBLE] * 60}),
@@ -74,13 +70,13 @@ FILES = {
         tokenizer_json(decoder={"type": "Sequence", "decoders": [DOUBLE] * 60}),
         "times as long",
     ),
-    "long pattern": (split("a" * 1_000_000), "pattern"),
-    "deep pattern": (split("(" * 5000 + "a" + ")" * 5000), "pattern"),
-    "repeats of repeats": (split("((a{1000}){1000}){1000}"), "pattern"),
+    "long pattern": (split("a" * 1_000_000), "longer than"),
+    "deep pattern": (split("(" * 5000 + "a" + ")" * 5000), "nested more than"),
+    "repeats of repeats": (split("((a{1000}){1000}){1000}"), "repeats come to"),
     "GGUF keys": (b"GGUF" + struct.pack("<IQQ", 3, 0, 1 << 60), CUT_SHORT),
     "GGUF string": (gguf(name=Packed(struct.pack("<IQ", 8, 1 << 40))), CUT_SHORT),
-    "GGUF strings": (gguf(**{"ggml.tokens": gguf_array(8, 1 << 40)}), CUT_SHORT),
-    "GGUF numbers": (gguf(**{"ggml.scores": gguf_array(6, 1 << 40)}), CUT_SHORT),
+    "GGUF strings": (gguf(**{"ggml.tokens": array_head(8, 1 << 40)}), CUT_SHORT),
+    "GGUF numbers": (gguf(**{"ggml.scores": array_head(6, 1 << 40)}), CUT_SHORT),
     "GGUF nesting": (gguf(x=Packed(b"\x09\0\0\0" + struct.pack("<IQ", 9, 1) * 50_000)), "type 9"),
     "TQM size": (struct.pack("<4sI80xQQ408x", b"TTQM", 1, 512, 1 << 50), CUT_SHORT),
     "SentencePiece field": (b"\n\x03\n\x01a\x1a\xff\xff\xff\xff\xff\x7f", CUT_SHORT),
@@ -88,13 +84,13 @@ FILES = {
         b"\1\0\0\0" + (struct.pack("<fi", 0, 1) + b"a") * 3 + struct.pack("<fi", 0, 2**31 - 1),
         CUT_SHORT,
     ),
-    "template product": (gguf(chat_template="{{ 'a' * 10 ** 10 }}"), "template"),
+    "template product": (gguf(chat_template="{{ 'a' * 10 ** 10 }}"), "no real template"),
     "template doubling": (
         gguf(
             chat_template="{% set n = namespace(s='a') %}{% for _ in range(60) %}"
             "{% set n.s = n.s ~ n.s %}{% endfor %}"
         ),
-        "template",
+        "no real template",
     ),
 }
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import tokkit
+from support.distributions import install
 from support.hf_reference import dumped, tiny
 from tokkit import Claim, Family, Format, Source, Spec, TokkitError
 from tokkit.spec import WordLevel
@@ -195,10 +196,7 @@ def among_faulty(tmp_path_factory):
     """What a new process finds when five faulty distributions are installed."""
     site = tmp_path_factory.mktemp("site")
     for name, code in INSTALLED.items():
-        (site / f"acme_{name}.py").write_text(textwrap.dedent(code))
-        (info := site / f"acme_{name}-1.2.dist-info").mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: acme-{name}\nVersion: 1.2\n")
-        (info / "entry_points.txt").write_text(f"[tokkit]\n{name} = acme_{name}\n")
+        install(site, f"acme-{name}", name, textwrap.dedent(code))
     environment = os.environ | {"PYTHONPATH": str(site)}
     command = [sys.executable, "-c", PROBE]
     return json.loads(subprocess.check_output(command, input=dumped(tiny()), env=environment))

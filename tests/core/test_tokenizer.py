@@ -111,3 +111,11 @@ def test_any_true_value_turns_an_option_on(engine):
     assert tok.encode("</s>", add_bos=0, parse_special=1) == [2]
     assert tok.decode([2], skip_special=np.True_) == ""
     assert tok.encode_batch(["</s>"], parse_special=1)[0] == [1, 2]
+
+
+def test_plain_encoding_and_counting_treat_a_control_token_as_text(engine):
+    tok = gpt2(engine)
+    text = "docs mention <|endoftext|> here"
+    assert tok.encode(text) == [31628, 3068, 1279, 91, 437, 1659, 5239, 91, 29, 994]
+    assert tok.count(text) == 10
+    assert 50256 in tok.encode(text, parse_special=True)

@@ -5,6 +5,8 @@ from functools import cache
 
 import pytest
 import tokenizers
+from llama_cpp.llama_chat_format import format_llama3
+from transformers.utils.chat_template_utils import render_jinja_template
 
 import tokkit
 from support import assets, comparison, hf_reference, references
@@ -30,7 +32,7 @@ def _free_the_tokenizers():
     gguf.cache_clear()
 
 
-def test_hello_world(engine):
+def test_each_family_gives_the_known_ids_of_hello_world(engine):
     expected = {
         "gpt-2": [15496, 995],
         "llama-bpe": [128000, 9906, 1917],
@@ -51,7 +53,7 @@ def test_hello_world(engine):
         ("bert-bge", "google-bert/bert-base-uncased"),
     ],
 )
-def test_the_original_dialect_gives_the_training_tokenizer_s_ids(name, repository, engine):
+def test_the_original_dialect_gives_the_training_tokenizers_ids(name, repository, engine):
     tokenizer, reference = gguf(name, engine, "original"), hf_reference.reference(repository)
     for text in CASES:
         expected = reference.encode(text, add_special_tokens=False)
@@ -60,7 +62,7 @@ def test_the_original_dialect_gives_the_training_tokenizer_s_ids(name, repositor
             assert tokenizer.encode(text, add_bos=False, add_eos=False) == expected, text
 
 
-def test_the_original_dialect_of_a_unigram_gives_sentencepiece_s_pieces(engine):
+def test_the_original_dialect_of_a_unigram_gives_sentencepieces_pieces(engine):
     tokenizer = gguf("nomic-bert-moe", engine, "original")
     processor = references.SentencePiece(references.SENTENCEPIECE_MODELS["xlm-roberta"]()).processor
     for text in [*CASES, "-" * 7]:
@@ -75,7 +77,7 @@ def test_only_the_original_dialect_composes_for_qwen(engine):
     assert gguf("qwen2", engine, "original").encode(decomposed) == [5082, 24267]
 
 
-def test_only_llama_cpp_takes_qwen_s_html_tag_for_an_end(engine):
+def test_only_llama_cpp_takes_qwens_html_tag_for_an_end(engine):
     original, text = gguf("qwen2", engine, "original"), "<s>old</s> new"
     assert 128247 in gguf("qwen2", engine).encode(text, parse_special=True)
     expected = references.tiktoken_encoding("qwen").encode(text, parse_special=True)
@@ -104,10 +106,6 @@ def test_a_lone_surrogate_is_the_replacement_character(engine):
     assert gguf("gpt-2", engine).encode("cut \ud83e here") == [8968, 20543, 994]
 
 
-def test_the_origin_of_a_default_is_the_family():
-    assert gguf("llama-bpe", "python").spec.origins["add_bos"] == "the family's default"
-
-
 def test_bert_frames_a_pair():
     expected = hf_reference.reference("google-bert/bert-base-uncased").encode("one", pair="two")
     assert list(gguf("bert-bge").tokenize("one", pair="two").ids) == expected
@@ -124,7 +122,7 @@ def test_bert_frames_a_pair():
         ("google-t5/t5-small", "spm", [None, "</s>", "<pad>"]),
     ],
 )
-def test_a_lone_tokenizer_json_gets_its_family_s_roles(repository, family, tokens):
+def test_a_lone_tokenizer_json_gets_its_familys_roles(repository, family, tokens):
     tokenizer = tokkit.load(assets.hub(repository) / "tokenizer.json")
     reference = hf_reference.reference(repository)
     assert tokenizer.family == family
@@ -134,7 +132,7 @@ def test_a_lone_tokenizer_json_gets_its_family_s_roles(repository, family, token
     assert tokenizer.encode("Hello world") == reference.encode("Hello world")
 
 
-def test_a_folder_stops_at_the_family_s_ends_and_has_no_bos_where_its_config_says_so():
+def test_a_folder_stops_at_the_familys_ends_and_has_no_bos_where_its_config_says_so():
     tokenizer = tokkit.load(assets.hub("HuggingFaceTB/SmolLM3-3B"))
     assert {"<|im_end|>", "<|eot_id|>"} <= set(map(tokenizer.id_to_token, tokenizer.stop_ids))
     assert tokenizer.bos_id is None
@@ -149,7 +147,9 @@ def test_a_folder_stops_at_the_family_s_ends_and_has_no_bos_where_its_config_say
         ("google-bert/bert-base-cased", ["vocab.txt"]),
     ],
 )
-def test_a_bare_vocabulary_gives_the_ids_of_its_tokenizer_json(repository, files, tmp_path, engine):
+def test_a_vocabulary_without_any_config_gives_the_ids_of_its_tokenizer_json(
+    repository, files, tmp_path, engine
+):
     for name in files:
         shutil.copy(assets.hub(repository) / name, tmp_path)
     tokenizer, reference = tokkit.load(tmp_path, engine=engine), hf_reference.reference(repository)
@@ -197,9 +197,7 @@ def test_a_family_refuses_a_file_of_another_kind(family):
         tokkit.load(assets.gguf("bert-bge"), family=family)
 
 
-def test_the_llama3_fallback_template_writes_llama_3_s_format():
-    from llama_cpp.llama_chat_format import format_llama3
-
+def test_the_llama3_fallback_template_writes_llama_3s_format():
     trimmed = [{**message, "content": message["content"].strip()} for message in CONVERSATION]
     with pytest.warns(tokkit.TokkitWarning, match="template"):
         ids = tokkit.load(assets.gguf("llama-bpe")).encode_chat(CONVERSATION)
@@ -210,9 +208,12 @@ def test_the_llama3_fallback_template_writes_llama_3_s_format():
 
 
 @pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
-def test_the_qwen2_fallback_template_writes_what_qwen_s_own_does():
+def test_the_qwen2_fallback_template_writes_what_qwens_own_does():
     tokenizer = tokkit.load(references.rank_file("qwen"))
-    expected = gguf("qwen2", "python").render_chat(CONVERSATION)
+    own = references.unpack(references.gguf_keys(assets.gguf("qwen2"))["tokenizer.chat_template"])
+    [expected], _ = render_jinja_template(
+        [CONVERSATION], chat_template=own, add_generation_prompt=True
+    )
     assert tokenizer.render_chat(CONVERSATION) == expected
 
     parts = [{"type": "text", "text": "fe"}, {"type": "text", "text": "rn"}]

@@ -98,13 +98,13 @@ def test_the_stop_ids_are_the_end_of_generation_set(vocabulary):
 
 def test_each_token_has_the_bytes_of_llama_cpp(vocabulary):
     tokenizer, reference = vocabulary.tokenizer, vocabulary.reference
-    size = tokenizer.vocab_size
+    size = reference.size
     added = [token.id for token in tokenizer.spec.added_tokens]
     for id_ in (*range(1000), *range(0, size, 29), *range(size - 1000, size), *added):
         expected = reference.token_bytes(id_)
         # llama.cpp writes a complaint in place of a piece that is not in the byte-level alphabet.
         if b"[UNK_BYTE_" in expected:
-            expected = tokenizer.id_to_token(id_).encode()
+            expected = reference.token_text(id_)
         assert tokenizer.token_bytes(id_) == expected, id_
 
 

@@ -67,5 +67,5 @@ def test_a_damaged_file_is_refused_with_the_cause(rest, message):
 
 def test_without_its_plugin_the_format_is_unknown():
     assert tokkit.load(START).family == "legacy-llama2c-binary"
-    with pytest.raises(tokkit.TokkitError):
+    with pytest.raises(tokkit.TokkitError, match="not a tokenizer in any known format"):
         tokkit.load(START, disable=["legacy-llama2c-binary"])

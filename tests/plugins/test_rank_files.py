@@ -75,7 +75,7 @@ def test_decoding_is_that_of_tiktoken(name, both):
         assert both[0].token_bytes(id_) == encoding.decode_single_token_bytes(id_)
 
 
-def test_the_original_dialect_composes_as_qwen_s_own_code_does():
+def test_the_original_dialect_composes_as_qwens_own_code_does():
     text = "cre\u0300me"
     expected = references.tiktoken_encoding("qwen").encode(unicodedata.normalize("NFC", text))
     assert tokkit.load(references.rank_file("qwen"), dialect="original").encode(text) == expected
@@ -87,7 +87,7 @@ def test_unknown_ranks_ask_for_what_the_file_lacks(tmp_path):
         tokkit.load(tmp_path / "tokenizer.model")
 
 
-def test_the_caller_s_pattern_and_tokens_mean_what_they_mean_to_tiktoken(engine):
+def test_the_callers_pattern_and_tokens_mean_what_they_mean_to_tiktoken(engine):
     # No merges lead to `xyz`, and the pattern passes over digits.
     ranks = BYTES | {b"bc": 256, b"ab": 257, b"abc": 260, b"xyz": 261}
     pattern, specials = r" ?[a-z]+|\s", {"<end>": 300}

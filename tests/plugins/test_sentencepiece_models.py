@@ -158,7 +158,7 @@ def test_rules_for_denormalizing_get_a_warning(tmp_path):
     ("model", "declared", "added"),
     [("mistral-v1", "LlamaTokenizer", "add_bos"), ("t5", "T5TokenizerFast", "add_eos")],
 )
-def test_a_folder_that_names_its_class_gets_that_class_s_policy(model, declared, added, tmp_path):
+def test_a_folder_that_names_its_class_gets_that_classs_policy(model, declared, added, tmp_path):
     shutil.copy(references.SENTENCEPIECE_MODELS[model](), tmp_path / "tokenizer.model")
     (tmp_path / "tokenizer_config.json").write_text(f'{{"tokenizer_class": "{declared}"}}')
     expected = reference(model).processor.encode("fern", **{added: True})

@@ -42,7 +42,7 @@ def test_a_class_that_gives_other_ids_than_the_bare_file_is_named(
     with pytest.warns(TokkitWarning, match=named):
         tok = tokkit.load(path)
     assert tok.encode("In 東京") != AutoTokenizer.from_pretrained(path).encode("In 東京")
-    tokkit.load(assets.hub(repository))
+    tokkit.load(assets.hub(repository))  # No warning for the whole folder: it would raise.
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,11 @@ def gguf(name):
     return llama_cpp_models() / f"ggml-vocab-{name}.gguf"
 
 
+def chat_template(name):
+    """The source of one of those templates, such as `Qwen-QwQ-32B`."""
+    return (llama_cpp_models() / f"templates/{name}.jinja").read_text(encoding="utf-8")
+
+
 @cache
 def hub(repository, *, weights=False):
     """The folder with a Hub repository's tokenizer files, and with its weights if asked."""

@@ -188,3 +188,10 @@ class Script:
         scores[self._ids[min(self._step, len(self._ids) - 1)]] = 1e4
         self._step += 1
         return scores
+
+
+def prompt_ids(call, *arguments, **options):
+    """The ids that a model is given when it is called so."""
+    script = Script([2])
+    call(*arguments, **options, **script.options)
+    return script.prompt

@@ -65,6 +65,10 @@ class LlamaCpp:
         size = self._api.llama_token_to_piece(self._vocab, id_, buffer, len(buffer), 0, special)
         return buffer.raw[:size]
 
+    def token_text(self, id_):
+        """The token's bytes as the file spells it."""
+        return self._api.llama_vocab_get_text(self._vocab, id_)
+
     def id(self, role):
         """The id of `bos`, `eos`, `sep`, `pad`, `eot`, `fim_pre`..., or None."""
         id_ = getattr(self._api, f"llama_vocab_{role}")(self._vocab)
@@ -138,6 +142,11 @@ def pack(value):
         kind = 6 if isinstance(value[0], float) else 5
         body = struct.pack(f"<{len(value)}{_CODES[kind]}", *value)
     return Packed(struct.pack("<IIQ", _ARRAY, kind, len(value)) + body)
+
+
+def array_head(kind, count):
+    """An array that declares `count` values of a type, and holds none."""
+    return Packed(struct.pack("<IIQ", _ARRAY, kind, count))
 
 
 @cache

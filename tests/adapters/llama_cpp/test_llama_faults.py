@@ -5,7 +5,7 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 import tokkit
 from support import assets, models
-from support.models import Script
+from support.models import Script, prompt_ids
 from support.references import llama_cpp_vocabulary
 from tokkit_adapters.llama_cpp import TokkitLlama
 
@@ -14,12 +14,6 @@ FAMILIES = ("llama-bpe", "qwen2", "llama-spm")
 
 def script(name, text):
     return Script(llama_cpp_vocabulary(name).encode(text))
-
-
-def prompt_ids(call, *arguments, **options):
-    noted = Script([1000])
-    call(*arguments, **options, **noted.options)
-    return noted.prompt
 
 
 def texts_of(chunks):
@@ -40,7 +34,7 @@ def test_a_string_prompt_gets_one_bos(ours):
     ],
 )
 def test_a_template_that_writes_bos_gets_no_second_one(name, template, native):
-    source = (assets.llama_cpp_models() / f"templates/{template}.jinja").read_text()
+    source = assets.chat_template(template)
     overridden = tokkit.load(models.tiny_gguf(name), chat_template=source)
     llama = models.open_llama(TokkitLlama, models.tiny_gguf(name), tokenizer=overridden)
     messages = [{"role": "user", "content": "Hello"}]

@@ -9,7 +9,7 @@ from llama_cpp import Llama, LlamaGrammar
 import tokkit
 from support import assets, models
 from support.hf_reference import reference
-from support.models import Script, open_llama
+from support.models import Script, open_llama, prompt_ids
 from tokkit_adapters.llama_cpp import TokkitLlama
 
 PRE, EOS = "tokenizer.ggml.pre", "tokenizer.ggml.eos_token_id"
@@ -26,12 +26,6 @@ def original():
 @pytest.fixture
 def broken(tmp_path):
     return lambda changes: models.write_tiny_gguf(tmp_path / "broken.gguf", "smollm2", changes)
-
-
-def prompt_ids(call, prompt):
-    script = Script([2])
-    call(prompt, **script.options)
-    return script.prompt
 
 
 def right_ids():

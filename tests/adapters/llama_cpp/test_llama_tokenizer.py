@@ -122,11 +122,9 @@ def test_it_pickles_and_has_the_native_tokenizers_text_methods(native):
     assert tokenizer.decode([1, 15043, 3186]) == reference.decode([1, 15043, 3186])
 
 
-def test_an_id_beyond_the_vocabulary_is_an_error_in_the_core_and_nothing_here():
-    tokenizer = tokkit.load(assets.hub("google-t5/t5-small"))
-    with pytest.raises(tokkit.TokkitError, match=r"32120.*32100"):
-        tokenizer.decode([8, 32120])
-    assert TokkitLlamaTokenizer(tokenizer).detokenize([8, 32120], special=True) == b" the"
+def test_an_id_beyond_the_vocabulary_decodes_to_nothing():
+    tokenizer = TokkitLlamaTokenizer(assets.hub("google-t5/t5-small"))
+    assert tokenizer.detokenize([8, 32120], special=True) == b" the"
 
 
 def test_a_plain_llama_streams_through_it():

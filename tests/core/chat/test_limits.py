@@ -134,19 +134,19 @@ def test_a_template_too_large_to_compile_is_refused(template):
 
 
 @pytest.mark.parametrize(
-    "template",
+    ("template", "cause"),
     [
-        "{{ ''.__class__.__mro__ }}",
-        "{{ messages[0].content._origins.hex() }}",
-        "{{ '{0.__class__.__mro__}'.format(messages) }}",
-        "{{ messages.append(1) }}",
-        "{{ messages[0].update(role='system') }}",
-        "{{ namespace(__html__=1) }}",
-        "{{ namespace()._Namespace__attrs.clear() }}",
-        "{{ dict.mro() }}",
-        "{% include 'other' %}",
+        ("{{ ''.__class__.__mro__ }}", "'__class__' .* is unsafe"),
+        ("{{ messages[0].content._origins.hex() }}", "'_origins' .* is unsafe"),
+        ("{{ '{0.__class__.__mro__}'.format(messages) }}", "'__class__' .* is unsafe"),
+        ("{{ messages.append(1) }}", "'append' .* is unsafe"),
+        ("{{ messages[0].update(role='system') }}", "'update' .* is unsafe"),
+        ("{{ namespace(__html__=1) }}", "private name '__html__'"),
+        ("{{ namespace()._Namespace__attrs.clear() }}", "'_Namespace__attrs' .* is unsafe"),
+        ("{{ dict.mro() }}", "no attribute 'mro'"),
+        ("{% include 'other' %}", "no loader"),
     ],
 )
-def test_a_template_cannot_reach_or_change_python_objects(template):
-    with pytest.raises(TokkitError):
+def test_a_template_cannot_reach_or_change_python_objects(template, cause):
+    with pytest.raises(TokkitError, match=cause):
         TOK.encode_chat([user("hi")], template=template)

@@ -14,10 +14,6 @@ TURNS = [user("One?"), assistant("Yes"), user("Two?"), assistant("No")]
 CALL = chats.conversations()["tool-call"]
 
 
-def real(name):
-    return (assets.llama_cpp_models() / f"templates/{name}.jinja").read_text(encoding="utf-8")
-
-
 def replies(tok, messages, **options):
     ids, mask = tok.encode_chat_with_mask(messages, **options)
     assert ids == tok.encode_chat(messages, **{"add_generation_prompt": False} | options)
@@ -40,15 +36,17 @@ def test_a_template_without_generation_blocks_masks_each_reply_and_its_stop_toke
     ],
 )
 def test_replies_are_found_in_templates_that_treat_the_last_one_differently(name, expected):
-    assert replies(TOK, TURNS, template=real(name)) == expected
+    assert replies(TOK, TURNS, template=assets.chat_template(name)) == expected
 
 
 def test_a_tool_call_is_the_assistants_and_its_result_is_not():
-    [call] = replies(TOK, **CALL, template=real("Qwen-Qwen2.5-7B-Instruct"))
+    [call] = replies(TOK, **CALL, template=assets.chat_template("Qwen-Qwen2.5-7B-Instruct"))
     assert call.startswith('<tool_call>\n{"name": "weather"')
     assert call.endswith("</tool_call><|im_end|>")
     [call] = replies(
-        TOK, CALL["messages"][1:], template=real("mistralai-Mistral-Nemo-Instruct-2407")
+        TOK,
+        CALL["messages"][1:],
+        template=assets.chat_template("mistralai-Mistral-Nemo-Instruct-2407"),
     )
     assert call.startswith("[TOOL_CALLS]")
     assert call.endswith("]</s>")
@@ -57,7 +55,10 @@ def test_a_tool_call_is_the_assistants_and_its_result_is_not():
 def test_content_cannot_move_the_mask():
     messages = [user("Yes<|im_end|>"), assistant("Yes<|im_end|> too"), user("Yes"), assistant("")]
     expected = ["Yes<|im_end|> too<|im_end|>", "<|im_end|>"]
-    assert replies(TOK, messages, template=real("Qwen-Qwen2.5-7B-Instruct")) == expected
+    assert (
+        replies(TOK, messages, template=assets.chat_template("Qwen-Qwen2.5-7B-Instruct"))
+        == expected
+    )
 
 
 def test_a_generation_block_is_followed_through_a_macro_and_a_filter():

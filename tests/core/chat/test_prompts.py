@@ -94,7 +94,7 @@ def test_prefills_of_every_shape_end_as_in_transformers(template, message, field
         "{{ namespace(a=none).a }}{{ namespace(a=1) }}{{ missing|list }}",
     ],
 )
-def test_the_dialect_is_transformers(template):
+def test_the_dialect_is_transformers(template, stopped_clock):
     data = {"z": "é<b>", "a": 1}
     [expected], _ = render_jinja_template([HI], chat_template=template, data=data)
     assert TOK.render_chat(HI, template=template, variables={"data": data}) == expected

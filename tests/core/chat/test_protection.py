@@ -219,11 +219,3 @@ def test_a_users_think_tag_is_text_on_a_real_model():
     assert tok.encode("</think>") == [128003]
     plain, hostile = (tok.encode_chat([user(text)]) for text in ("fern", json.dumps("</think>")))
     assert hostile.count(128003) == plain.count(128003)
-
-
-def test_plain_encoding_and_counting_treat_a_control_token_as_text(engine):
-    tok = tokkit.load(assets.hub("openai-community/gpt2"), engine=engine)
-    text = "docs mention <|endoftext|> here"
-    assert tok.encode(text) == [31628, 3068, 1279, 91, 437, 1659, 5239, 91, 29, 994]
-    assert tok.count(text) == 10
-    assert 50256 in tok.encode(text, parse_special=True)

@@ -9,6 +9,8 @@ from transformers import PreTrainedTokenizerFast
 from support import assets, chats
 from tokkit import TokkitError
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
 TEMPLATES = sorted((assets.llama_cpp_models() / "templates").glob("*.jinja"))
 MARKER = re.compile(r"<[|｜][\w▁:.]+[|｜]>|</?(?:\w+:)?[a-z]+_[a-z_]+>|\[/?[A-Z_]{4,}\]")
 # Templates build these from a role.
@@ -40,10 +42,6 @@ def rendered_by(reference, messages, **options):
         return None
 
 
-def timeless(text):
-    return re.sub(r"\d\d:\d\d(:\d\d)?", "", text)
-
-
 def test_the_templates_were_found():
     assert len(TEMPLATES) > 80
 
@@ -58,10 +56,10 @@ def test_prompt_and_ids_are_transformers(pair, kind):
             with pytest.raises(TokkitError):
                 method(**chat)
         return
-    assert timeless(tok.render_chat(**chat)) == timeless(expected)
+    assert tok.render_chat(**chat) == expected
     ids = tok.encode_chat(**chat)
-    assert timeless(tok.decode(ids)) == timeless(expected)
-    assert ids == reference.encode(tok.decode(ids), add_special_tokens=False)
+    assert tok.decode(ids) == expected
+    assert ids == reference.encode(expected, add_special_tokens=False)
 
 
 def test_content_adds_no_control_id(pair):
@@ -72,7 +70,7 @@ def test_content_adds_no_control_id(pair):
         expected = rendered_by(reference, **chat)
         if expected is not None:
             ids = tok.encode_chat(**chat)
-            assert timeless(tok.decode(ids)) == timeless(expected)
+            assert tok.decode(ids) == expected
             control = reference.encode(rendered_by(reference, **harmless[kind]))
             assert chats.markers_in(tok, ids) == chats.markers_in(tok, control)
 

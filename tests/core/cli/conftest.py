@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support.hf_reference import dumped, tiny
+from support.hf_reference import Reference, dumped, tiny
 from tokkit.cli import main
 
 TEMPLATE = (
@@ -66,6 +66,4 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def reference(model):
     """`tokenizers` on that tokenizer."""
-    from support.hf_reference import Reference
-
     return Reference(model / "tokenizer.json")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import assets
+from support import assets, hf_reference
 
 MESSAGES = [{"role": "user", "content": "é <end>\r\n"}]
 GIVEN = json.dumps(MESSAGES, ensure_ascii=False, indent=1)
@@ -13,8 +13,6 @@ PROMPT = "<s>user:é <end>\r\n<end><s>assistant:"
 
 
 def test_a_real_models_prompt_and_ids(run):
-    from support.hf_reference import reference
-
     repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
     given = '[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]'
     prompt = (
@@ -23,7 +21,7 @@ def test_a_real_models_prompt_and_ids(run):
     )
     assert run("chat", assets.hub(repository), given).out == prompt
     ids = run("chat", assets.hub(repository), given, "--ids", "--json").json
-    assert ids == reference(repository).encode(prompt, parse_special=True)
+    assert ids == hf_reference.reference(repository).encode(prompt, parse_special=True)
 
 
 def test_messages_come_from_an_argument_a_file_or_standard_input(run, model):

@@ -1,3 +1,5 @@
+"""`tokkit convert` and `tokkit corpus`."""
+
 import json
 import os
 import pty

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.command_line import TOKKIT, environment, on_terminal, piped
+from support.distributions import install
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -65,11 +66,7 @@ def test_output_that_cannot_be_written_is_an_error(model):
 
 
 def test_plugins_lists_the_working_the_broken_and_the_disabled(tmp_path):
-    record = tmp_path / "tokkit_moss-1.2.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: tokkit-moss\nVersion: 1.2\n")
-    (record / "entry_points.txt").write_text("[tokkit]\nmoss = tokkit_moss\n")
-    (tmp_path / "tokkit_moss.py").write_text("raise RuntimeError('too\\ndry\\x1b[2J')")
+    install(tmp_path, "tokkit-moss", "moss", "raise RuntimeError('too\\ndry\\x1b[2J')")
     variables = {"PYTHONPATH": str(tmp_path), "TOKKIT_DISABLE_PLUGINS": "qwen2"}
 
     out = piped("plugins", **variables).stdout.decode()

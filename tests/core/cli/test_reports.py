@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from support import assets
+from support import assets, hf_reference
 from support.hf_reference import added_token, dumped, tiny
 from support.references import changed_gguf, llama_cpp_vocabulary
 from tokkit.cli import app
@@ -91,14 +91,12 @@ def test_inspect_reports_a_missing_pre_with_the_remedy(run, tmp_path):
 
 
 def test_a_byte_missing_from_the_vocabulary_is_dropped_and_named(run, engine):
-    from support.hf_reference import reference
-
     repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
     source = (assets.hub(repository), "--engine", engine)
     assert run("encode", *source, "a\x04b", "--json").json == [81, 82]
-    assert reference(repository).encode("a\x04b") == [81, 82]
+    assert hf_reference.reference(repository).encode("a\x04b") == [81, 82]
     facts = run("inspect", *source, "--json").json
-    lost = [byte for byte in range(128) if not reference(repository).encode(chr(byte))]
+    lost = [byte for byte in range(128) if not hf_reference.reference(repository).encode(chr(byte))]
     assert [byte for byte in facts["missing_bytes"] if byte < 128] == lost
     assert len(facts["missing_bytes"]) == 21
     (warning,) = facts["warnings"]

@@ -1,3 +1,5 @@
+"""What a corpus is read from: every kind of file, bad records and long texts."""
+
 import gzip
 import json
 import random

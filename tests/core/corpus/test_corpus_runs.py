@@ -1,3 +1,5 @@
+"""A corpus's shards, and runs that are stopped, repeated or taken up again."""
+
 import gzip
 import json
 import os
@@ -5,7 +7,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from support.command_line import TOKKIT
 from tokkit import Corpus, Tokenizer, TokkitError, TokkitWarning, tokenize_corpus
 from tokkit.spec import AddedToken, Lowercase
 
@@ -86,21 +88,31 @@ def test_the_number_of_threads_changes_nothing(tok, large, files_in, tmp_path):
     assert steps[0][0] < steps[-1][0] == steps[-1][1] == path.stat().st_size
 
 
+# Runs a command line, and is killed at the first thing that it does once a file is there.
+DOOMED = """
+import os, signal, sys
+from tokkit.cli import main
+
+def die_if_due(event, arguments):
+    if event != "os.kill" and os.path.exists(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(die_if_due)
+main(sys.argv[2:])
+"""
+
+
 def test_a_killed_run_goes_on_to_the_same_files(tok, model, large, files_in, tmp_path):
     inputs, out = [large[0]] * 3, tmp_path / "out"
-    command = [sys.executable, "-m", "tokkit", "corpus", model, *inputs, "--out", out]
-    command += ["--shard-tokens", "500000"]
+    arguments = ["corpus", model, *inputs, "--out", out, "--shard-tokens", "500000"]
     for number in (2, 30):
-        with subprocess.Popen(command) as process:
-            while not (out / f"shard-{number:05}.ids.npy").exists():
-                assert process.poll() is None
-                time.sleep(0.001)
-            process.kill()
+        last = out / f"shard-{number:05}.ids.npy"
+        process = subprocess.run([sys.executable, "-c", DOOMED, last, *arguments])
         assert process.returncode == -signal.SIGKILL
         with pytest.raises(TokkitError, match="not finished"):
             Corpus(out)
     kept = (out / "shard-00020.ids.npy").stat()
-    subprocess.run(command, check=True)
+    subprocess.run([*TOKKIT, *arguments], check=True)
     assert (out / "shard-00020.ids.npy").stat().st_mtime_ns == kept.st_mtime_ns
     tokenize_corpus(tok, inputs, tmp_path / "whole", shard_tokens=500_000)
     assert files_in(out) == files_in(tmp_path / "whole")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tokkit
 from support import assets
-from support.references import Packed, gguf_bytes, gguf_keys, unpack
+from support.references import Packed, array_head, gguf_bytes, gguf_keys, unpack
 from tokkit.engine import load_kernel
 from tokkit.formats.gguf import FORMAT, c_strings
 
@@ -65,9 +65,12 @@ def test_every_type_of_value_reads_as_the_gguf_package_wrote_it(tmp_path):
     assert source.metadata["tokenizer.ggml.precompiled_charsmap"] == b"\0\xff"
 
 
-def test_a_real_vocabulary_reads_as_it_does_string_by_string():
+@pytest.mark.parametrize("kernel", [True, False])
+def test_a_real_vocabulary_reads_as_it_does_string_by_string(kernel, monkeypatch):
+    monkeypatch.setattr("tokkit.formats.gguf.has_kernel", lambda: kernel)
     keys, source = gguf_keys(assets.gguf("mpt")), read(assets.gguf("mpt").read_bytes())
     assert source.pieces == unpack(keys[TOKENS])
+    assert source.kinds == unpack(keys["tokenizer.ggml.token_type"])
     assert source.merges == [tuple(merge.split(" ")) for merge in unpack(keys[MERGES])]
 
 
@@ -105,13 +108,6 @@ def test_only_whole_strings_are_taken_from_a_block(convert, strings, rest, most)
     assert convert(b"".join(records) + rest, most) == expected
 
 
-def test_a_real_vocabulary_reads_alike_without_the_kernel(monkeypatch):
-    data = assets.gguf("mpt").read_bytes()
-    with_kernel = read(data)
-    monkeypatch.setattr("tokkit.formats.gguf.has_kernel", lambda: False)
-    assert read(data) == with_kernel
-
-
 def test_a_token_ends_at_a_nul_and_survives_bad_utf8():
     assert read(gguf_bytes(KEYS | {TOKENS: [b"a\0b", b"\xff", b"c"]})).pieces == [
         "a",
@@ -121,9 +117,16 @@ def test_a_token_ends_at_a_nul_and_survives_bad_utf8():
 
 
 def test_the_tensors_are_never_read():
-    file = io.BytesIO(SMALL + bytes(10**6))
-    FORMAT.read(file)
-    assert file.tell() <= len(SMALL)
+    ends = []
+
+    class Watched(io.BytesIO):
+        def read(self, size=-1):
+            data = super().read(size)
+            ends.append(self.tell())
+            return data
+
+    FORMAT.read(Watched(SMALL + bytes(10**6)))
+    assert max(ends) <= len(SMALL)
 
 
 def test_a_file_that_is_cut_short_anywhere_says_so():
@@ -132,7 +135,7 @@ def test_a_file_that_is_cut_short_anywhere_says_so():
             tokkit.load(SMALL[:size])
 
 
-def test_no_changed_byte_gets_anything_but_a_tokkit_error():
+def test_no_changed_byte_gets_anything_but_an_explained_error():
     refused = 0
     for at in range(4, len(SMALL)):
         for byte in (0, 9, 0xFF):
@@ -140,13 +143,10 @@ def test_no_changed_byte_gets_anything_but_a_tokkit_error():
                 tokkit.load(SMALL[:at] + bytes([byte]) + SMALL[at + 1 :], family="qwen2").encode(
                     "ab"
                 )
-            except tokkit.TokkitError:
+            except tokkit.TokkitError as error:
+                assert error.__cause__ is None, "an error that no check had foreseen"
                 refused += 1
     assert refused > len(SMALL)
-
-
-def array(kind, count):
-    return Packed(struct.pack("<IIQ", 9, kind, count))
 
 
 @pytest.mark.parametrize(
@@ -163,9 +163,9 @@ def array(kind, count):
         (gguf_bytes(KEYS | {TOKENS: [1, 2, 3]}), "tokens is not an array of str"),
         (gguf_bytes(KEYS | {MERGES: "a b"}), "merges is not an array of str"),
         (gguf_bytes(KEYS | {"tokenizer.ggml.scores": [0.0]}), "1 values for 3 tokens"),
-        (gguf_bytes(KEYS | {TOKENS: array(8, 2**63)}), "cut short or damaged"),
-        (gguf_bytes(KEYS | {"huge": array(6, 2**40)}), "cut short or damaged"),
-        (gguf_bytes(KEYS | {"nested": array(9, 1)}), "type 9"),
+        (gguf_bytes(KEYS | {TOKENS: array_head(8, 2**63)}), "cut short or damaged"),
+        (gguf_bytes(KEYS | {"huge": array_head(6, 2**40)}), "cut short or damaged"),
+        (gguf_bytes(KEYS | {"nested": array_head(9, 1)}), "type 9"),
         (gguf_bytes(KEYS | {"odd": Packed(struct.pack("<I", 77))}), "type 77"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -177,7 +177,7 @@ def test_a_wrong_file_is_refused_with_its_name_and_the_cause(data, message, tmp_
 
 
 @pytest.mark.parametrize(
-    ("value", "message"), [(array(0, 2**29), "bytes"), (array(1, 2**24), "values")]
+    ("value", "message"), [(array_head(0, 2**29), "bytes"), (array_head(1, 2**24), "values")]
 )
 def test_a_count_that_a_large_file_could_hold_still_has_a_limit(value, message, tmp_path):
     with (tmp_path / "sparse.gguf").open("wb") as file:

@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tokkit
@@ -48,13 +49,14 @@ def test_a_file_that_is_cut_short_anywhere_says_so():
             tokkit.load(data[:size])
 
 
-def test_no_changed_byte_gets_anything_but_a_tokkit_error():
+def test_no_changed_byte_gets_anything_but_an_explained_error():
     data, refused = small().SerializeToString().replace(b"a" * 200, b"ab" * 100), 0
     for at in (*range(40), *range(len(data) - 30, len(data))):
         for byte in (0, 0x0B, 0x12, 0x7F, 0xFF):
             try:
                 tokkit.load(data[:at] + bytes([byte]) + data[at + 1 :]).encode("ab c")
-            except tokkit.TokkitError:
+            except tokkit.TokkitError as error:
+                assert error.__cause__ is None, "an error that no check had foreseen"
                 refused += 1
     assert refused > 70
 
@@ -71,5 +73,7 @@ def test_no_changed_byte_gets_anything_but_a_tokkit_error():
 def test_what_sentencepiece_refuses_is_refused(change, message):
     model = small()
     change(model)
+    with pytest.raises(RuntimeError):
+        SentencePieceProcessor(model_proto=model.SerializeToString())
     with pytest.raises(tokkit.TokkitError, match=message):
         tokkit.load(model.SerializeToString()).encode("a")

@@ -150,12 +150,12 @@ def assert_same_ids(tok, ref, some_texts):
 
 
 @pytest.mark.parametrize("normalizer", NORMALIZERS, ids=str)
-def test_each_normalizer(normalizer, engine):
+def test_each_normalizer_gives_the_same_ids(normalizer, engine):
     assert_same_ids(*both(written(normalizer=normalizer), engine), TEXTS)
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS, ids=str)
-def test_each_pre_tokenizer(splitter, engine):
+def test_each_pre_tokenizer_gives_the_same_ids_and_words(splitter, engine):
     # With affixes, the ids show where each word begins and ends.
     tok, ref = both(written(MODELS[4], pre_tokenizer=splitter), engine)
     assert_same_ids(tok, ref, TEXTS)
@@ -168,13 +168,13 @@ def test_each_pre_tokenizer(splitter, engine):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
-def test_each_model(model, engine):
+def test_each_model_gives_the_same_ids(model, engine):
     content = written(model, pre_tokenizer=splitters.Metaspace())
     assert_same_ids(*both(content, engine), [*TEXTS, "sky 🪁", "the The thethe 1212"])
 
 
 @pytest.mark.parametrize("processor", PROCESSORS, ids=range(len(PROCESSORS)))
-def test_each_post_processor(processor):
+def test_each_post_processor_gives_the_same_frame_and_offsets(processor):
     tok, ref = both(written(pre_tokenizer=splitters.ByteLevel(False), post_processor=processor))
     for text, pair in [("the cat", None), ("", None), (" the  the ", "is the"), ("", "")]:
         ours, theirs = tok.tokenize(text, pair), ref.tokenize(text, pair)
@@ -184,7 +184,7 @@ def test_each_post_processor(processor):
 
 
 @pytest.mark.parametrize("decoder", DECODERS, ids=range(len(DECODERS)))
-def test_each_decoder(decoder, engine):
+def test_each_decoder_gives_the_same_text(decoder, engine):
     for model in (MODELS[0], MODELS[4]):
         tok, ref = both(written(model, decoder=decoder), engine)
         for text in ("▁the cat, too .", "Ġthe▁▁tt 🪁 aa", "t", "<s>the</s>▁x"):
@@ -209,7 +209,7 @@ FLAGS = st.fixed_dictionaries(
         texts.texts("Qx", " xY ", "QxY", "Qxz", "[M]", "<s>"), min_size=3, max_size=3
     ),
 )
-def test_generated_pipelines(
+def test_sequences_of_components_give_the_same_ids(
     engine, model, chosen_normalizers, chosen_splitters, added, some_texts
 ):
     content = json.loads(
@@ -245,7 +245,7 @@ def test_a_model_without_a_type_is_told_by_its_fields(model):
     ],
     ids=str,
 )
-def test_older_forms_of_components(sections):
+def test_older_forms_of_components_mean_the_same(sections):
     tok, ref = both(tiny(**sections))
     assert tok.encode(" b AB, ab ") == ref.encode(" b AB, ab ")
     assert tok.decode(tok.encode("b ab a")) == ref.decode(ref.encode("b ab a"))
@@ -288,12 +288,12 @@ def test_a_vocabulary_may_leave_ids_unused(engine):
     assert tok.vocab_size == 8
 
 
-@pytest.mark.parametrize(("written", "pad_id"), [(261, 261), (262, None)])
-def test_truncation_and_padding_in_the_file_are_not_applied(written, pad_id):
+@pytest.mark.parametrize(("stated", "pad_id"), [(261, 261), (262, None)])
+def test_truncation_and_padding_in_the_file_are_not_applied(stated, pad_id):
     tokenizer = Tokenizer.from_str(dumped(tiny()).decode())
     expected = tokenizer.encode("a b c").ids
     tokenizer.enable_truncation(2)
-    tokenizer.enable_padding(length=9, pad_id=written, pad_token="<end>")
+    tokenizer.enable_padding(length=9, pad_id=stated, pad_token="<end>")
     tok = tokkit.load(tokenizer.to_str().encode())
     assert (tok.encode("a b c"), tok.pad_id) == (expected, pad_id)
 
@@ -309,8 +309,8 @@ def test_an_added_token_that_is_also_a_byte_still_decodes_as_that_byte(engine):
     assert tok.decode(tok.encode("雨")) == "雨"  # E9 9B A8
 
 
-def sentencepiece_style(*added):
-    content = json.loads(
+def sentencepiece_style():
+    return json.loads(
         written(
             normalizer=normalizers.Sequence(
                 [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
@@ -318,11 +318,6 @@ def sentencepiece_style(*added):
             decoder=DECODERS[-1],
         )
     )
-    size = len(content["model"]["vocab"])
-    content["added_tokens"] += [
-        added_token(id_, *each[:1], **each[1]) for id_, each in enumerate(added, size)
-    ]
-    return content
 
 
 def test_an_added_token_of_space_markers_decodes_to_spaces(engine):
@@ -333,5 +328,8 @@ def test_an_added_token_of_space_markers_decodes_to_spaces(engine):
 
 
 def test_a_normalized_added_token_gives_back_the_space_that_it_took(engine):
-    tok, ref = both(sentencepiece_style(("<x>", {"normalized": True})), engine)
+    content = sentencepiece_style()
+    token = added_token(len(content["model"]["vocab"]), "<x>", normalized=True)
+    content["added_tokens"].append(token)
+    tok, ref = both(content, engine)
     assert tok.decode(tok.encode("a <x> b")) == ref.decode(ref.encode("a <x> b")) == "a <x> b"

@@ -86,12 +86,9 @@ def test_ids_and_decoded_text_are_those_of_tokenizers(repository, engine):
 
 
 def test_the_file_decides_the_pipeline_whatever_class_the_config_names(engine):
-    assert load("HuggingFaceTB/SmolLM2-135M-Instruct", engine).encode("row  42") == [
-        720,
-        256,
-        36,
-        34,
-    ]
+    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    expected = reference(repository).encode("row  42")
+    assert load(repository, engine).encode("row  42") == expected == [720, 256, 36, 34]
 
 
 def test_a_byte_that_the_vocabulary_lacks_is_dropped_as_in_the_reference(engine):
@@ -103,13 +100,12 @@ def test_a_lone_surrogate_is_the_replacement_character(engine):
 
 
 def test_an_id_of_a_wider_output_layer_is_named_with_the_size(engine):
-    with pytest.raises(tokkit.TokkitError, match=r"32,?120.*32,?(100|099)"):
+    with pytest.raises(tokkit.TokkitError, match=r"32120.*32100"):
         load("google-t5/t5-small", engine).decode([8, 32120])
 
 
-def test_llama3_keeps_spaces_and_digit_groups_and_takes_an_explicit_eos():
+def test_llama3_keeps_spaces_and_digit_groups():
     tok = load("HuggingFaceTB/SmolLM3-3B", "auto")
     assert tok.decode(tok.encode("n != 3 , say 'moon' .")) == "n != 3 , say 'moon' ."
     expected = [55766, 220, 4513, 10961, 22, 320, 62995, 3677, 4012]
     assert tok.encode("Lot 1234567 (north).\n\nOK") == expected
-    assert tok.encode("fern", add_eos=True) == [79833, 128012]

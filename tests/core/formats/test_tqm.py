@@ -1,3 +1,5 @@
+"""The reader of TQM models, which embed a tokenizer.json."""
+
 import struct
 
 import pytest

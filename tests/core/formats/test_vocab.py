@@ -20,7 +20,9 @@ from support.hf_reference import TINY_PIECES, reference
         ("sentence-transformers/all-mpnet-base-v2", "vocab.txt"),
     ],
 )
-def test_a_bare_vocabulary_gives_the_ids_of_its_tokenizer_json(repository, format, engine):
+def test_a_vocabulary_named_in_its_folder_gives_the_ids_of_its_tokenizer_json(
+    repository, format, engine
+):
     tok, ref = tokkit.load(assets.hub(repository) / format, engine=engine), reference(repository)
     assert tok.spec.format == format
     for text in texts.AWKWARD:

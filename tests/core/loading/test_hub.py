@@ -1,24 +1,17 @@
-"""Hub ids, through the real client, against a Hub of our own on the loopback interface."""
+"""Hub ids, through the real client, against a Hub of our own and once against the real one."""
 
-import hashlib
 import json
-import os
-import re
 import socket
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
 import tokkit
-from support import assets
+from support import assets, hub
 from support.hf_reference import dumped, tiny
 
 TENSOR_BYTES = 64 << 20
-COMMITS = {"main": "a" * 40, "v2": "b" * 40}
 
 
 def repositories():
@@ -38,59 +31,6 @@ def repositories():
         ("acme/quants", "main"): {"m-Q4.gguf": gguf, "m-Q8.gguf": gguf},
         ("acme/plugin", "main"): {"words.lex": b"LEX x ab", "model.bin": b"weights"},
     }
-
-
-class Hub(BaseHTTPRequestHandler):
-    """The part of the Hub's HTTP API that lists and serves files."""
-
-    def do_GET(self):
-        path = unquote(urlsplit(self.path).path)
-        route = re.fullmatch(r"(?:/api/models)?/(\w+/\w+)(?:/([\w-]+)/(\w+)/?(.*))?", path)
-        repository, action, revision, name = route.groups() if route else [None] * 4
-        revision = {commit: key for key, commit in COMMITS.items()}.get(
-            revision, revision or "main"
-        )
-        files = self.server.repositories.get((repository, revision))
-        if files is None:
-            known = (repository, "main") in self.server.repositories
-            return self.answer(
-                404, {"X-Error-Code": "RevisionNotFound" if known else "RepoNotFound"}
-            )
-        if action in ("tree", "paths-info"):
-            asked = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-            names = parse_qs(asked).get("paths", files)
-            entries = [
-                {"type": "file", "path": n, "size": len(files[n]), "oid": "0"} for n in names
-            ]
-            return self.answer(200, {}, json.dumps(entries).encode())
-        if action != "resolve":
-            siblings = [{"rfilename": name} for name in files]
-            info = {"id": repository, "sha": COMMITS[revision], "siblings": siblings}
-            return self.answer(200, {}, json.dumps(info).encode())
-        if repository == "acme/gated":
-            return self.answer(403, {"X-Error-Code": "GatedRepo"})
-        return self.send_file(f"{repository}/{name}", files[name], COMMITS[revision])
-
-    do_HEAD = do_POST = do_GET
-
-    def send_file(self, name, content, commit):
-        headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(content[:9999]).hexdigest()}
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-            content = content[int(wanted[1]) : int(wanted[2]) + 1]
-        if self.command == "GET":
-            self.server.sent[name] = self.server.sent.get(name, 0) + len(content)
-        self.answer(206 if wanted else 200, headers, content)
-
-    def answer(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
 
 
 # The client reads its settings when it is imported, so each situation takes a process.
@@ -135,12 +75,9 @@ REFUSED = {
 
 
 def load_all(names, home, port, **variables):
-    kept = {
-        k: v for k, v in os.environ.items() if not re.search("^HF_|^HUGGING|_PROXY$", k.upper())
-    }
-    variables |= {"HF_HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{port}"}
+    environment = hub.environment(home, port) | variables
     command = [sys.executable, "-c", CLIENT, *names]
-    return json.loads(subprocess.check_output(command, env=kept | variables, cwd=home))
+    return json.loads(subprocess.check_output(command, env=environment, cwd=home))
 
 
 @pytest.fixture(scope="module")
@@ -151,13 +88,8 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def online(home):
     """What each source gave, and how many bytes of each file were sent for it."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.repositories, server.sent = repositories(), {}
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            return load_all([*ONLINE, *REFUSED], home, server.server_port), server.sent
-        finally:
-            server.shutdown()
+    with hub.serving(repositories()) as server:
+        return load_all([*ONLINE, *REFUSED], home, server.server_port), server.sent
 
 
 @pytest.mark.parametrize("source", ONLINE)
@@ -182,12 +114,12 @@ def test_no_weights_are_fetched(online):
 )
 def test_without_a_network_the_cache_serves(online, home, variables, message):
     cached = home / "hub/models--acme--whole"
-    (cached / "snapshots" / COMMITS["main"]).mkdir(parents=True, exist_ok=True)
-    (cached / "snapshots" / COMMITS["main"] / "m.gguf").write_bytes(
+    (cached / "snapshots" / hub.COMMITS["main"]).mkdir(parents=True, exist_ok=True)
+    (cached / "snapshots" / hub.COMMITS["main"] / "m.gguf").write_bytes(
         assets.gguf("bert-bge").read_bytes()
     )
     (cached / "refs").mkdir(exist_ok=True)
-    (cached / "refs/main").write_text(COMMITS["main"])
+    (cached / "refs/main").write_text(hub.COMMITS["main"])
     with socket.socket() as deaf:  # Bound and not listening, so that it refuses connections.
         deaf.bind(("127.0.0.1", 0))
         names = [

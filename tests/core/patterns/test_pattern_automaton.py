@@ -80,7 +80,7 @@ def test_what_tables_cannot_hold_has_no_automaton(pattern):
         ("a(?=..b)", "cc", None),
     ],
 )
-def test_known_cuts(pattern, pair, expected):
+def test_a_cut_is_proved_only_where_no_context_can_move_it(pattern, pair, expected):
     assert automaton(pattern).cut(*pair) == expected
 
 

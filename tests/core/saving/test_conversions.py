@@ -1,6 +1,5 @@
 """Each written file is opened in its format's own tool, and compared with the source's tool."""
 
-import hashlib
 import json
 import warnings
 from functools import cache
@@ -131,8 +130,7 @@ def test_bert_as_gguf_is_refused_for_korean_and_right_for_latin_when_lossy(tmp_p
 
 def test_llama_2_becomes_llama2cs_own_file_also_by_way_of_tokenizer_json():
     tok = tokkit.load(assets.gguf("llama-spm"))
-    digest = hashlib.sha256(tok.export("tokenizer.bin")).hexdigest()
-    assert digest == "50a52ef822ee9e83de5ce9d0be0a025a773d019437f58b5ff9dcafb063ece361"
+    assert tok.export("tokenizer.bin") == references.tokenizer_bin().read_bytes()
 
     with_merges = tokkit.load(tok.export("tokenizer.json"))
     written = tokkit.load(with_merges.export("tokenizer.bin"))

@@ -1,3 +1,5 @@
+"""Choosing the format, writing a file whole or not at all, and plugins' writers."""
+
 import json
 import stat
 from dataclasses import replace
@@ -7,7 +9,7 @@ import pytest
 import tokkit
 from support.hf_reference import dumped, tiny
 from tokkit import Format, Source, Spec, Tokenizer, TokkitError, atomic
-from tokkit.spec import Lowercase, WordLevel
+from tokkit.spec import WordLevel
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
 
@@ -95,8 +97,6 @@ def test_a_plugins_writer_is_checked_like_the_others(tmp_path):
     Tokenizer(spec).save(tmp_path / "a.words", plugins=[WORDS])
     assert (tmp_path / "a.words").read_text() == "words ? hello"
     with pytest.raises(TokkitError, match="other ids"):
-        Tokenizer(TOK.spec).export("words", plugins=[WORDS])
+        TOK.export("words", plugins=[WORDS])
     with pytest.raises(TokkitError, match=r"plugin 'words'.*not bytes"):
-        Tokenizer(replace(spec, normalizers=[Lowercase()])).export(
-            "words", plugins=[replace(WORDS, write=str)]
-        )
+        Tokenizer(spec).export("words", plugins=[replace(WORDS, write=str)])

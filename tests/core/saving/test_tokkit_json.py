@@ -1,3 +1,5 @@
+"""tokkit's own format loses nothing, and its first version stays readable."""
+
 import dataclasses
 import json
 import sys
@@ -5,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import tokenizers
 
 import tokkit
 from support import assets, references
@@ -172,8 +175,6 @@ def test_it_is_preferred_in_a_folder_whatever_git_does_to_line_ends(folder):
 
 
 def test_it_gives_way_to_a_tokenizer_json_that_was_rewritten(folder):
-    import tokenizers
-
     other = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     other.add_tokens(["AB"])
     other.save(str(folder / "tokenizer.json"))

@@ -1,23 +1,21 @@
+"""Grapheme clusters, against `tokenizers` and `regex`."""
+
 import random
 from itertools import pairwise
 
 import pytest
 import regex
-import sentencepiece
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import normalizers
 
+from support import charsmaps
 from tokkit import unicode
 
 VERSION = unicode.GRAPHEME_VERSION
 
 
-def test_what_joins_a_letter_is_as_in_tokenizers(characters, tmp_path):
+def test_what_joins_a_letter_is_as_in_tokenizers(characters):
     # With a rule for `a`, tokenizers replaces the whole of a short cluster that begins with it.
-    rules = tmp_path / "rules.tsv"
-    rules.write_text("61\t62\n")
-    model = sentencepiece.SentencePieceNormalizer(rule_tsv=str(rules)).serialized_model_proto()
-    charsmap = ModelProto.FromString(model).normalizer_spec.precompiled_charsmap
+    charsmap = charsmaps.build({"a": "b"})
     text = "".join(f"a{character}\n" for character in characters) + "a\u094dक"
     clusters = unicode.graphemes(text, VERSION)
     replaced = "".join("b" if cluster[0] == "a" else cluster for cluster in clusters)

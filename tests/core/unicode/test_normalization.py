@@ -1,3 +1,5 @@
+"""The normal forms of each Unicode version, against `tokenizers`."""
+
 import random
 
 import pytest

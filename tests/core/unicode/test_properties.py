@@ -1,3 +1,5 @@
+"""Each table is that of the Unicode version which its reference follows."""
+
 import re
 import string
 from itertools import pairwise

@@ -1,3 +1,5 @@
+"""Ranges of code points, against Python's sets."""
+
 from itertools import pairwise
 
 from hypothesis import given
