@@ -1,5 +1,7 @@
 """The Tokenizer's own methods, on top of ids that other tests compare with the references."""
 
+import gc
+import weakref
 from functools import cache
 
 import numpy as np
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
-from support import assets
+from support import assets, chats
 from support.texts import AWKWARD, texts
 
 
@@ -119,3 +121,18 @@ def test_plain_encoding_and_counting_treat_a_control_token_as_text(engine):
     assert tok.encode(text) == [31628, 3068, 1279, 91, 437, 1659, 5239, 91, 29, 994]
     assert tok.count(text) == 10
     assert 50256 in tok.encode(text, parse_special=True)
+
+
+def test_a_tokenizer_is_freed_without_the_cycle_collector(engine):
+    gc.collect()
+    gc.disable()
+    try:
+        tok = tokkit.Tokenizer(chats.byte_tokenizer().spec, engine=engine)
+        tok.decode(tok.tokenize("Hello").ids)
+        tok.encode_chat([chats.user("Hello")], template="{{ messages[0].content }}")
+        tok.encode("so " * 20_000)
+        held = [weakref.ref(each) for each in (tok, tok._python_engine, tok._decoder)]
+        del tok
+        assert [each() for each in held] == [None, None, None]
+    finally:
+        gc.enable()

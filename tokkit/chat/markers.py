@@ -98,7 +98,8 @@ class Markers:
         }
         model = replace(spec.model, reserved=spec.model.reserved | hidden)
         own = self._tokenizer
-        return type(own)(replace(spec, model=model), engine=own.engine, cache_size=own.cache_size)
+        kind = own.__class__  # `type` would give the weak proxy's.
+        return kind(replace(spec, model=model), engine=own.engine, cache_size=own.cache_size)
 
 
 def _is_marker(text: str, has_role: bool, template_source: str) -> bool:

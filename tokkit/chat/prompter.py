@@ -1,6 +1,7 @@
 """A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
 
 import warnings
+import weakref
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,8 @@ class Prompter:
     conversation = Conversation.of
 
     def __init__(self, tokenizer: "Tokenizer") -> None:
-        self._tokenizer = tokenizer
+        # It owns this object, and a cycle would keep its tables until the collector runs.
+        self._tokenizer: Tokenizer = weakref.proxy(tokenizer)
         self._spec = tokenizer.spec
         self._special_tokens = _special_tokens(tokenizer)
         self._markers_by_source: dict[str, Markers] = {}

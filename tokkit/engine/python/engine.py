@@ -1,5 +1,6 @@
 """The Python engine: added tokens, normalizers, splitters and the model, in that order."""
 
+import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -54,10 +55,14 @@ class PythonEngine:
         """Built on first use: beside `encode_word`, only a few offsets need it."""
         self._cut = uncut if encode_word else self._model().cut
         self._encode_word = encode_word = encode_word or self._model().ids
-        self._words = WordCache(self._word_ids, _weight, cache_size // 3)
+        # A cycle would keep the caches, and the kernel, until the collector runs.
+        own = weakref.proxy(self)
+        self._words = WordCache(partial(PythonEngine._word_ids, own), _weight, cache_size // 3)
         # Its keys are parts of long words, and have been through every step.
         self._parts = WordCache(lambda part: tuple(encode_word(part)), _weight, cache_size // 3)
-        self._layouts = WordCache(self._layout, Layout.weight, cache_size // 3)
+        self._layouts = WordCache(
+            partial(PythonEngine._layout, own), Layout.weight, cache_size // 3
+        )
 
     def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]:
         ids: list[int] = []
