@@ -1,9 +1,10 @@
 """A long list of merges, kept as the text that it was read from."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import overload
+
+from tokkit.lazy import cached_property
 
 _BLOCK = 1 << 15
 _ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"\0 ")

@@ -4,7 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tokkit import framing
@@ -13,6 +13,7 @@ from tokkit.decoding.decoder import checked_id
 from tokkit.engine import has_kernel, load_kernel
 from tokkit.engine.interface import Engine, RawText
 from tokkit.engine.vocabulary import pieces_by_id, vocabulary_size
+from tokkit.lazy import cached_property
 from tokkit.results import Batch, Tokens, assemble
 from tokkit.spec import AddedToken, Spec
 from tokkit.streaming import Stream

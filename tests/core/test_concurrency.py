@@ -138,6 +138,33 @@ def test_a_child_forked_in_the_middle_of_a_batch_works(engine):
         busy.join()
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_child_forked_while_a_table_is_being_built_works(monkeypatch):
+    """The other thread is held inside the first `decode`."""
+    tokenizer = tokkit.Tokenizer(spec_of("bpe"))
+    entered, released, build = threading.Event(), threading.Event(), tokkit.tokenizer.Detokenizer
+
+    def build_slowly(*args, **options):
+        if not entered.is_set():
+            entered.set()
+            released.wait()
+        return build(*args, **options)
+
+    monkeypatch.setattr(tokkit.tokenizer, "Detokenizer", build_slowly)
+    held = threading.Thread(target=tokenizer.decode, args=([69],))
+    held.start()
+    entered.wait()
+    child = multiprocessing.get_context("fork").Process(target=tokenizer.decode, args=([69],))
+    try:
+        child.start()
+        child.join(PATIENCE)
+        assert child.exitcode == 0
+    finally:
+        child.kill()
+        released.set()
+        held.join()
+
+
 def test_a_spawned_child_gets_the_same_tokenizer(engine):
     tokenizer = tokkit.Tokenizer(spec_of("bpe"), engine=engine)
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tokkit.chat import traced
 from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
 from tokkit.results import Tokens
 from tokkit.spec import AddedToken, Spec
 

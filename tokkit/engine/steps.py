@@ -69,14 +69,14 @@ _BERT_CONTROLS = r"[\x00\ufffd[\p{Cc}\p{Cf}\p{Co}&&[^\t\n\r]]]"
 def lower(stages: Iterable[Normalizer | Splitter]) -> list[Step]:
     """The steps that do what these stages do."""
     lowered = [step for stage in stages for step in _lower(stage)]
-    return [step for before, step in pairwise([None, *lowered]) if not _is_idle(step, before)]
+    return lowered[:1] + [step for before, step in pairwise(lowered) if not _is_idle(step, before)]
 
 
 def pattern_of(step: Split | Replace) -> patterns.Pattern:
     return patterns.compile(step.pattern, unicode=step.unicode, syntax=step.syntax)
 
 
-def _is_idle(step: Step | None, before: Step | None) -> bool:
+def _is_idle(step: Step, before: Step) -> bool:
     """Whether a step rewrites only a character that the split before it has removed."""
     match step, before:
         case CharMap(rules=[rule]), Split(behavior="removed", invert=True) if (

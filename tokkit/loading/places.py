@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
 from tokkit.limits import MAX_FILE_SIZE
 
 TEMPLATE_FOLDER = "additional_chat_templates"

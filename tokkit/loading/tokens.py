@@ -1,7 +1,6 @@
 """A Spec's tokens by id and by text, while more are added to them."""
 
-from functools import cached_property
-
+from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Spec
 
 

@@ -2,10 +2,10 @@
 
 from array import array
 from dataclasses import field
-from functools import cached_property
 from itertools import compress, pairwise
 
 from tokkit.frozen import Frozen
+from tokkit.lazy import cached_property
 from tokkit.patterns.cuts import Cut, Cuts
 
 CONTINUES, MATCH, GAP = range(3)

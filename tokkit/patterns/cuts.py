@@ -10,10 +10,10 @@ text at once, and must give the same marks.
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from tokkit import limits
+from tokkit.lazy import cached_property
 from tokkit.patterns.nfa import Budget, Unsuitable
 
 Cut: TypeAlias = Literal["boundary", "gap"]

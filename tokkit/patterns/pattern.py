@@ -6,10 +6,11 @@ automaton; `regex`, against the clock. So no pattern hangs.
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, chain, pairwise
 
 from tokkit import limits
+from tokkit.lazy import cached_property
 from tokkit.patterns.alphabet import Alphabet, alphabet_of
 from tokkit.patterns.automaton import Automaton
 from tokkit.patterns.backtracking import Unwatched, Watched

@@ -7,7 +7,6 @@ put in front of it or stripped from its start.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -16,6 +15,7 @@ import _tokkit_kernel as kernel
 from tokkit import unicode
 from tokkit.engine.native.steps import Compiled, stripped_by
 from tokkit.engine.steps import pattern_of
+from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Prepend, Replace, Split, Strip
 
 Pair: TypeAlias = tuple[str, str]

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, count
 from operator import add
 
@@ -10,6 +9,7 @@ from tokkit.engine.python.merging import Join, Rank, merge, merge_short
 from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.engine.python.word_parts import Cut, build_cut, uncut
 from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
 from tokkit.spec import BPE, ScoredBPE
 
 _SHORT_WORD = 32
@@ -28,8 +28,6 @@ class Merger(WordModel):
         self._fuse_unk = model.fuse_unk
         self._byte_fallback = model.byte_fallback
         self._whole = pieces.ids if model.ignore_merges else {}
-        # In Python 3.11 a `cached_property` holds a lock, for which a forked child could wait.
-        self._cutter = cache(self._build_cut)
 
     def ids(self, word: str) -> list[int]:
         """On a short word in which nothing is unknown, all kinds agree, and need no positions."""
@@ -47,9 +45,10 @@ class Merger(WordModel):
         return self._merge(word)
 
     def cut(self, word: str) -> Iterable[str]:
-        return self._cutter()(word)
+        return self._cut(word)
 
-    def _build_cut(self) -> Cut:
+    @cached_property
+    def _cut(self) -> Cut:
         if self._whole or self._affixed:
             return uncut
         return build_cut(self._ids, self._products(), lines=self._line_breaks_stand_alone())
