@@ -76,7 +76,7 @@ def test_half_a_surrogate_pair_is_a_replacement_character(run, model):
     [
         (b"", "is empty"),
         (b"[]", "conversation is empty"),
-        (b'[{"role": "user",\n}]', "line 2"),
+        (b'[{"role":\n}]', "line 2"),
         (b'"Hi"', "no list of messages"),
         (b'{"role": "user", "content": "Hi"}', "no list of messages"),
         (b'[{"from": "human"}]', 'message 1 has no "role"'),
