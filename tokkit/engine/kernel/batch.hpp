@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 #include <thread>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "pipeline.hpp"
 
@@ -18,33 +18,35 @@ class Seams {
     explicit Seams(Prove prove) : prove_(std::move(prove)) {}
 
     // The first seam from `at` on, or the text's end.
-    size_t next(PythonText text, size_t at) {
-        for (; at < text.size; ++at)
-            if (is_likely(text[at]) && is_seam(text[at - 1], text[at])) return at;
+    size_t next(PythonText text, size_t from) {
+        for (size_t at = from; at < std::min(text.size, from + kNear); ++at)
+            if (is_likely(text[at]) && proved_.contains(pair_at(text, at))) return at;
+        for (size_t at = from; at < text.size; ++at)
+            if (is_likely(text[at]) && is_seam(pair_at(text, at))) return at;
         return text.size;
     }
 
   private:
-    // A proof is slow, and some tokenizers have no seams at all.
-    static constexpr size_t kMostRefusals = 256;
+    // A proof is slow, so a known seam that is near will do. Some tokenizers have none at all.
+    static constexpr size_t kNear = 512, kMostRefusals = 256;
 
     static bool is_likely(u32 right) {
         return right == ' ' || right == '\n' || right == U'。' || right == U'，';
     }
+    static u64 pair_at(PythonText text, size_t at) { return u64{text[at - 1]} << 32 | text[at]; }
 
-    bool is_seam(u32 left, u32 right) {
-        const u64 pair = u64{left} << 32 | right;
-        if (const auto known = proved_.find(pair); known != proved_.end()) return known->second;
-        if (refusals_ == kMostRefusals || is_surrogate(left)) return false;
-        const bool proved = proved_[pair] = prove_(left, right);
-        refusals_ = proved ? 0 : refusals_ + 1;
+    bool is_seam(u64 pair) {
+        if (proved_.contains(pair)) return true;
+        if (refused_.size() == kMostRefusals || refused_.contains(pair)) return false;
+        const bool proved = !is_surrogate(pair >> 32) && prove_(pair >> 32, u32(pair));
+        if (proved) refused_.clear();
+        (proved ? proved_ : refused_).insert(pair);
         return proved;
     }
 
     Prove prove_;
-    std::unordered_map<u64, bool> proved_;
-    // Since the last new seam.
-    size_t refusals_ = 0;
+    // Refusals are counted since the last new seam.
+    std::unordered_set<u64> proved_, refused_;
 };
 
 class Batch {

@@ -132,6 +132,14 @@ class Bpe final : public Model {
         });
     }
 
+    // Byte-level pieces are numbered roughly by how common they are, and most are words.
+    std::vector<Text> likely_words() const override {
+        std::vector<Text> words;
+        for (u32 id = 0; options_.raw_bytes && id < std::min(pieces_, kLikely); ++id)
+            if (!vocabulary_.hidden(id)) words.push_back(vocabulary_.piece(id));
+        return words;
+    }
+
     Words parts(Text word, Buffer<u32>& bounds) const override {
         if (!segmenter_) return {};
         const bool may_be_whole = takes_whole_words() && long_pieces_.may_have(hash_of(word));
@@ -147,6 +155,8 @@ class Bpe final : public Model {
     static constexpr u32 kUnknown = 1u << 30, kPlane = 0x10000;
     // How many words are merged side by side.
     static constexpr size_t kGroup = 64;
+    // Remembering more of the pieces from the start gains nothing.
+    static constexpr u32 kLikely = 1 << 15;
 
     struct Workspace : Scratch {
         ShortWord short_words[kGroup];

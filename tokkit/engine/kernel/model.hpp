@@ -45,6 +45,9 @@ class Model {
     // Adds a list for each word. Getting many at once lets a model wait for their memory together.
     virtual void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const = 0;
 
+    // Pieces that are likely to come as words, the most likely first.
+    virtual std::vector<Text> likely_words() const { return {}; }
+
     // Cuts a long word into parts whose ids are its ids, or gives none.
     virtual Words parts(Text, Buffer<u32>&) const { return {}; }
 

@@ -50,6 +50,7 @@ class Pipeline {
         require(normalizers <= cached && cached <= steps_.size(), "a pipeline lacks steps");
         for (size_t step = 0; step < normalizers; ++step)
             require(!splitter(step), "a splitter is among the normalizers");
+        if (cached_ == steps_.size() && cache_.enabled()) seed_cache();
     }
 
     std::unique_ptr<Worker> new_worker() const {
@@ -104,6 +105,18 @@ class Pipeline {
             throw std::length_error("over 2 GB of text has no place where it can be cut");
         worker.longest_input = std::max(worker.longest_input, text.size());
         return text;
+    }
+
+    // So that the first texts do not meet an empty cache.
+    void seed_cache() {
+        const std::unique_ptr<Worker> worker = new_worker();
+        const auto flush_all = [&] { flush(*worker, worker->ids), worker->ids.clear(); };
+        for (const Text word : model_->likely_words()) {
+            const u32 bounds[] = {0, u32(word.size())};
+            if (word.size() < Model::kLongWord)
+                worker->queue.push(word, {bounds, bounds + 1, 1}, nullptr, flush_all);
+        }
+        flush_all();
     }
 
     const Splitter* splitter(size_t step) const {
