@@ -98,4 +98,4 @@ def _required(id_: int | None, role: str) -> tuple[int]:
             f"add_{role}=True, but this tokenizer has no {role.upper()} token. "
             f"Leave add_{role} out, or give its Spec a value for {role}_id."
         )
-    return (id_,)
+    return (int(id_),)

@@ -17,7 +17,7 @@ class Seams {
     using Prove = std::function<bool(u32 left, u32 right)>;
     explicit Seams(Prove prove) : prove_(std::move(prove)) {}
 
-    // The first seam from `at` on, or the text's end.
+    // A seam at `from` or soon after, or the text's end.
     size_t next(PythonText text, size_t from) {
         for (size_t at = from; at < std::min(text.size, from + kNear); ++at)
             if (is_likely(text[at]) && proved_.contains(pair_at(text, at))) return at;
