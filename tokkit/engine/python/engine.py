@@ -3,7 +3,7 @@
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -14,13 +14,14 @@ from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
 from tokkit.engine.python.offsets import Layout, Recorder, lay_out, locate
-from tokkit.engine.python.pieces import Token
+from tokkit.engine.python.pieces import Token, WordModel
 from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
 from tokkit.engine.python.word_parts import uncut
 from tokkit.engine.vocabulary import normalized_forms
 from tokkit.framing import Frame
+from tokkit.lazy import cached_property
 from tokkit.spec import Spec
 
 if TYPE_CHECKING:
@@ -51,10 +52,8 @@ class PythonEngine:
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
         position = _cache_position(splitters)
         self._before_cache, self._after_cache = splitters[:position], splitters[position:]
-        self._model = cache(partial(build_model, spec))
-        """Built on first use: beside `encode_word`, only a few offsets need it."""
-        self._cut = uncut if encode_word else self._model().cut
-        self._encode_word = encode_word = encode_word or self._model().ids
+        self._cut = uncut if encode_word else self._model.cut
+        self._encode_word = encode_word = encode_word or self._model.ids
         # A cycle would keep the caches, and the kernel, until the collector runs.
         own = weakref.proxy(self)
         self._words = WordCache(partial(PythonEngine._word_ids, own), _weight, cache_size // 3)
@@ -63,6 +62,11 @@ class PythonEngine:
         self._layouts = WordCache(
             partial(PythonEngine._layout, own), Layout.weight, cache_size // 3
         )
+
+    @cached_property
+    def _model(self) -> WordModel:
+        """Beside `encode_word`, only a few offsets need it."""
+        return build_model(self._spec)
 
     def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]:
         ids: list[int] = []
@@ -120,7 +124,7 @@ class PythonEngine:
 
     def _tokens(self, word: str) -> list[Token]:
         tokens = locate(self._spec.model, word, self._model_ids(word))
-        return list(self._model().tokens(word)) if tokens is None else tokens
+        return list(self._model.tokens(word)) if tokens is None else tokens
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None
