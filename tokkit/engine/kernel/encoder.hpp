@@ -53,7 +53,7 @@ class Encoder {
         for (const nb::handle str : strs) characters += texts.emplace_back(read(str)).size;
         FlatIds flat;
         std::tie(flat.opening, flat.closing, flat.once) = std::move(frame);
-        flat.ids.room(std::min<size_t>(characters / 3, 1 << 28));
+        flat.ids.room(std::min<size_t>(characters / 2, 1 << 28));
         flat.bounds.push_back(0);
         run(texts, parse_special, threads, [&](auto part, bool ends) { flat.append(part, ends); });
         return nb::make_tuple(array_of(std::move(flat.ids)), array_of(std::move(flat.bounds)));

@@ -96,10 +96,7 @@ class Buffer {
     void end_at(const T* end) { size_ = end - data_; }
     void truncate(size_t size) { size_ = size; }
     void clear() { size_ = 0; }
-    // A little excess stays, so that the allocator can use the block again for the same request.
-    void shrink_to_fit() {
-        if (capacity_ > size_ + size_ / 2) reallocate(size_);
-    }
+    void shrink_to_fit() { reallocate(size_); }
 
     // Forgets the content and holds `count` undefined values.
     T* reset(size_t count) {
