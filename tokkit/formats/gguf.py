@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from tokkit.engine import has_kernel, load_kernel
+from tokkit.engine import load_kernel
 from tokkit.errors import TokkitError
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
@@ -108,7 +108,10 @@ class _Reader:
 
     def _runs(self, count: int) -> Iterator[bytes]:
         """So many strings, several at a time, each with a NUL after it."""
-        convert = load_kernel().c_strings if has_kernel() else c_strings
+        try:
+            convert = load_kernel().c_strings
+        except TokkitError:  # The Python engine must load the file whatever ails the kernel.
+            convert = c_strings
         while count:
             # Each string left takes eight bytes or more, so this never leaves the array.
             block = self.take(min(8 * count, _BLOCK))

@@ -284,3 +284,8 @@ def test_numeric_options_are_whole_numbers_of_any_size(engine):
         tok.encode_batch([], threads=2.0)
     with pytest.raises(TypeError, match="max_tokens must be an int"):
         tok.truncate("Hello", 2.0)
+
+
+def test_the_python_engine_loads_a_gguf_beside_a_kernel_from_another_version(monkeypatch):
+    monkeypatch.setattr(load_kernel(), "INTERFACE", KERNEL_INTERFACE + 1)
+    assert tokkit.load(assets.gguf("gpt-2"), engine="python").encode("Hello world") == [15496, 995]

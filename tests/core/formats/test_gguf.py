@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import sys
 
 import gguf
 import pytest
@@ -67,7 +68,8 @@ def test_every_type_of_value_reads_as_the_gguf_package_wrote_it(tmp_path):
 
 @pytest.mark.parametrize("kernel", [True, False])
 def test_a_real_vocabulary_reads_as_it_does_string_by_string(kernel, monkeypatch):
-    monkeypatch.setattr("tokkit.formats.gguf.has_kernel", lambda: kernel)
+    if not kernel:
+        monkeypatch.setitem(sys.modules, "_tokkit_kernel", None)
     keys, source = gguf_keys(assets.gguf("mpt")), read(assets.gguf("mpt").read_bytes())
     assert source.pieces == unpack(keys[TOKENS])
     assert source.kinds == unpack(keys["tokenizer.ggml.token_type"])
