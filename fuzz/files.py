@@ -46,5 +46,5 @@ def mutate(data, max_size, seed):
 
 
 if __name__ == "__main__":
-    covered = ["tokkit.formats", "tokkit.loading", "tokkit.validation", "tokkit_plugins"]
+    covered = ["tokkit.formats", "tokkit.loading", "tokkit.spec.validation", "tokkit_plugins"]
     driver.run("files", check, seeds.files, max_length=6000, covered=covered, mutate=mutate)

@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.framing import frame_slots
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
 from tokkit.loading import load, read_source
 from tokkit.registry import Plugin, list_plugins
-from tokkit.results import Batch, Tokens
-from tokkit.source import PieceKind, Source
 from tokkit.spec import Spec
-from tokkit.streaming import Stream
+from tokkit.spec.framing import frame_slots
+from tokkit.spec.source import PieceKind, Source
 from tokkit.tokenizer import Tokenizer
+from tokkit.tokenizer.results import Batch, Tokens
+from tokkit.tokenizer.streaming import Stream
 
 if TYPE_CHECKING:
-    from tokkit.comparison import Comparison, compare
     from tokkit.corpus import Corpus, tokenize_corpus
-    from tokkit.description import Description, describe
+    from tokkit.inspection.comparison import Comparison, compare
+    from tokkit.inspection.description import Description, describe
 else:
     _ON_DEMAND = {
-        **dict.fromkeys(("Comparison", "compare"), "tokkit.comparison"),
+        **dict.fromkeys(("Comparison", "compare"), "tokkit.inspection.comparison"),
         **dict.fromkeys(("Corpus", "tokenize_corpus"), "tokkit.corpus"),
-        **dict.fromkeys(("Description", "describe"), "tokkit.description"),
+        **dict.fromkeys(("Description", "describe"), "tokkit.inspection.description"),
     }
 
     def __getattr__(name: str) -> object:

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 import pluggy
 
 from tokkit.frozen import Frozen
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.source import Source
 
 API_VERSION = 1
 """The version of this API. A plugin states the one it was written for as `TOKKIT_API_VERSION`."""

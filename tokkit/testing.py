@@ -8,10 +8,9 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
-from tokkit import probes
 from tokkit.engine import has_kernel
 from tokkit.errors import TokkitWarning
-from tokkit.tokenizer import Tokenizer
+from tokkit.tokenizer import Tokenizer, probes
 
 __all__ = ["TEXTS", "check_contract"]
 

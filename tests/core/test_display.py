@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 import tokkit
 from support.hf_reference import added_token, dumped, tiny
-from tokkit import display
+from tokkit.inspection import display
 
 MARKUP = '"><img src=x onerror=alert(1)>&amp;'
 TOKENS = [added_token(259, MARKUP), added_token(260, "漢字かな")]

@@ -131,7 +131,7 @@ def test_a_tokenizer_is_freed_without_the_cycle_collector(engine):
         tok.decode(tok.tokenize("Hello").ids)
         tok.encode_chat([chats.user("Hello")], template="{{ messages[0].content }}")
         tok.encode("so " * 20_000)
-        held = [weakref.ref(each) for each in (tok, tok._python_engine, tok._decoder)]
+        held = [weakref.ref(each) for each in (tok, tok._engines.python, tok._decoder)]
         del tok
         assert [each() for each in held] == [None, None, None]
     finally:

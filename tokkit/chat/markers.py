@@ -3,16 +3,14 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from tokkit.chat import traced
+from tokkit.chat.templates import traced
+from tokkit.engine.engines import Engines
+from tokkit.engine.interface import Trace
 from tokkit.errors import TokkitError
 from tokkit.lazy import cached_property
-from tokkit.results import Tokens
 from tokkit.spec import AddedToken, Spec
-
-if TYPE_CHECKING:
-    from tokkit.tokenizer import Tokenizer
+from tokkit.spec.framing import Frame
 
 # A word between punctuation, as in `[TOOL_CALLS]`, or anything in angle brackets.
 _MARKER_SHAPE = re.compile(r"<.+>|(?=.*[^\W\d_])[^\w\s▁].*[^\w\s]", re.DOTALL)
@@ -26,9 +24,9 @@ _HTML = re.compile(
 class Markers:
     """The added tokens that give a chat its structure, under one template."""
 
-    def __init__(self, tokenizer: "Tokenizer", template_source: str) -> None:
-        self._tokenizer = tokenizer
-        spec = tokenizer.spec
+    def __init__(self, engines: Engines, template_source: str) -> None:
+        self._engines = engines
+        spec = engines.spec
         with_role = {spec.bos_id, spec.eos_id, *spec.stop_ids, *spec.named_ids.values()}
         self._tokens = {
             token.id: token
@@ -39,18 +37,18 @@ class Markers:
     def encode(self, prompt: str) -> list[int]:
         """The prompt's ids, without BOS or EOS."""
         text, origins = traced.plain(prompt), traced.origins_of(prompt)
-        ids = self._tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=True)
+        ids = self._engines.fastest.encode(text, True, Frame())
         found = Counter(filter(self._tokens.__contains__, ids))
         for id_, count in found.items():
             token = self._tokens[id_]
             # Content can undo such a marker of the template's by what it puts next to it, and
             # make up the count with a look-alike.
-            fragile = (token.normalized or token.single_word) and self._tokenizer.spec.normalizers
+            fragile = (token.normalized or token.single_word) and self._engines.spec.normalizers
             if fragile or not _all_are_the_templates(token, count, text, origins):
                 return list(self.tokenize(prompt).ids)
         return ids
 
-    def tokenize(self, prompt: str) -> Tokens:
+    def tokenize(self, prompt: str) -> Trace:
         """The same ids with their offsets, which takes longer."""
         text, origins = traced.plain(prompt), traced.origins_of(prompt)
 
@@ -67,18 +65,16 @@ class Markers:
                 raise traced.untraceable(f"an unusual operation on text with {token.text!r} in it")
             return _allowed(token, own)
 
-        def run(tokenizer: "Tokenizer") -> tuple[Tokens, AddedToken | None]:
-            tokens = tokenizer.tokenize(
-                text, add_bos=False, add_eos=False, parse_special=True, accept=accept
-            )
+        def run(engines: Engines) -> tuple[Trace, AddedToken | None]:
+            tokens = engines.trace(text, True, accept)
             # A model may spell a marker from its characters, as any other piece.
             for id_, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
                 token = self._tokens.get(id_)
-                if token and _can_hide(token, tokenizer.spec) and not accept(token, start, end):
+                if token and _can_hide(token, engines.spec) and not accept(token, start, end):
                     return tokens, token
             return tokens, None
 
-        tokens, leaked = run(self._tokenizer)
+        tokens, leaked = run(self._engines)
         if leaked:
             tokens, leaked = run(self._without_marker_pieces)
         if leaked:
@@ -89,17 +85,15 @@ class Markers:
         return tokens
 
     @cached_property
-    def _without_marker_pieces(self) -> "Tokenizer":
-        spec = self._tokenizer.spec
+    def _without_marker_pieces(self) -> Engines:
+        spec = self._engines.spec
         hidden = {
             id_
             for id_, token in self._tokens.items()
             if _can_hide(token, spec) and id_ < len(spec.model.pieces)
         }
         model = replace(spec.model, reserved=spec.model.reserved | hidden)
-        own = self._tokenizer
-        kind = own.__class__  # `type` would give the weak proxy's.
-        return kind(replace(spec, model=model), engine=own.engine, cache_size=own.cache_size)
+        return self._engines.for_spec(replace(spec, model=model))
 
 
 def _is_marker(text: str, has_role: bool, template_source: str) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokkit.chat import traced
-from tokkit.chat.conversation import Conversation
+from tokkit.chat.messages import Conversation
+from tokkit.chat.templates import traced
 from tokkit.errors import TokkitError
 
 

@@ -1,19 +1,17 @@
 """A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
 
 import warnings
-import weakref
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tokkit import framing
-from tokkit.chat import masks, traced
-from tokkit.chat.conversation import Conversation
+from tokkit.chat import masks
 from tokkit.chat.markers import Markers
-from tokkit.chat.sandbox import Template, compile_template
+from tokkit.chat.messages import Conversation
+from tokkit.chat.templates import traced
+from tokkit.chat.templates.sandbox import Template, compile_template
+from tokkit.engine.engines import Engines
 from tokkit.errors import TokkitError, TokkitWarning
-
-if TYPE_CHECKING:
-    from tokkit.tokenizer import Tokenizer
+from tokkit.spec import Spec, framing
+from tokkit.spec.vocabulary import pieces_by_id
 
 _REMEMBERED_TEMPLATES = 8
 
@@ -23,11 +21,10 @@ class Prompter:
 
     conversation = Conversation.of
 
-    def __init__(self, tokenizer: "Tokenizer") -> None:
-        # It owns this object, and a cycle would keep its tables until the collector runs.
-        self._tokenizer: Tokenizer = weakref.proxy(tokenizer)
-        self._spec = tokenizer.spec
-        self._special_tokens = _special_tokens(tokenizer)
+    def __init__(self, engines: Engines) -> None:
+        self._engines = engines
+        self._spec = engines.spec
+        self._special_tokens = _special_tokens(engines.spec)
         self._markers_by_source: dict[str, Markers] = {}
 
     def render(self, conversation: Conversation, choice: str | None) -> str:
@@ -40,9 +37,7 @@ class Prompter:
         template = self._template(conversation, choice)
         prompt = conversation.render(template, self._special_tokens, tracing=not trust)
         if trust:
-            ids = self._tokenizer.encode(
-                traced.plain(prompt), add_bos=False, add_eos=False, parse_special=True
-            )
+            ids = self._engines.fastest.encode(traced.plain(prompt), True, framing.Frame())
         else:
             ids = self._markers(template).encode(prompt)
         return [*self._opening(prompt, ids, add_bos), *ids]
@@ -113,14 +108,13 @@ class Prompter:
         if markers is None:
             if len(self._markers_by_source) >= _REMEMBERED_TEMPLATES:
                 self._markers_by_source = {}
-            markers = Markers(self._tokenizer, template.source)
+            markers = Markers(self._engines, template.source)
             self._markers_by_source[template.source] = markers
         return markers
 
 
-def _special_tokens(tokenizer: "Tokenizer") -> dict[str, str]:
+def _special_tokens(spec: Spec) -> dict[str, str]:
     """The variables `bos_token`, `eos_token` and their kin."""
-    spec = tokenizer.spec
     config = dict(spec.metadata.get("tokenizer_config") or {})
     for group in ("extra_special_tokens", "model_specific_special_tokens"):
         if isinstance(config.get(group), dict):
@@ -132,7 +126,8 @@ def _special_tokens(tokenizer: "Tokenizer") -> dict[str, str]:
     }
     ids = {"bos": spec.bos_id, "eos": spec.eos_id, "unk": spec.unk_id, "pad": spec.pad_id}
     ids |= {role: spec.named_ids.get(role) for role in ("sep", "cls", "mask")}
+    pieces = pieces_by_id(spec)
     for role, id_ in ids.items():
         if id_ is not None:
-            texts[f"{role}_token"] = tokenizer.id_to_token(id_)
+            texts[f"{role}_token"] = pieces[id_] or None
     return {name: text for name, text in texts.items() if isinstance(text, str)}

@@ -10,7 +10,7 @@ import typer
 
 from tokkit.cli import options, output
 from tokkit.corpus.run import SHARD_TOKENS, tokenize_corpus
-from tokkit.display import counted
+from tokkit.inspection.display import counted
 
 EXAMPLES = (
     "tokkit corpus openai-community/gpt2 data/*.jsonl.gz --out tokens --add-eos",

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokkit import display
 from tokkit.cli import inputs, options, output
 from tokkit.escapes import quoted
+from tokkit.inspection import display
 from tokkit.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from tokkit.comparison import Example
+    from tokkit.inspection.comparison import Example
 
 EXAMPLES = (
     "tokkit diff model.gguf Qwen/Qwen2-0.5B",
@@ -42,7 +42,7 @@ def command(
 
     The exit status is 0 if they are alike, 1 if they differ, and 2 on an error.
     """
-    from tokkit.comparison import compare
+    from tokkit.inspection.comparison import compare
 
     sides = {"A": a.load(), "B": b.load()}
     texts = (inputs.read(name, encoding).text for name in files) if files else None

@@ -9,7 +9,7 @@ from tokkit.cli import options, output
 from tokkit.errors import TokkitWarning
 
 if TYPE_CHECKING:
-    from tokkit.description import Description
+    from tokkit.inspection.description import Description
 
 EXAMPLES = (
     "tokkit inspect HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -29,7 +29,7 @@ def command(source: options.TokenizerSource, as_json: options.Json = False) -> N
 
     The warnings are part of the report, and leave the exit status at 0.
     """
-    from tokkit.description import describe
+    from tokkit.inspection.description import describe
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TokkitWarning)

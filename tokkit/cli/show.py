@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from tokkit import display
 from tokkit.cli import inputs, options, output
 from tokkit.errors import TokkitError
-from tokkit.results import Tokens
+from tokkit.inspection import display
+from tokkit.tokenizer.results import Tokens
 
 EXAMPLES = (
     'tokkit show openai-community/gpt2 "Hello, wörld!"',

@@ -18,8 +18,8 @@ from tokkit.corpus.shards import ShardWriter
 from tokkit.corpus.workers import on_threads
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.tokkit_json import function_name
-from tokkit.merges import PackedMerges
 from tokkit.spec import Spec
+from tokkit.spec.merges import PackedMerges
 from tokkit.tokenizer import Tokenizer
 
 _ID_FIELDS = (

@@ -6,9 +6,11 @@ from typing import Protocol
 
 from tokkit.decoding import chain, table
 from tokkit.engine import load_kernel
-from tokkit.engine.vocabulary import normalized_forms, pieces_by_id
+from tokkit.engine.added_tokens import normalized_forms
 from tokkit.errors import TokkitError
 from tokkit.spec import Spec
+from tokkit.spec.decoders import fits_table
+from tokkit.spec.vocabulary import pieces_by_id
 
 
 class Incremental(Protocol):
@@ -36,7 +38,7 @@ class Detokenizer:
             if not token.verbatim:
                 self._pieces[token.id] = form
         self._table = table.build(spec, self._pieces)
-        self._fits_table = table.fits_table(spec.decoders)
+        self._fits_table = fits_table(spec.decoders)
         self._kernel = None
         if native and self._fits_table:
             self._kernel = load_kernel().Decoder(

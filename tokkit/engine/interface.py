@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
-from tokkit.framing import Frame
 from tokkit.spec import AddedToken
+from tokkit.spec.framing import Frame
 
 if TYPE_CHECKING:
     import numpy as np

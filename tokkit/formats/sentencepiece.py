@@ -9,7 +9,7 @@ from tokkit.errors import TokkitError
 from tokkit.formats.text import read_whole
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_VOCABULARY
-from tokkit.source import PieceKind, Source
+from tokkit.spec.source import PieceKind, Source
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}

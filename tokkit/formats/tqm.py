@@ -8,7 +8,7 @@ from tokkit.errors import TokkitError
 from tokkit.formats import tokenizer_json
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_FILE_SIZE
-from tokkit.source import Source
+from tokkit.spec.source import Source
 
 _MAGIC = (0x4D515454).to_bytes(4, "little")
 _HEADER = struct.Struct("<4x I 80x Q Q 408x")

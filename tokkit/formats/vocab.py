@@ -8,7 +8,7 @@ from typing import BinaryIO
 from tokkit.errors import TokkitError
 from tokkit.formats.text import head, pieces_by_id, read_text, split_merges
 from tokkit.hookspecs import Format
-from tokkit.source import Source
+from tokkit.spec.source import Source
 
 # Unicode's white space. `str.rstrip` alone would also take U+001C to U+001F, which can be pieces.
 _SPACES = (

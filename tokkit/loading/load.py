@@ -14,8 +14,8 @@ from tokkit.loading.places import about, locate, refuse_revision
 from tokkit.loading.reading import checked_registry, no_collection, read
 from tokkit.loading.settings import Settings
 from tokkit.registry import Registry
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.source import Source
 from tokkit.tokenizer import Tokenizer
 
 

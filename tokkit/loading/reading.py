@@ -14,7 +14,7 @@ from tokkit.loading import candidates, diagnosis
 from tokkit.loading.places import Folder, about, locate
 from tokkit.loading.settings import Settings, read_settings
 from tokkit.registry import Registry, expect, how_to_disable
-from tokkit.source import Source
+from tokkit.spec.source import Source
 
 
 def read_source(

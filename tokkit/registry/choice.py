@@ -18,8 +18,8 @@ from tokkit.registry.discovery import (
     list_plugins,
     listed,
 )
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.source import Source
 
 
 class Registry:

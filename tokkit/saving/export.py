@@ -95,7 +95,7 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
 def _written(spec: Spec, format: Format, registry: Registry) -> bytes:
     if format is gguf.FORMAT:
         # Its `pre` name depends on this call's families, and `Format.write` gets only a Spec.
-        from tokkit.formats import gguf_writer
+        from tokkit.formats.gguf import writer as gguf_writer
 
         return gguf_writer.write(spec, registry)
     assert format.write is not None

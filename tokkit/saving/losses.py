@@ -5,13 +5,12 @@ from itertools import chain, pairwise
 from typing import Any
 from unicodedata import is_normalized
 
-from tokkit import probes
 from tokkit.engine.python import normalize
-from tokkit.engine.vocabulary import pieces_by_id
 from tokkit.formats.tokkit_json import function_name
-from tokkit.framing import frame_slots
 from tokkit.spec import BPE, ByteLevel, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
-from tokkit.tokenizer import Tokenizer
+from tokkit.spec.framing import frame_slots
+from tokkit.spec.vocabulary import pieces_by_id
+from tokkit.tokenizer import Tokenizer, probes
 
 _ID_FIELDS = (
     *("normalizers", "splitters", "model"),

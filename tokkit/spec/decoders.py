@@ -1,5 +1,6 @@
 """Decoders rewrite the list of pieces, one after another. What is left is joined into text."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from tokkit.frozen import Frozen
@@ -70,3 +71,33 @@ Decoder: TypeAlias = (
     | SuffixDecoder
     | CTCDecoder
 )
+
+
+def fits_table(decoders: Sequence[Decoder]) -> bool:
+    """Whether each id's bytes depend on nothing but whether it starts the text."""
+    piecewise, on_whole = split_at_join(decoders)
+    if any(isinstance(decoder, SuffixDecoder | CTCDecoder) for decoder in piecewise):
+        return False
+    if ByteFallback() in piecewise:
+        after_bytes = piecewise[piecewise.index(ByteFallback()) + 1 :]
+        if any(d != Join() and not isinstance(d, Metaspace | DropPrefixSpace) for d in after_bytes):
+            return False
+    match [decoder for decoder in on_whole if not isinstance(decoder, Join)]:
+        case [] | [DropPrefixSpace()]:
+            return True
+        case [Trim(start=0 | 1, stop=0, character=character)]:
+            return character.isascii() and not any(map(treats_first_apart, piecewise))
+        case _:
+            return False
+
+
+def split_at_join(decoders: Sequence[Decoder]) -> tuple[list[Decoder], list[Decoder]]:
+    """The decoders up to the first that joins the pieces, and those that see the whole text."""
+    joins = (i + 1 for i, decoder in enumerate(decoders) if isinstance(decoder, ByteLevel | Join))
+    end = next(joins, len(decoders))
+    return list(decoders[:end]), list(decoders[end:])
+
+
+def treats_first_apart(decoder: Decoder) -> bool:
+    """Whether it treats the first piece apart, even one that decodes to nothing."""
+    return isinstance(decoder, Metaspace | WordPieceDecoder | Join) and decoder != Join()

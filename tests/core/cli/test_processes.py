@@ -92,4 +92,4 @@ def test_counting_imports_nothing_that_only_other_commands_need(model):
     finished = piped("count", model, "ab", PYTHONPROFILEIMPORTTIME="1")
     imported = set(re.findall(r"\| +([\w.]+)$", finished.stderr.decode(), re.M))
     assert "typer" in imported
-    assert not imported & {"rich", "numpy", "jinja2", "gguf", "tokkit.comparison"}
+    assert not imported & {"rich", "numpy", "jinja2", "gguf", "tokkit.inspection.comparison"}

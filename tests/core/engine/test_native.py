@@ -19,7 +19,6 @@ from support import assets
 from support.texts import AWKWARD
 from tokkit.engine import KERNEL_INTERFACE, load_kernel
 from tokkit.engine.native.seams import Seams
-from tokkit.merges import PackedMerges
 from tokkit.spec import (
     AddedToken,
     Lowercase,
@@ -31,6 +30,7 @@ from tokkit.spec import (
     Strip,
     UnicodeForm,
 )
+from tokkit.spec.merges import PackedMerges
 
 SOURCES = {
     "gpt2": lambda: assets.hub("openai-community/gpt2"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tokkit import TokkitError
 from tokkit.formats.tokenizer_json.merges import read_merges
-from tokkit.merges import PackedMerges
+from tokkit.spec.merges import PackedMerges
 
 FRAGMENTS = ["a", "é", "🪁", '"', "\\", ",", "],[", "\n", '",\n  "', "\\u0000", "\0", " ", ""]
 PIECES = st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=2).map("".join)

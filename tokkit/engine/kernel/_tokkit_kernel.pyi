@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import TypeAlias
 
-from tokkit.engine.interface import FlatBatch
 from tokkit.framing import Frame
+
+from tokkit.engine.interface import FlatBatch
 
 _Ranges: TypeAlias = Sequence[tuple[int, int]]
 

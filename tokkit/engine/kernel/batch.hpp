@@ -164,7 +164,7 @@ class Batch {
 };
 
 // A Sink's work for `encode_batch`: all ids end to end, each text's inside its
-// tokkit.framing.Frame.
+// tokkit.spec.framing.Frame.
 struct FlatIds {
     std::vector<u32> opening, closing;
     bool once = false;

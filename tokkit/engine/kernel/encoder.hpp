@@ -128,7 +128,7 @@ class Encoder {
         });
     }
 
-    // The ids inside a tokkit.framing.Frame.
+    // The ids inside a tokkit.spec.framing.Frame.
     nb::object list_of(const Ids& ids, const nb::tuple& frame) {
         require(frame.size() == 3, "a frame lacks parts");
         auto opening = items_of(frame[0]);

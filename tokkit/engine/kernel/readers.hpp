@@ -57,7 +57,7 @@ class MergeReader {
         flush();
     }
 
-    // The data of a tokkit.merges.PackedMerges: "left right", each ended by NUL.
+    // The data of a tokkit.spec.merges.PackedMerges: "left right", each ended by NUL.
     void operator()(const nb::bytes& packed) {
         for (Text rest = view(packed); !rest.empty();) {
             const Text some =

@@ -6,11 +6,11 @@ import _tokkit_kernel as kernel
 
 from tokkit import unicode
 from tokkit.engine import steps
+from tokkit.engine.added_tokens import normalized_forms
 from tokkit.engine.interface import EncodeWord, Engine, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
 from tokkit.engine.native.seams import Seams
 from tokkit.engine.native.steps import chained, compile_steps, is_native, white_space
-from tokkit.engine.vocabulary import normalized_forms
 from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
 
 _ASCII_SPACES = ((0x09, 0x0D), (0x20, 0x20))

@@ -4,9 +4,9 @@ import sys
 
 import _tokkit_kernel as kernel
 
-from tokkit.engine.vocabulary import hidden_ids
-from tokkit.merges import PackedMerges
 from tokkit.spec import BPE, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec.merges import PackedMerges
+from tokkit.spec.vocabulary import hidden_ids
 
 
 def takes_raw_bytes(spec: Spec) -> bool:

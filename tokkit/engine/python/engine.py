@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from tokkit.engine.added_tokens import normalized_forms
 from tokkit.engine.interface import Accept, EncodeWord, RawText, Trace
 from tokkit.engine.python.added import AddedTokens
 from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_aligned
@@ -19,10 +20,9 @@ from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
 from tokkit.engine.python.word_parts import uncut
-from tokkit.engine.vocabulary import normalized_forms
-from tokkit.framing import Frame
 from tokkit.lazy import cached_property
 from tokkit.spec import Spec
+from tokkit.spec.framing import Frame
 
 if TYPE_CHECKING:
     from tokkit.engine.interface import FlatBatch

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from tokkit.engine.python.characters import utf8
-from tokkit.engine.vocabulary import hidden_ids
 from tokkit.spec import Spec
+from tokkit.spec.vocabulary import hidden_ids
 
 Token: TypeAlias = tuple[int, int, int]
 """An id, and where its characters start and end in the word."""

@@ -6,8 +6,8 @@ from typing import BinaryIO
 from tokkit.formats.text import head
 from tokkit.formats.tokkit_json import is_marked
 from tokkit.hookspecs import Format
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.source import Source
 
 
 def _matches(file: BinaryIO) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 
 from tokkit.formats.text import split_merges
 from tokkit.formats.tokenizer_json.components import typed
-from tokkit.merges import PackedMerges, are_plain
+from tokkit.spec.merges import PackedMerges, are_plain
 
 _WHAT = "model BPE: merges"
 

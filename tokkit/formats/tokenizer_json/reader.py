@@ -7,14 +7,14 @@ from typing import Any, BinaryIO, Literal
 
 import msgspec
 
-from tokkit.engine.vocabulary import vocabulary_size
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.text import read_json
 from tokkit.formats.tokenizer_json import equivalents, stages
 from tokkit.formats.tokenizer_json.models import read_model
 from tokkit.formats.tokenizer_json.processors import with_post_processor
-from tokkit.source import Source
 from tokkit.spec import BPE, AddedToken, ByteLevel, Prepend, Spec, Unigram, piece_to_bytes
+from tokkit.spec.source import Source
+from tokkit.spec.vocabulary import vocabulary_size
 
 
 class _AddedToken(msgspec.Struct, forbid_unknown_fields=True):

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
 from tokkit.formats.ranking import merges_of
 from tokkit.formats.tokenizer_json import stage_writer
 from tokkit.formats.tokenizer_json.restating import restated
 from tokkit.formats.tokenizer_json.stage_writer import Component
-from tokkit.framing import frame_slots
 from tokkit.spec import BPE, AddedToken, Slot, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec.framing import frame_slots
+from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
 
 _NO_LENGTH_LIMIT = 2**31 - 1
 _LOWEST_SCORE = -1e30

@@ -9,8 +9,8 @@ from tokkit.errors import TokkitError
 from tokkit.formats.text import head, read_text
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import Family, Format
-from tokkit.source import Source
 from tokkit.spec import PythonNormalizer, PythonSplitter, Spec
+from tokkit.spec.source import Source
 
 FILENAME = "tokkit.json"
 TWIN = "tokenizer.json"

@@ -14,8 +14,8 @@ import msgspec
 from tokkit.errors import TokkitError
 from tokkit.formats.text import read_json
 from tokkit.formats.tokkit_json import TWIN_KEY, NamedFunction, function_name
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.source import Source
 
 VERSION = 1
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from tokkit import Spec, Tokenizer
 from tokkit.engine.python import PythonEngine
-from tokkit.framing import Frame
 from tokkit.spec import (
     BPE,
     AddedToken,
@@ -22,6 +21,7 @@ from tokkit.spec import (
     Unigram,
     WordLevel,
 )
+from tokkit.spec.framing import Frame
 
 WORDS = Split(pattern=" ", behavior="removed")
 ANY_WORD = WordLevel(pieces=["?"], unk_id=0)

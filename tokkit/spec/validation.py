@@ -12,11 +12,8 @@ from operator import mul
 from types import NoneType, UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
-from tokkit import growth, limits
-from tokkit.decoding.table import fits_table
-from tokkit.engine.vocabulary import vocabulary_size
+from tokkit import limits
 from tokkit.errors import TokkitError
-from tokkit.merges import PackedMerges
 from tokkit.spec import (
     BPE,
     AddedToken,
@@ -35,6 +32,9 @@ from tokkit.spec import (
     Unigram,
     WordPiece,
 )
+from tokkit.spec.decoders import fits_table
+from tokkit.spec.merges import PackedMerges
+from tokkit.spec.vocabulary import vocabulary_size
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTAINERS: dict[object, tuple[Any, str]] = {
@@ -98,15 +98,6 @@ def _check_stages(spec: Spec) -> None:
         not drops or (drops == [len(spec.decoders) - 1] and fits_table(spec.decoders)),
         "DropPrefixSpace must come last, after decoders that work piece by piece",
     )
-    for name, row in (
-        ("normalizers and splitters", (*spec.normalizers, *spec.splitters)),
-        ("decoders", spec.decoders),
-    ):
-        _require(
-            growth.estimate(row, decoding=name == "decoders") <= limits.MAX_GROWTH,
-            f"its {name} might make a text over {limits.MAX_GROWTH:,} times as long. "
-            "Leave out those that lengthen what another has written",
-        )
 
 
 def _check_model(model: Model) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tokkit.chat import traced
-from tokkit.chat.estimates import ITEM
-from tokkit.chat.sandbox import Template
+from tokkit.chat.templates import traced
+from tokkit.chat.templates.estimates import ITEM
+from tokkit.chat.templates.sandbox import Template
 from tokkit.chat.tools import tool_schema
 from tokkit.errors import TokkitError
 

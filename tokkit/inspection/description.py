@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal
 
-from tokkit import checkup, framing
-from tokkit.decoding.table import fits_table
-from tokkit.display import counted
-from tokkit.spec import BPE, PythonNormalizer, PythonSplitter
+from tokkit.inspection import checkup
+from tokkit.inspection.display import counted
+from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, framing
+from tokkit.spec.decoders import fits_table
 from tokkit.tokenizer import Tokenizer
 
 _LONGEST_LIST = 8

@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
-from tokkit import probes
 from tokkit.errors import TokkitError
 from tokkit.registry import Registry
-from tokkit.source import Source
 from tokkit.spec import ByteLevel, Spec, WordLevel
-from tokkit.tokenizer import Tokenizer
+from tokkit.spec.source import Source
+from tokkit.tokenizer import Tokenizer, probes
 
 RANKED = "gpt2"
 """The format's word for BPE by rank."""

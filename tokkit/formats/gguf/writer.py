@@ -9,13 +9,10 @@ from typing import Any
 
 import gguf
 
-from tokkit import framing
-from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
 from tokkit.errors import TokkitWarning
-from tokkit.formats.gguf_naming import RANKED, is_byte_level, pre_name
+from tokkit.formats.gguf.pre_names import RANKED, is_byte_level, pre_name
 from tokkit.formats.ranking import merges_of, scores_of
 from tokkit.registry import Registry
-from tokkit.source import PieceKind
 from tokkit.spec import (
     BPE,
     BaseCharacters,
@@ -28,7 +25,10 @@ from tokkit.spec import (
     Unigram,
     WordLevel,
     WordPiece,
+    framing,
 )
+from tokkit.spec.source import PieceKind
+from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
 from tokkit.tokenizer import Tokenizer
 
 # The format's words for the other algorithms.

@@ -18,11 +18,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace, generate_lorem_ipsum
 
 from tokkit import limits
-from tokkit.chat import traced
-from tokkit.chat.budget import SMALL, Budget
-from tokkit.chat.estimates import ITEM
-from tokkit.chat.instrument import Instrument
-from tokkit.chat.traced import Traced
+from tokkit.chat.templates import traced
+from tokkit.chat.templates.budget import SMALL, Budget
+from tokkit.chat.templates.estimates import ITEM
+from tokkit.chat.templates.instrument import Instrument
+from tokkit.chat.templates.traced import Traced
 from tokkit.errors import TokkitError
 
 

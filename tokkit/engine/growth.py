@@ -7,7 +7,9 @@ a long list of unrelated ones is harmless.
 
 from collections.abc import Iterable
 
+from tokkit import limits
 from tokkit.engine.steps import pattern_of
+from tokkit.errors import TokkitError
 from tokkit.spec import (
     BertNormalizer,
     ByteLevel,
@@ -20,6 +22,7 @@ from tokkit.spec import (
     Precompiled,
     Prepend,
     Replace,
+    Spec,
     Splitter,
     SuffixDecoder,
     UnicodeForm,
@@ -30,6 +33,19 @@ Stage = Normalizer | Splitter | Decoder
 
 # The longest decompositions: U+1F82 canonically, and U+FDFA for compatibility.
 _CANONICAL, _COMPATIBLE = 4, 18
+
+
+def check_growth(spec: Spec) -> None:
+    """Raise a TokkitError if the Spec's stages might make a text too long."""
+    for name, row in (
+        ("normalizers and splitters", (*spec.normalizers, *spec.splitters)),
+        ("decoders", spec.decoders),
+    ):
+        if estimate(row, decoding=name == "decoders") > limits.MAX_GROWTH:
+            raise TokkitError(
+                f"invalid tokenizer: its {name} might make a text over {limits.MAX_GROWTH:,} "
+                "times as long. Leave out those that lengthen what another has written."
+            )
 
 
 def estimate(stages: Iterable[Stage], *, decoding: bool) -> float:

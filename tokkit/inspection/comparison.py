@@ -7,13 +7,12 @@ from functools import partial
 from itertools import chain
 from typing import Literal, TypeAlias
 
-from tokkit import framing, probes
 from tokkit.decoding import Detokenizer
-from tokkit.display import counted
-from tokkit.engine.vocabulary import pieces_by_id
 from tokkit.escapes import quoted
-from tokkit.spec import Spec, WordPieceDecoder
-from tokkit.tokenizer import Tokenizer
+from tokkit.inspection.display import counted
+from tokkit.spec import Spec, WordPieceDecoder, framing
+from tokkit.spec.vocabulary import pieces_by_id
+from tokkit.tokenizer import Tokenizer, probes
 
 Topic: TypeAlias = Literal["vocabulary", "policy", "template"]
 

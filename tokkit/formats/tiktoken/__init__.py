@@ -12,8 +12,8 @@ from tokkit.errors import TokkitError
 from tokkit.formats.text import head, read_text
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_VOCABULARY
-from tokkit.source import Source
 from tokkit.spec import Spec, bytes_to_piece
+from tokkit.spec.source import Source
 
 # A lone `=` is the empty token with which Whisper's file ends.
 _TOKEN = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?+|="
@@ -72,7 +72,7 @@ def _read(file: BinaryIO) -> Source:
 
 
 def _write(spec: Spec) -> bytes:
-    from tokkit.formats.tiktoken_writer import write
+    from tokkit.formats.tiktoken.writer import write
 
     return write(spec)
 

@@ -1,8 +1,6 @@
-"""What both engines need to know about a Spec's vocabulary."""
+"""Facts about a Spec's vocabulary."""
 
-from collections.abc import Callable
-
-from tokkit.spec import AddedToken, Spec
+from tokkit.spec import Spec
 
 
 def hidden_ids(spec: Spec) -> frozenset[int]:
@@ -18,20 +16,6 @@ def hidden_ids(spec: Spec) -> frozenset[int]:
         if token.special and token.id < len(pieces) and len(pieces[token.id]) > 1
     }
     return spec.model.reserved | (controls - {spec.model.unk_id})
-
-
-def normalized_forms(spec: Spec) -> list[tuple[AddedToken, str]]:
-    """Each added token that is looked for after the normalizers, and the text that is sought."""
-    tokens = [token for token in spec.added_tokens if token.normalized]
-    normalize: Callable[[str], str] = str
-    if spec.normalizers and any(token.normalized_text is None for token in tokens):
-        from tokkit.engine.python import Normalization
-
-        normalize = Normalization(spec.normalizers)
-    return [
-        (token, normalize(token.text) if token.normalized_text is None else token.normalized_text)
-        for token in tokens
-    ]
 
 
 def pieces_by_id(spec: Spec) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 from tokkit.escapes import visible
-from tokkit.results import Tokens
+from tokkit.tokenizer.results import Tokens
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -9,9 +9,9 @@ from tokkit.engine import load_kernel
 from tokkit.errors import TokkitError
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
-from tokkit.merges import PackedMerges
-from tokkit.source import Source
 from tokkit.spec import Spec
+from tokkit.spec.merges import PackedMerges
+from tokkit.spec.source import Source
 
 _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
@@ -218,7 +218,7 @@ def _read(file: BinaryIO) -> Source:
 
 
 def _write(spec: Spec) -> bytes:
-    from tokkit.formats.gguf_writer import write
+    from tokkit.formats.gguf.writer import write
 
     return write(spec)
 

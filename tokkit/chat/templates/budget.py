@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokkit import limits
-from tokkit.chat.estimates import ESTIMATES, ITEM
-from tokkit.chat.traced import COLLECTIONS
+from tokkit.chat.templates.estimates import ESTIMATES, ITEM
+from tokkit.chat.templates.traced import COLLECTIONS
 from tokkit.errors import TokkitError
 
 SMALL = 512

@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from tokkit import framing
 from tokkit.decoding import Detokenizer
 from tokkit.decoding.decoder import checked_id
-from tokkit.engine import has_kernel, load_kernel
-from tokkit.engine.interface import Engine, RawText
-from tokkit.engine.vocabulary import pieces_by_id, vocabulary_size
+from tokkit.engine import has_kernel
+from tokkit.engine.engines import Engines
+from tokkit.engine.growth import check_growth
+from tokkit.engine.interface import RawText
 from tokkit.lazy import cached_property
-from tokkit.results import Batch, Tokens, assemble
-from tokkit.spec import AddedToken, Spec
-from tokkit.streaming import Stream
-from tokkit.truncation import fitting_length
-from tokkit.validation import validate
+from tokkit.spec import AddedToken, Spec, framing
+from tokkit.spec.validation import validate
+from tokkit.spec.vocabulary import pieces_by_id, vocabulary_size
+from tokkit.tokenizer.results import Batch, Tokens, assemble
+from tokkit.tokenizer.streaming import Stream
+from tokkit.tokenizer.truncation import fitting_length
 
 if TYPE_CHECKING:
     from tokkit.chat import Prompter
-    from tokkit.engine.python import PythonEngine
 
 _DEFAULT_CACHE_SIZE = 64 << 20
 _STRAY_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
@@ -49,22 +49,18 @@ class Tokenizer:
         if cache_size is not None:
             cache_size = _whole_number("cache_size", cache_size, least=0)
         validate(spec)
+        check_growth(spec)
         self._spec = spec
         self._options: dict[str, Any] = {"engine": engine, "cache_size": cache_size}
-        self._native = engine == "native" or (engine == "auto" and has_kernel())
-        self._cache_size = _DEFAULT_CACHE_SIZE if cache_size is None else cache_size
+        self._engines = Engines(
+            spec,
+            native=engine == "native" or (engine == "auto" and has_kernel()),
+            cache_size=_DEFAULT_CACHE_SIZE if cache_size is None else cache_size,
+        )
+        self._engine = self._engines.fastest
         self._vocab_size = vocabulary_size(spec)
         self._default_frame = framing.frame(spec, None, None)
         self._frames: dict[tuple[bool | None, bool | None], framing.Frame] = {}
-        self._engine: Engine
-        if self._native:
-            load_kernel()
-            from tokkit.engine.native import NativeEngine
-
-            self._kernel = NativeEngine(spec, cache_size=self._cache_size)
-            self._engine = self._kernel.pipeline or self._python_engine
-        else:
-            self._engine = self._python_engine
 
     def __reduce__(self) -> tuple[Callable[[Spec], Self], tuple[Spec]]:
         return partial(type(self), **self._options), (self._spec,)
@@ -83,12 +79,12 @@ class Tokenizer:
     @property
     def engine(self) -> Literal["native", "python"]:
         """The engine in use."""
-        return "native" if self._native else "python"
+        return "native" if self._engines.native else "python"
 
     @property
     def cache_size(self) -> int:
         """The most bytes that it spends on remembering words."""
-        return self._cache_size
+        return self._engines.cache_size
 
     @property
     def family(self) -> str | None:
@@ -239,7 +235,7 @@ class Tokenizer:
                 text. Where it returns False, those characters are ordinary text.
         """
         traces = [
-            self._python_engine.trace(self._str(part), parse_special, accept)
+            self._engines.trace(self._str(part), parse_special, accept)
             for part in ([text] if pair is None else [text, pair])
         ]
         first_id = next(iter(traces[0].ids), None)
@@ -350,7 +346,7 @@ class Tokenizer:
             lossy: Warn, and do not raise, if ordinary text gets other ids.
             plugins: As for `load`.
         """
-        from tokkit.saving import export
+        from tokkit.saving.export import export
 
         return export(self, format, lossy=lossy, plugins=plugins)
 
@@ -368,7 +364,7 @@ class Tokenizer:
         Args:
             force: Replace a file that exists.
         """
-        from tokkit.saving import save
+        from tokkit.saving.export import save
 
         save(self, path, format, lossy=lossy, force=force, plugins=plugins)
 
@@ -391,22 +387,14 @@ class Tokenizer:
         return escaped.translate(_STRAY_BYTES)
 
     @cached_property
-    def _python_engine(self) -> "PythonEngine":
-        """On the native engine, it finds offsets and runs the stages that the kernel cannot."""
-        from tokkit.engine.python import PythonEngine
-
-        encode_word = self._kernel.encode_word if self._native else None
-        return PythonEngine(self._spec, cache_size=self._cache_size, encode_word=encode_word)
-
-    @cached_property
     def _decoder(self) -> Detokenizer:
-        return Detokenizer(self._spec, native=self._native)
+        return Detokenizer(self._spec, native=self._engines.native)
 
     @cached_property
     def _chat(self) -> "Prompter":
         from tokkit.chat import Prompter
 
-        return Prompter(self)
+        return Prompter(self._engines)
 
     @cached_property
     def _pieces(self) -> list[str]:

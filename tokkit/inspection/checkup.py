@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from tokkit.display import counted
-from tokkit.engine.vocabulary import hidden_ids, pieces_by_id
 from tokkit.errors import TokkitError
+from tokkit.inspection.display import counted
 from tokkit.spec import BPE, ByteLevel, Spec
 from tokkit.spec.alphabet import ALPHABET
+from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
 from tokkit.tokenizer import Tokenizer
 
 _NEVER_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
@@ -102,7 +102,7 @@ def _duplicates(spec: Spec) -> Iterator[str]:
 
 
 def _endless_turns(tokenizer: Tokenizer) -> Iterator[str]:
-    from tokkit.chat.sandbox import compile_template
+    from tokkit.chat.templates.sandbox import compile_template
 
     for name, source in sorted(tokenizer.spec.chat_templates.items()):
         compiled = False

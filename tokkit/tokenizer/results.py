@@ -71,7 +71,7 @@ class Tokens(Frozen):
 
     def _repr_html_(self) -> str:
         """A notebook draws the tokens in colour, as `tokkit show` does."""
-        from tokkit.display import fragment
+        from tokkit.inspection.display import fragment
 
         return fragment(self)
 

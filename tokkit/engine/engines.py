@@ -1,0 +1,44 @@
+"""The choice between the kernel and the Python engine, for one Spec."""
+
+from typing import TYPE_CHECKING
+
+from tokkit.engine import load_kernel
+from tokkit.engine.interface import Accept, EncodeWord, Engine, Trace
+from tokkit.lazy import cached_property
+from tokkit.spec import Spec
+
+if TYPE_CHECKING:
+    from tokkit.engine.python import PythonEngine
+
+
+class Engines:
+    """Runs a valid Spec: in the kernel if `native`, and in Python where the kernel cannot."""
+
+    def __init__(self, spec: Spec, *, native: bool, cache_size: int) -> None:
+        self.spec = spec
+        self.native = native
+        self.cache_size = cache_size
+        self._native_model: EncodeWord | None = None
+        pipeline = None
+        if native:
+            load_kernel()
+            from tokkit.engine.native import NativeEngine
+
+            kernel = NativeEngine(spec, cache_size=cache_size)
+            self._native_model, pipeline = kernel.encode_word, kernel.pipeline
+        self.fastest: Engine = pipeline or self.python
+
+    def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
+        """A text's ids with their offsets. An added token matches only where `accept` agrees."""
+        return self.python.trace(text, parse_special, accept)
+
+    def for_spec(self, spec: Spec) -> "Engines":
+        """Engines with the same settings for another Spec."""
+        return Engines(spec, native=self.native, cache_size=self.cache_size)
+
+    @cached_property
+    def python(self) -> "PythonEngine":
+        """Beside the kernel, it finds offsets and runs the stages that need Python."""
+        from tokkit.engine.python import PythonEngine
+
+        return PythonEngine(self.spec, cache_size=self.cache_size, encode_word=self._native_model)

@@ -1,0 +1,1 @@
+"""Looking at tokenizers: describing one, comparing two, and drawing tokens."""
