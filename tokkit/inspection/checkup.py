@@ -6,7 +6,7 @@ from typing import Literal
 
 from tokkit.errors import TokkitError
 from tokkit.inspection.display import counted
-from tokkit.spec import BPE, ByteLevel, Spec
+from tokkit.spec import BPE, Spec
 from tokkit.spec.alphabet import ALPHABET
 from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
 from tokkit.tokenizer import Tokenizer
@@ -27,7 +27,7 @@ def problems(tokenizer: Tokenizer) -> list[str]:
 
 def unknown_text(spec: Spec) -> Literal["bytes", "unknown token", "dropped"]:
     """What becomes of a character without a piece."""
-    if _is_byte_level(spec) or getattr(spec.model, "byte_fallback", False):
+    if spec.is_byte_level or getattr(spec.model, "byte_fallback", False):
         return "bytes"
     return "dropped" if spec.model.unk_id is None else "unknown token"
 
@@ -43,22 +43,18 @@ def missing_bytes(spec: Spec) -> list[int]:
     added = {token.text for token in spec.added_tokens if not token.special}
     prefixes = {"", getattr(model, "continuing_prefix", "")}
     suffixes = {"", model.end_suffix if isinstance(model, BPE) else ""}
-    spellings = ALPHABET if _is_byte_level(spec) else "".join(map(chr, range(0x80)))
+    spellings = ALPHABET if spec.is_byte_level else "".join(map(chr, range(0x80)))
 
     def has_token(byte: int) -> bool:
         if f"<0x{byte:02X}>" in fallbacks or (byte < 0x80 and chr(byte) in added):
             return True
-        if byte == ord(" ") and not _is_byte_level(spec):
+        if byte == ord(" ") and not spec.is_byte_level:
             return True  # It reaches the model as a marker.
         spelling = spellings[byte : byte + 1]
         forms = {prefix + spelling + suffix for prefix in prefixes for suffix in suffixes}
         return bool(spelling) and forms <= pieces
 
     return [byte for byte in range(256) if not has_token(byte)]
-
-
-def _is_byte_level(spec: Spec) -> bool:
-    return any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
 
 
 def _lost_text(spec: Spec) -> Iterator[str]:

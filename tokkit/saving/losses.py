@@ -7,7 +7,7 @@ from unicodedata import is_normalized
 
 from tokkit.engine.python import normalize
 from tokkit.formats.tokkit_json import function_name
-from tokkit.spec import BPE, ByteLevel, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
+from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
 from tokkit.spec.framing import frame_slots
 from tokkit.spec.vocabulary import pieces_by_id
 from tokkit.tokenizer import Tokenizer, probes
@@ -154,8 +154,7 @@ def _reason(original: Tokenizer, copy: Tokenizer, text: str) -> str:
 
 def _kind(spec: Spec) -> str:
     name = "BPE" if isinstance(spec.model, BPE | ScoredBPE) else type(spec.model).__name__
-    on_bytes = any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
-    return f"{name} on {'bytes' if on_bytes else 'characters'}"
+    return f"{name} on {'bytes' if spec.is_byte_level else 'characters'}"
 
 
 def _unicode_versions(spec: Spec) -> set[str]:

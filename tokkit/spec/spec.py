@@ -100,3 +100,8 @@ class Spec(Frozen):
     """Where decisions came from, in words, by the name of the field: `add_bos`, `family`..."""
     metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """JSON-like facts that change no id, kept for hosts and writers: `tokenizer_config`..."""
+
+    @property
+    def is_byte_level(self) -> bool:
+        """Whether the model's pieces spell bytes, as GPT-2's do, and not characters."""
+        return any(isinstance(stage, ByteLevel) for stage in (*self.normalizers, *self.splitters))

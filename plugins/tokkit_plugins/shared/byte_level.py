@@ -85,8 +85,8 @@ def stated_patterns(source: Source) -> list[str] | None:
     """The split patterns of a byte-level BPE that states its own pipeline, or else None."""
     if source.spec is None or not isinstance(source.spec.model, BPE | ScoredBPE):
         return None
-    stages = [*source.spec.normalizers, *source.spec.splitters]
-    if not any(isinstance(stage, ByteLevel) for stage in stages):
+    if not source.spec.is_byte_level:
         return None
+    stages = [*source.spec.normalizers, *source.spec.splitters]
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in stages]
     return [respelt(split.pattern) for split in splits if isinstance(split, Split)]

@@ -1,7 +1,7 @@
 """SentencePiece style, BPE and Unigram: Llama 2, Mistral, Phi-3, Gemma, T5, XLM-R."""
 
 from tokkit import Claim, Family, Source, Spec, hookimpl
-from tokkit.spec import BPE, ByteLevel, Metaspace, Prepend, Replace, ScoredBPE, Unigram
+from tokkit.spec import BPE, Metaspace, Prepend, Replace, ScoredBPE, Unigram
 from tokkit_plugins.shared import choice, ggml_bpe, wrappers
 from tokkit_plugins.shared.roles import Conventions, complete
 from tokkit_plugins.spm import gguf, model_file
@@ -24,9 +24,9 @@ _CONVENTIONS = Conventions(
 
 
 def _marks_spaces(spec: Spec) -> bool:
-    stages = [*spec.normalizers, *spec.splitters]
-    if any(isinstance(stage, ByteLevel) for stage in stages):
+    if spec.is_byte_level:
         return False
+    stages = [*spec.normalizers, *spec.splitters]
     return isinstance(spec.model, BPE | ScoredBPE | Unigram) and any(
         isinstance(stage, Metaspace)
         or (isinstance(stage, Replace) and stage.content == MARKER)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tokkit.errors import TokkitError
 from tokkit.registry import Registry
-from tokkit.spec import ByteLevel, Spec, WordLevel
+from tokkit.spec import Spec, WordLevel
 from tokkit.spec.source import Source
 from tokkit.tokenizer import Tokenizer, probes
 
@@ -32,7 +32,7 @@ def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
     for name in names:
         own = name == known.get("pre")
         meaning = _meaning(known.get("model", RANKED) if own else RANKED, name, registry)
-        if meaning is None or is_byte_level(meaning) != is_byte_level(spec):
+        if meaning is None or meaning.is_byte_level != spec.is_byte_level:
             continue
         whole = _takes_whole(meaning) == _takes_whole(spec)
         if (signature := (meaning.normalizers, meaning.splitters, whole)) in tried:
@@ -50,11 +50,6 @@ def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
     if best is None:
         raise TokkitError("no plugin knows a tokenizer.ggml.pre name. Enable one for this family.")
     return best
-
-
-def is_byte_level(spec: Spec) -> bool:
-    """Whether the pieces are spelt in bytes. A name decides that too, as well as the split."""
-    return any(isinstance(stage, ByteLevel) for stage in (*spec.normalizers, *spec.splitters))
 
 
 def _is_usual(name: str, spec: Spec, registry: Registry) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import gguf
 
 from tokkit.errors import TokkitWarning
-from tokkit.formats.gguf.pre_names import RANKED, is_byte_level, pre_name
+from tokkit.formats.gguf.pre_names import RANKED, pre_name
 from tokkit.formats.ranking import merges_of, scores_of
 from tokkit.registry import Registry
 from tokkit.spec import (
@@ -109,7 +109,7 @@ def _algorithm(spec: Spec, known: dict[str, str], registry: Registry) -> dict[st
     if isinstance(model, WordPiece | WordLevel):
         return {"model": _WORDPIECE, "tokens": _with_word_marks(spec, pieces), **_folding(stages)}
 
-    if is_byte_level(spec) or (isinstance(model, BPE) and model.merge_unknown):
+    if spec.is_byte_level or (isinstance(model, BPE) and model.merge_unknown):
         merges = model.merges if isinstance(model, BPE) and model.merge_unknown else None
         return {
             "model": known.get("model") if merges and known.get("model") else RANKED,

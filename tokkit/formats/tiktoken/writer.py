@@ -5,12 +5,11 @@ import warnings
 from base64 import b64encode
 
 from tokkit.errors import TokkitWarning
-from tokkit.spec import ByteLevel, Spec, piece_to_bytes
+from tokkit.spec import Spec, piece_to_bytes
 
 
 def write(spec: Spec) -> bytes:
-    byte_level = any(isinstance(s, ByteLevel) for s in (*spec.normalizers, *spec.splitters))
-    spelling = piece_to_bytes if byte_level else _as_text
+    spelling = piece_to_bytes if spec.is_byte_level else _as_text
     controls = {token.id for token in spec.added_tokens if token.special} | spec.silent_ids
     added = {token.id for token in spec.added_tokens}
     ranks: dict[bytes, int] = {}
