@@ -84,7 +84,7 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
 
 def _piece(data: bytes) -> tuple[bytes, bytes, int]:
     """The text, the packed score and the kind."""
-    # Nearly every piece is a short text and a score, which is worth not parsing in general.
+    # A fast path for nearly every piece: a short text followed by a score.
     if 7 < len(data) < 0x80 and data[1] == len(data) - 7 and data[0] == 0x0A and data[-5] == 0x15:
         return data[2:-5], data[-4:], _NORMAL
     fields = dict(_fields(data))
@@ -128,7 +128,7 @@ def _read(file: BinaryIO) -> Source:
             rows.append(_piece(value))
         elif number in _SECTIONS and isinstance(value, bytes):
             sections.setdefault(number, []).append(value)
-    # The settings come last. With their defaults in their place, half a file would load.
+    # The settings come last. If they were optional, a truncated file would load.
     if not rows or 3 not in sections:
         raise _damaged("it ends before its settings, so it is probably cut short")
     metadata = {

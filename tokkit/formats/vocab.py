@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import BinaryIO
 
 from tokkit.errors import TokkitError
-from tokkit.formats.text import head, pieces_by_id, read_text, split_merges
+from tokkit.formats.text import head, read_text
 from tokkit.hookspecs import Format
+from tokkit.limits import MAX_VOCABULARY
 from tokkit.spec.source import Source
 
 # Unicode's white space. `str.rstrip` alone would also take U+001C to U+001F, which can be pieces.
@@ -15,6 +17,44 @@ _SPACES = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000"
 )
+
+
+def in_id_order(vocabulary: Mapping[str, int]) -> list[str]:
+    """A piece-to-id table as a list, with `""` where no piece has the id."""
+    ids = list(vocabulary.values())
+    if ids == list(range(len(ids))):
+        return list(vocabulary)
+    if min(ids) < 0 or max(ids) >= MAX_VOCABULARY:
+        piece, id_ = next(item for item in vocabulary.items() if not 0 <= item[1] < MAX_VOCABULARY)
+        raise TokkitError(
+            f"the id {id_} of {piece!r:.80} is not between 0 and {MAX_VOCABULARY - 1:,}. "
+            "Correct it, or download the file again."
+        )
+    pieces = [""] * (max(ids) + 1)
+    for piece, id_ in vocabulary.items():
+        if pieces[id_]:
+            raise TokkitError(
+                f"{pieces[id_]!r:.80} and {piece!r:.80} both have the id {id_}. "
+                "Give each piece an id of its own."
+            )
+        pieces[id_] = piece
+    return pieces
+
+
+def split_merges(lines: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs in merges written as `"a b"`."""
+    merges: list[tuple[str, str]] = []
+    for line in lines:
+        left, space, right = line.partition(" ")
+        if line.startswith("#version"):
+            continue
+        if not space or " " in right:
+            raise TokkitError(
+                f"merge {len(merges) + 1:,}, {line!r:.80}, is not two pieces with one space "
+                "between them. Correct it, or download the file again."
+            )
+        merges.append((left, right))
+    return merges
 
 
 def _is_vocab_json(file: BinaryIO) -> bool:
@@ -33,7 +73,7 @@ def _read_vocab_json(file: BinaryIO) -> Source:
     for piece, id_ in vocabulary.items():
         if type(id_) is not int:
             raise TokkitError(f"the id of {piece!r:.80} is {id_!r:.80}. Make it a whole number.")
-    return Source(model="BPE", pieces=pieces_by_id(vocabulary))
+    return Source(model="BPE", pieces=in_id_order(vocabulary))
 
 
 def _add_merges(source: Source, file: BinaryIO) -> Source:

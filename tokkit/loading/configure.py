@@ -20,7 +20,7 @@ def configure(
 ) -> Spec:
     """The Spec with its folder's tokens, roles, BOS/EOS policy, stop ids and chat templates.
 
-    `complete` says that the tokenizer file states its whole pipeline, which then stands.
+    `complete` means that the tokenizer file has a whole pipeline, which wins over the settings.
     `policy` holds the `add_bos` and `add_eos` that the caller has decided already.
     """
     tokens = TokenIndex(spec)
@@ -30,13 +30,15 @@ def configure(
     spec = _with_policy(spec, settings.tokenizer, policy, complete, label)
     spec = _with_stop_ids(spec, tokens, settings)
     if settings.chat_templates:
-        spec = decided(spec, settings.chat_templates_origin, chat_templates=settings.chat_templates)
+        spec = with_origin(
+            spec, settings.chat_templates_origin, chat_templates=settings.chat_templates
+        )
     facts = {"tokenizer_config": settings.tokenizer, "model_type": settings.model.get("model_type")}
     return replace(spec, metadata={**spec.metadata, **{k: v for k, v in facts.items() if v}})
 
 
-def decided(spec: Spec, origin: str, **fields: Any) -> Spec:
-    """The Spec with these fields changed, and a note of who changed them."""
+def with_origin(spec: Spec, origin: str, **fields: Any) -> Spec:
+    """The Spec with these fields changed, and `origin` recorded as the reason for each."""
     return replace(spec, origins={**spec.origins, **dict.fromkeys(fields, origin)}, **fields)
 
 
@@ -73,7 +75,7 @@ def _add_tokens(tokens: TokenIndex, settings: Settings, complete: bool, label: s
 
 
 def _listed_tokens(settings: Settings, controls: Mapping[str, Any]) -> Iterator[AddedToken]:
-    """The tokens that come with an id."""
+    """The added tokens for which the settings give an id."""
     listed = settings.tokenizer.get("added_tokens_decoder") or {}
     if not isinstance(listed, dict):
         raise TokkitError("added_tokens_decoder in tokenizer_config.json must map ids to tokens.")
@@ -121,7 +123,7 @@ def _with_roles(spec: Spec, tokens: TokenIndex, settings: Settings, complete: bo
     closing = [spec.eos_id] if spec.add_eos and spec.eos_id is not None else []
     renamed = opening not in ([], [ids["bos_id"]]) or closing not in ([], [ids["eos_id"]])
     if complete and renamed and not spec.template:
-        # The file's own ids still frame the text, whatever the config calls BOS and EOS.
+        # The config names another BOS or EOS, but encoding must keep adding the file's own.
         template = (*map(_slot, opening), Slot(content="A"), *map(_slot, closing))
         spec = replace(spec, template=template)
     others = {role: named[role] for role in _NAMED_ROLES if role in named}
@@ -137,7 +139,7 @@ def _with_policy(
         if not isinstance(wanted, bool) or (wanted and getattr(spec, f"{role}_id") is None):
             continue
         if not complete:
-            spec = decided(spec, f"{key} in tokenizer_config.json", **{field: wanted})
+            spec = with_origin(spec, f"{key} in tokenizer_config.json", **{field: wanted})
         elif wanted and not getattr(spec, field):
             warnings.warn(
                 f"{label} adds no {role.upper()} token and was followed, but tokenizer_config.json "
@@ -152,14 +154,14 @@ def _with_stop_ids(spec: Spec, tokens: TokenIndex, settings: Settings) -> Spec:
     if "stop_ids" in spec.origins and not (
         settings.tokenizer or settings.generation or settings.model
     ):
-        return spec  # The family has given its reference's set, which may leave EOS out.
+        return spec  # Keep the family's stop ids, which may leave EOS out.
     generation = _ids(settings.generation, "eos", tokens)
     model = _ids(settings.model, "eos", tokens)
     sources = {
         spec.origins.get("stop_ids", "the family"): spec.stop_ids,
         "the EOS token": [] if spec.eos_id is None else [spec.eos_id],
         "generation_config.json": generation,
-        # Many a config.json keeps its class's default, which is another model's EOS.
+        # config.json often keeps its class's default EOS id, which belongs to another model.
         "config.json": model if spec.eos_id in model and not generation else [],
     }
     stop_ids: frozenset[int] = frozenset()
@@ -168,11 +170,11 @@ def _with_stop_ids(spec: Spec, tokens: TokenIndex, settings: Settings) -> Spec:
         if not stop_ids.issuperset(ids):
             stop_ids = stop_ids.union(ids)
             origins.append(origin)
-    return decided(spec, ", and ".join(origins), stop_ids=stop_ids) if stop_ids else spec
+    return with_origin(spec, ", and ".join(origins), stop_ids=stop_ids) if stop_ids else spec
 
 
 def _ids(settings: Mapping[str, Any], role: str, tokens: TokenIndex) -> list[int]:
-    """A model's ids for a role, without those that the vocabulary lacks."""
+    """The ids under a key such as `eos_token_id`, without those that the vocabulary lacks."""
     stated = _as_list(settings.get(f"{role}_token_id"))
     return [id_ for id_ in stated if type(id_) is int and tokens.text(id_)]
 

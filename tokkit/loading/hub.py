@@ -19,7 +19,7 @@ class HubFolder(Frozen):
     repository: str
     revision: str | None
     prefix: str
-    """The path from the repository's top to this folder, with its last slash."""
+    """The folder's path in the repository, with a trailing slash, or `""`."""
     names: Sequence[str]
     offline: bool
     remote: bool = True
@@ -32,7 +32,7 @@ class HubFolder(Frozen):
             if isinstance(cached, str) and (self.offline or has_weights):
                 return Path(cached).open("rb")
             if has_weights:
-                # Only the blocks that the reader asks for are fetched, and so no tensors.
+                # Download only the blocks that are read, which leaves the tensors out.
                 remote = hub.HfFileSystem(skip_instance_cache=True).open(
                     f"{self.repository}/{path}", revision=self.revision, block_size=_BLOCK_SIZE
                 )

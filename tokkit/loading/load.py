@@ -1,4 +1,4 @@
-"""`tokkit.load`: let a family interpret a file's facts, and apply the settings and the options."""
+"""`tokkit.load`: read a file, let a family build its Spec, and apply settings and options."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from tokkit.errors import TokkitError
 from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
 from tokkit.loading import overrides
-from tokkit.loading.configure import configure, decided
+from tokkit.loading.configure import configure, with_origin
 from tokkit.loading.places import about, locate, refuse_revision
 from tokkit.loading.reading import checked_registry, no_collection, read
 from tokkit.loading.settings import Settings
@@ -87,7 +87,7 @@ def load(
                 settings = settings or Settings(tokenizer=facts.config)
                 complete = bool(facts.spec)
                 spec = configure(spec, settings, complete=complete, policy=policy, label=label)
-            spec = decided(spec, overrides.ARGUMENT, **policy)
+            spec = with_origin(spec, overrides.ARGUMENT, **policy)
             if chat_template is not None:
                 spec = overrides.with_chat_template(spec, chat_template)
             return Tokenizer(spec, engine=engine, cache_size=cache_size)
@@ -108,7 +108,7 @@ def _check_options(dialect: str, template: object, pattern: object, tokens: obje
 
 
 def _from_lists(source: Source, format: Format | None) -> Source:
-    """Pieces with merges are what vocab.json holds, and pieces alone what vocab.txt does."""
+    """Treat pieces with merges as a vocab.json, and pieces alone as a vocab.txt."""
     if source.spec or source.format or format:
         return replace(source, format=format.name if format else source.format)
     model = source.model or ("WordPiece" if source.merges is None else "BPE")
@@ -117,10 +117,10 @@ def _from_lists(source: Source, format: Format | None) -> Source:
 
 
 def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
-    """The Spec that the named family, or the one with the best claim, makes of the facts."""
+    """Build the Spec with the named family, or else with the one that has the best claim."""
     if source.format == tokkit_json.FORMAT.name and source.spec is not None:
         spec = tokkit_json.with_functions(source.spec, registry.families)
-        if name is None:  # Its family has had its say, before it was saved.
+        if name is None:  # A family built this Spec before it was saved.
             return replace(spec, format=source.format)
         source = replace(source, spec=spec)
     if name is not None:

@@ -1,10 +1,10 @@
-"""Applies `load`'s arguments, which outrank the files and the family, whatever the format."""
+"""Applies `load`'s arguments, which override the files and the family."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tokkit.errors import TokkitError
-from tokkit.loading.configure import decided
+from tokkit.loading.configure import with_origin
 from tokkit.loading.tokens import TokenIndex
 from tokkit.spec import AddedToken, ByteLevel, Spec, Split
 
@@ -12,7 +12,7 @@ ARGUMENT = "load's argument"
 
 
 def with_pattern(spec: Spec, pattern: str) -> Spec:
-    """Split by this pattern alone, unless the family has already made use of it."""
+    """Replace the Spec's split patterns with this one, unless the family has already done so."""
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in spec.splitters]
     if {split.pattern for split in splits if isinstance(split, Split)} == {pattern}:
         return spec
@@ -45,7 +45,7 @@ def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
 def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:
     """A template's source, the name of one of the model's, or several sources by name."""
     if not isinstance(template, str):
-        return decided(spec, ARGUMENT, chat_templates=dict(template))
+        return with_origin(spec, ARGUMENT, chat_templates=dict(template))
     if template in spec.chat_templates:
         template = spec.chat_templates[template]
     elif "{" not in template:
@@ -54,5 +54,5 @@ def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:
             f"model's templates ({', '.join(spec.chat_templates) or 'it has none'}). "
             "For a file, pass its text."
         )
-    # Alone, so that the model's `tool_use` template is not preferred to it.
-    return decided(spec, ARGUMENT, chat_templates={"default": template})
+    # Drop the other templates, or a chat with tools would use the model's `tool_use` one.
+    return with_origin(spec, ARGUMENT, chat_templates={"default": template})

@@ -1,4 +1,4 @@
-"""Where a tokenizer's files lie, and what a caller's `source` refers to."""
+"""Resolves `load`'s first argument to a folder, and to a file in it."""
 
 import io
 import os
@@ -19,15 +19,15 @@ _FILE_ENDING = r"\.(bin|gguf|json|model|spm|tiktoken|tqm|txt)$"
 
 
 class Folder(Protocol):
-    """Some files side by side."""
+    """A local folder, a Hub repository, or one file in memory."""
 
     @property
     def remote(self) -> bool:
-        """Whether looking into a file means fetching it."""
+        """Whether opening a file downloads it."""
 
     @property
     def names(self) -> Sequence[str]:
-        """The files, sorted, with those in the folder of chat templates."""
+        """The sorted file names, including those in `additional_chat_templates/`."""
 
     def open(self, name: str) -> BinaryIO:
         """A seekable file."""
@@ -50,7 +50,7 @@ class LocalFolder:
             raise TokkitError(
                 f"{self._path}: cannot be listed ({error.strerror}). Check its rights."
             ) from None
-        # A broken link stays in, so that it is reported and no lesser file is taken in its place.
+        # List broken links too, so that loading reports them and does not pick another file.
         files = [path for path in paths if path.is_file() or not path.exists()]
         return sorted(path.relative_to(self._path).as_posix() for path in files)
 
@@ -101,7 +101,7 @@ def locate(source: object, revision: str | None) -> tuple[Folder, str | None]:
         raise TokkitError(
             f"{text[:40]!r} is neither a path nor a Hub id. Pass a file's content as bytes."
         )
-    # Unlike pathlib's, these functions raise for no name, however wrong.
+    # Unlike pathlib, os.path does not raise for an unknown `~user` or an overlong name.
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     if os.path.lexists(path):
         refuse_revision(revision)

@@ -1,4 +1,4 @@
-"""Reads the files that lie beside a tokenizer in a model's folder."""
+"""Reads a model folder's settings: tokenizer_config.json, config.json and the like."""
 
 import json
 from collections.abc import Mapping
@@ -25,27 +25,27 @@ class Settings(Frozen):
     chat_templates_origin: str = ""
 
     def for_families(self) -> dict[str, Any]:
-        """`Source.config`. Where no class is named, the model's type is all that implies one."""
-        return {**_stated({"model_type": self.model.get("model_type")}), **self.tokenizer}
+        """`Source.config`. It includes `model_type`, since many folders name no tokenizer class."""
+        return {**_without_nulls({"model_type": self.model.get("model_type")}), **self.tokenizer}
 
 
 def read_settings(folder: Folder) -> Settings:
-    config = _object(folder, "tokenizer_config.json")
-    older = _object(folder, "special_tokens_map.json")
+    config = _read_object(folder, "tokenizer_config.json")
+    older = _read_object(folder, "special_tokens_map.json")
     # As in transformers, the older file wins unless the config is new enough to list the tokens.
-    config = older | config if "added_tokens_decoder" in config else config | _stated(older)
+    config = older | config if "added_tokens_decoder" in config else config | _without_nulls(older)
     templates, origin = _chat_templates(folder, config)
     return Settings(
         tokenizer=config,
-        added_tokens=_object(folder, "added_tokens.json"),
-        generation=_object(folder, "generation_config.json"),
-        model=_object(folder, "config.json"),
+        added_tokens=_read_object(folder, "added_tokens.json"),
+        generation=_read_object(folder, "generation_config.json"),
+        model=_read_object(folder, "config.json"),
         chat_templates=templates,
         chat_templates_origin=origin,
     )
 
 
-def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
@@ -61,13 +61,13 @@ def _chat_templates(folder: Folder, config: Mapping[str, Any]) -> tuple[dict[str
     if files:
         return {key: _text(folder, name) for key, name in files.items()}, ", ".join(files.values())
     if config.get("chat_template"):
-        return _named(folder, "tokenizer_config.json", config), "tokenizer_config.json"
-    # Where multimodal models used to keep theirs.
+        return _templates_in(folder, "tokenizer_config.json", config), "tokenizer_config.json"
+    # Older multimodal models keep their template in this file.
     name = "chat_template.json"
-    return _named(folder, name, _object(folder, name)), name
+    return _templates_in(folder, name, _read_object(folder, name)), name
 
 
-def _named(folder: Folder, name: str, settings: Mapping[str, Any]) -> dict[str, str]:
+def _templates_in(folder: Folder, name: str, settings: Mapping[str, Any]) -> dict[str, str]:
     stated = settings.get("chat_template") or {}
     if isinstance(stated, str):
         return {"default": stated}
@@ -89,7 +89,7 @@ def _text(folder: Folder, name: str) -> str:
         return text
 
 
-def _object(folder: Folder, wanted: str) -> dict[str, Any]:
+def _read_object(folder: Folder, wanted: str) -> dict[str, Any]:
     if (name := find(folder, wanted)) is None:
         return {}
     with about(folder.label(name)), folder.open(name) as file:

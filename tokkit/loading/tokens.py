@@ -1,4 +1,4 @@
-"""A Spec's tokens by id and by text, while more are added to them."""
+"""Looks a Spec's tokens up by id and by text while tokens are being added."""
 
 from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Spec
@@ -29,7 +29,7 @@ class TokenIndex:
         return self._by_text[text] if text in self._by_text else self._piece_ids.get(text)
 
     def clash(self, token: AddedToken) -> str | None:
-        """Why the token cannot be added, if its id or its text is another's."""
+        """Why the token cannot be added: its id or its text is taken. None if it can be."""
         if (text := self.text(token.id)) and text != token.text:
             return f"id {token.id} is {text!r:.80}, not {token.text!r:.80}"
         if not text and token.text in self._by_text:

@@ -1,7 +1,7 @@
 """tiktoken's rank file: on each line a token in Base64 and its rank, which is also its id.
 
-The file has no split pattern and no control tokens. So that a family can recognise it, its
-metadata holds the `sha256` that it would have as tiktoken writes it, however it was saved since.
+The file has no split pattern and no control tokens. Families recognise it by the `sha256` in
+its metadata. That digest is of the file as tiktoken writes it, so line ends do not change it.
 """
 
 import re
@@ -15,7 +15,7 @@ from tokkit.limits import MAX_VOCABULARY
 from tokkit.spec import Spec, bytes_to_piece
 from tokkit.spec.source import Source
 
-# A lone `=` is the empty token with which Whisper's file ends.
+# Whisper's file ends with an empty token, written as `=`.
 _TOKEN = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?+|="
 _LINE = rf"(?=\S)(?:{_TOKEN})[ \t]++[0-9]{{1,18}}+[ \t]*+(?:[\r\n]\s*+|\Z)"
 

@@ -1,4 +1,4 @@
-"""How one of a tokenizer.json's components is checked and handed to the function for its type."""
+"""Checks a component of a tokenizer.json, and calls the reader for its type."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
@@ -23,6 +23,7 @@ class Section(Frozen, Generic[_Stage]):
     readers: Mapping[str, Callable[..., _Stage]]
     """By type. A reader's keyword parameters, with their annotations, are the type's fields."""
     fixed: Sequence[tuple[dict[str, Any], Sequence[_Stage]]] = ()
+    """Components that are looked up by their whole JSON, with their stages."""
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Fields of fixed components that a file may leave out."""
 
@@ -55,7 +56,7 @@ class Section(Frozen, Generic[_Stage]):
         raise TokkitError(f"unknown {self.key} type {kind!r:.80}. {_NEWER}")
 
     def _old_type(self, fields: Mapping[str, Any]) -> str:
-        """Early versions wrote no type, so the fields have to tell it."""
+        """Infer the type from the fields, because early versions of `tokenizers` wrote none."""
         if self.members in fields:
             return "Sequence"
         for kind, reader in self.readers.items():
@@ -75,7 +76,7 @@ def call(reader: Callable[..., _Stage], fields: Mapping[str, Any], what: str) ->
 
 
 def typed(value: object, kind: Any, what: str) -> Any:
-    """A value, or JSON not yet parsed, as the given type."""
+    """Convert a value, or parse raw JSON, to the given type."""
     if kind is msgspec.Raw:
         return value
     try:

@@ -1,6 +1,6 @@
-"""The components of `tokenizers` that are a fixed case of tokkit's stages.
+"""Components of `tokenizers` that equal tokkit's stages with fixed arguments.
 
-Reading looks them up by their JSON. Writing looks for their stages. The Unicode versions are
+The reader looks them up by JSON, and the writer by stages. The Unicode versions are
 those of the Rust libraries that each component happens to use.
 """
 

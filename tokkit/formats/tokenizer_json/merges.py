@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from tokkit.formats.text import split_merges
 from tokkit.formats.tokenizer_json.components import typed
+from tokkit.formats.vocab import split_merges
 from tokkit.spec.merges import PackedMerges, are_plain
 
 _WHAT = "model BPE: merges"
@@ -23,7 +23,7 @@ def read_merges(raw: msgspec.Raw) -> Sequence[tuple[str, str]]:
 
 
 def _packed(raw: msgspec.Raw, as_strings: bool) -> PackedMerges | None:
-    """The merges without an object for each, or None unless each is two plain pieces.
+    """The merges as one packed string. None if a piece holds a space or a NUL.
 
     Once indented, the list has a line break in every separator and in no string. Replacing the
     separators leaves one JSON string.

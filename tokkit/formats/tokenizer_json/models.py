@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from msgspec import Raw
 
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.formats.text import pieces_by_id
 from tokkit.formats.tokenizer_json.components import call, typed
 from tokkit.formats.tokenizer_json.merges import read_merges
+from tokkit.formats.vocab import in_id_order
 from tokkit.spec import BPE, Model, Unigram, WordLevel, WordPiece
 from tokkit.spec.alphabet import ALPHABET
 
@@ -35,7 +35,7 @@ def _bpe(
             f"BPE dropout ({dropout}) makes ids random and is not supported. Set it to null."
         )
     model = BPE(
-        pieces=pieces_by_id(vocab),
+        pieces=in_id_order(vocab),
         merges=read_merges(merges),
         unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix or "",
@@ -69,7 +69,7 @@ def _wordpiece(
     max_input_chars_per_word: int,
 ) -> _Read:
     model = WordPiece(
-        pieces=pieces_by_id(vocab),
+        pieces=in_id_order(vocab),
         unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix,
         max_word_length=max_input_chars_per_word,
@@ -78,11 +78,8 @@ def _wordpiece(
 
 
 def _word_level(*, vocab: dict[str, int], unk_token: str) -> _Read:
-    return (
-        WordLevel(pieces=pieces_by_id(vocab), unk_id=_unk_id(vocab, unk_token)),
-        vocab,
-        len(vocab),
-    )
+    model = WordLevel(pieces=in_id_order(vocab), unk_id=_unk_id(vocab, unk_token))
+    return model, vocab, len(vocab)
 
 
 def _unigram(
@@ -106,8 +103,12 @@ _READERS: dict[str, Callable[..., _Read]] = {
     "WordLevel": _word_level,
     "Unigram": _unigram,
 }
-# Early versions wrote no type. The first of these fields that a model has tells it.
-_TELLTALES = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_token": "WordLevel"}
+# Early versions of `tokenizers` wrote no type. The first of these fields that is present decides.
+_TYPE_BY_FIELD = {
+    "merges": "BPE",
+    "max_input_chars_per_word": "WordPiece",
+    "unk_token": "WordLevel",
+}
 
 
 def read_model(fields: Mapping[str, Raw]) -> _Read:
@@ -117,7 +118,7 @@ def read_model(fields: Mapping[str, Raw]) -> _Read:
     elif "dropout" in fields:
         kind = "BPE"
     else:
-        kind = next((kind for name, kind in _TELLTALES.items() if name in fields), "Unigram")
+        kind = next((kind for name, kind in _TYPE_BY_FIELD.items() if name in fields), "Unigram")
     if kind not in _READERS:
         raise TokkitError(
             f"unknown model type {kind!r:.80}. tokkit reads {', '.join(_READERS)}: "

@@ -128,7 +128,7 @@ def with_post_processor(spec: Spec, component: object) -> Spec:
     after = [int(slot.content) for slot in single[at + 1 :]]
     plain = len(before) <= 1 and len(after) <= 1 and not any(slot.type_id for slot in single)
     pair_ends = [isinstance(slot.content, int) for slot in (*pair[:1], *pair[-1:])]
-    # Without a template of its own, BOS and EOS decide about a pair's ends too.
+    # If `template` is empty, BOS and EOS also set a pair's ends, so the two must agree.
     plain &= pair_ends == [bool(before), bool(after)] and (len(single) > 1 or len(pair) == 2)
     return replace(
         spec,

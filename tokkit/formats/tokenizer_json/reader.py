@@ -119,8 +119,8 @@ def _added_tokens(
             single_word=entry.single_word,
             normalized=not entry.special if entry.normalized is None else entry.normalized,
         )
-        follows = not token.special and _is_spelt_as_piece(token, spec, text in ids)
-        tokens[text] = replace(token, verbatim=False) if follows else token
+        is_decoded = not token.special and _is_spelt_as_piece(token, spec, text in ids)
+        tokens[text] = replace(token, verbatim=False) if is_decoded else token
     if moved:
         warnings.warn(
             f"tokenizer.json: the added token {moved[0]}, as in `tokenizers` ({len(moved)} such in "

@@ -1,4 +1,4 @@
-"""Restates a Spec, with the same ids, in the stages that `tokenizers` has."""
+"""Rewrites a Spec to use only stages that `tokenizers` has, keeping its ids."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def restated(spec: Spec) -> Spec:
 
 
 def _with_continuing_prefix(spec: Spec) -> Spec:
-    """A WordPiece that marks the first piece of each word, as one that marks the others."""
+    """Convert a WordPiece that marks word starts (`▁un`, `do`) to the usual (`un`, `##do`)."""
     match spec.model, spec.splitters:
         case WordPiece(continuing_prefix="") as model, [*splitters, Prepend(text=mark)] if mark:
             added = {token.id for token in spec.added_tokens}
@@ -59,9 +59,9 @@ def _with_metaspace(spec: Spec) -> Spec:
 
 
 def _with_isolated_pieces(spec: Spec) -> Spec:
-    """Pieces that are looked for as they are in normalized text, as words that are taken whole.
+    """Turn SentencePiece's user-defined pieces into words of their own, which are not merged.
 
-    As added tokens, `tokenizers` would look for them with the prefix that a text gets.
+    As added tokens they would not match, since `tokenizers` would put the prefix space on them.
     """
     model = spec.model
     normalize = Normalization(spec.normalizers)
