@@ -11,21 +11,21 @@ def complete(
     llama: Llama, ids: list[int], text: str | None, stop_ids: Collection[int], **options: Any
 ) -> Iterator[Any]:
     """The response, or its chunks, for a prompt's ids and the text that they came from, if any."""
-    run = _Run(llama, stop_ids)
+    model = _ModelProxy(llama, stop_ids)
     prompt = ids if text is None else _EncodedText(ids, text)
-    results = Llama._create_completion(cast(Llama, run), prompt, **options)
+    results = Llama._create_completion(cast(Llama, model), prompt, **options)
     if not options.get("stream"):
         return results
     stop = options.get("stop") or []
     stops = [stop] if isinstance(stop, str) else stop
-    return _whole_characters(results, run, stops, opens_text=text == "")
+    return _whole_characters(results, model, stops, prompt_is_empty=text == "")
 
 
 class _EncodedText(list[int]):
-    """A prompt that is ids to the model and text to the caller.
+    """A list of ids whose `len` and `+` are those of the text that it encodes.
 
-    The loop adds no BOS or EOS to a list. It takes `len(prompt)` for the offsets of logprobs and
-    `prompt + completion` for `echo`, and those are the text's.
+    The loop adds no BOS or EOS to a list, which is why it gets one. But it also uses `len(prompt)`
+    for the offsets of logprobs, and `prompt + completion` for `echo`.
     """
 
     def __init__(self, ids: list[int], text: str) -> None:
@@ -39,14 +39,14 @@ class _EncodedText(list[int]):
         return self._text + completion
 
 
-class _Run:
+class _ModelProxy:
     """Stands in for the model during one completion, to see each token before the loop does."""
 
     def __init__(self, llama: Llama, stop_ids: Collection[int]) -> None:
         self._llama = llama
         self._stop_ids = stop_ids
         self.unread: list[int] = []
-        """The ids of the completion, for a reader to take away."""
+        """The generated ids that `_whole_characters` has not decoded yet."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._llama, name)
@@ -67,29 +67,29 @@ class _Run:
 
 
 def _whole_characters(
-    chunks: Iterator[Any], run: _Run, stops: Sequence[str], *, opens_text: bool
+    chunks: Iterator[Any], model: _ModelProxy, stops: Sequence[str], *, prompt_is_empty: bool
 ) -> Iterator[Any]:
-    """The chunks, with every character that is spread over several tokens.
+    """Restores to the chunks each character that is spread over several tokens.
 
-    With logprobs, and for the text that it held back to the end, the loop decodes token by token
-    and so drops those characters.
+    The loop drops such characters where it decodes token by token: with logprobs, and in text
+    that it held back until the end.
     """
     utf8 = codecs.getincrementaldecoder("utf-8")("ignore")
-    owed = ""
+    unsent = ""
     for chunk in chunks:
-        # One at a time, so that no id counts as the start of a text.
-        owed += utf8.decode(b"".join(run.detokenize([id_]) for id_ in run.unread))
-        run.unread.clear()
-        if opens_text and owed:
+        # Decode one id at a time, so that a leading BOS does not remove a space.
+        unsent += utf8.decode(b"".join(model.detokenize([id_]) for id_ in model.unread))
+        model.unread.clear()
+        if prompt_is_empty and unsent:
             # After an empty prompt the loop drops the prefix space, except when it streams.
-            owed, opens_text = owed.removeprefix(" "), False
+            unsent, prompt_is_empty = unsent.removeprefix(" "), False
         (choice,) = chunk["choices"]
         if choice["finish_reason"] is None:
             # The loop holds back what may become a stop string: go no further than it has.
-            start = owed.find(choice["text"])
+            start = unsent.find(choice["text"])
             released = 0 if start < 0 else start + len(choice["text"])
-            end = released if stops else len(owed)
-            choice["text"], owed = owed[:end], owed[end:]
-        elif rest := owed[: min((owed.find(s) for s in stops if s in owed), default=None)]:
+            end = released if stops else len(unsent)
+            choice["text"], unsent = unsent[:end], unsent[end:]
+        elif rest := unsent[: min((unsent.find(s) for s in stops if s in unsent), default=None)]:
             yield chunk | {"choices": [choice | {"text": rest, "finish_reason": None}]}
         yield chunk

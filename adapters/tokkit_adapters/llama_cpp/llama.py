@@ -44,10 +44,10 @@ class TokkitLlama(Llama):
         kv_overrides: Overrides | None = None,
         **llama_kwargs: Any,
     ) -> None:
-        self._stack = ExitStack()  # `__del__` closes it, even after a refusal.
+        self._stack = ExitStack()  # `__del__` closes it, even if this method raises.
         path = os.fspath(model_path)
         if not Path(path).exists():
-            # The server knows this error by its wording.
+            # The server recognizes this error by its message.
             raise ValueError(f"Model path does not exist: {path}")
 
         overrides = dict(kv_overrides or {})
@@ -81,13 +81,15 @@ class TokkitLlama(Llama):
         try:
             super().__init__(path, tokenizer=adapter, kv_overrides=overrides or None, **options)
         except ValueError as error:
-            # llama.cpp tells only its log why it refused a file. An unknown `pre` it finds before
-            # it reads any weights, so trying again with another costs little.
+            # The error does not say why llama.cpp refused the file. If the cause is an unknown
+            # pre-tokenizer, no weights have been read yet, so a second attempt is cheap.
             refused = str(error).startswith("Failed to load model")
             used = adapter.tokkit_tokenizer
-            if not (refused and isinstance(used.spec.model, BPE)) or model_file.PRE in overrides:
+            may_be_pre = refused and isinstance(used.spec.model, BPE)
+            pre = model_file.substitute_pre(used) if may_be_pre else None
+            if pre is None or model_file.PRE in overrides:
                 raise
-            overrides = {model_file.PRE: model_file.accepted_pre(used), **overrides}
+            overrides = {model_file.PRE: pre, **overrides}
             super().__init__(path, tokenizer=adapter, kv_overrides=overrides, **options)
         self._loading = False
 
@@ -95,7 +97,7 @@ class TokkitLlama(Llama):
         handlers = {name: ChatHandler(tokenizer, name) for name in tokenizer.spec.chat_templates}
         handlers["default"] = ChatHandler(tokenizer)
         if file and not tokenizer.spec.chat_templates:
-            # A bare vocabulary says nothing of chat: the file's templates hold, with their tokens.
+            # The tokenizer has no templates, so use the GGUF's, with the GGUF's BOS and EOS.
             ids = model_file.control_ids(file.metadata, tokenizer)
             for name, source in model_file.templates(file.metadata).items():
                 handlers[name] = ChatHandler(tokenizer, source, ids)
@@ -137,7 +139,7 @@ class TokkitLlama(Llama):
         return completion.complete(self, ids, text, self._stop_ids, **options)
 
     def _infill_markers(self) -> dict[str, int]:
-        """The tokenizer's fill-in-the-middle ids, and for those that it lacks the file's."""
+        """The fill-in-the-middle ids by role. The tokenizer's take priority over the GGUF's."""
         native = self._model.token_prefix(), self._model.token_suffix(), self._model.token_middle()
         found = zip(prompts.FIM_ROLES, native, strict=True)
         markers = {role: id_ for role, id_ in found if id_ != LLAMA_TOKEN_NULL}

@@ -1,4 +1,4 @@
-"""What the model's own GGUF says about its tokenizer, and the keys that overrule it."""
+"""Reads the tokenizer keys of the model's GGUF, and makes `kv_overrides` for them."""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import tokkit
 from tokkit import Source, Tokenizer, TokkitError
-from tokkit.spec import ByteLevel
 
 Overrides: TypeAlias = dict[str, bool | int | float | str]
 
@@ -17,7 +16,7 @@ TEMPLATE = "tokenizer.chat_template"
 
 
 def read(path: str | os.PathLike[str]) -> Source:
-    """The file's plain facts. They can be had even where no family could make sense of them."""
+    """The file's pieces and keys. Reading them works even if no family knows the tokenizer."""
     return tokkit.read_source(Path(path), format="gguf")
 
 
@@ -41,13 +40,18 @@ def role_overrides(tokenizer: Tokenizer) -> Overrides:
     return {f"tokenizer.ggml.{role}_token_id": id_ for role, id_ in ids.items() if id_ is not None}
 
 
-def accepted_pre(tokenizer: Tokenizer) -> str:
-    """A `pre` name that llama.cpp knows, under which it spells pieces as this tokenizer does.
+def substitute_pre(tokenizer: Tokenizer) -> str | None:
+    """A pre-tokenizer name to give llama.cpp in place of one that it does not know.
 
-    Grammars go by that spelling. How the name splits text no longer matters.
+    tokkit splits the text, so the name only has to make llama.cpp's grammars decode pieces
+    correctly. llama.cpp knows the names of the built-in families, but maybe not a third party's.
     """
-    stages = (*tokenizer.spec.splitters, *tokenizer.spec.decoders)
-    return "default" if any(isinstance(stage, ByteLevel) for stage in stages) else "sarvam-moe"
+    built_in = [plugin for plugin in tokkit.list_plugins() if plugin.distribution == "tokkit"]
+    for name in filter(None, (each.gguf_pre for plugin in built_in for each in plugin.families)):
+        probe = Source(format="gguf", model="gpt2", pieces=["a"], merges=[], metadata={PRE: name})
+        if tokkit.load(probe).spec.is_byte_level == tokenizer.spec.is_byte_level:
+            return name
+    return None
 
 
 def templates(metadata: Mapping[str, object]) -> dict[str, str]:
@@ -61,7 +65,7 @@ def templates(metadata: Mapping[str, object]) -> dict[str, str]:
 
 
 def control_ids(metadata: Mapping[str, object], tokenizer: Tokenizer) -> dict[str, int]:
-    """The file's `bos` and `eos`, each only if it is a control token and so may well be right."""
+    """The file's `bos` and `eos` ids. One that is not a control token is wrong, and is left out."""
     controls = {token.id for token in tokenizer.spec.added_tokens if token.special}
     ids = {role: metadata.get(f"tokenizer.ggml.{role}_token_id") for role in ("bos", "eos")}
     return {role: id_ for role, id_ in ids.items() if isinstance(id_, int) and id_ in controls}

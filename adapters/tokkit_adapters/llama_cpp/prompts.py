@@ -10,7 +10,7 @@ _SEPARATOR = "☺"
 
 
 def plain(tokenizer: Tokenizer, prompt: str | Sequence[int]) -> list[int]:
-    """A string is framed by the tokenizer's policy. Ids are taken as they are."""
+    """A string gets BOS and EOS as the tokenizer decides. A list of ids is left unchanged."""
     return tokenizer.encode(prompt, parse_special=True) if isinstance(prompt, str) else [*prompt]
 
 

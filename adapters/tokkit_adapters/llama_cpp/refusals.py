@@ -22,10 +22,10 @@ def describe(handler: object, error: Exception, body: object = None) -> Any:
 
 
 class Events(EventSourceResponse):
-    """A stream that tells of a failure, where the server's own would only end.
+    """An event stream that reports errors. The server's own stream just ends.
 
-    Its status waits for the first event or ping, so that a failure before then is answered as
-    if nothing had been streamed. A later one is the last event.
+    The HTTP status is held back until the first event or ping, so an early error gets an ordinary
+    error response. A later error is sent as the last event.
     """
 
     def __init__(self, content: Any, *, data_sender_callable: partial[Any], **options: Any) -> None:
@@ -35,7 +35,7 @@ class Events(EventSourceResponse):
 
     async def _publish_or_report(self) -> None:
         given = self._publish.keywords
-        # The server closes the channel that it gets, so it gets a second handle.
+        # The server closes the channel that it is given. Give it a clone, to keep ours open.
         with given["inner_send_chan"] as channel, channel.clone() as handle:
             try:
                 await self._publish(inner_send_chan=handle)

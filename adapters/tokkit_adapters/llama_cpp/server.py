@@ -31,7 +31,7 @@ except ModuleNotFoundError as error:
 
 
 class _LoadError(Exception):
-    """A model or its tokenizer cannot be loaded, which is no fault of a client's."""
+    """A model or its tokenizer cannot be loaded. This is the server's error, not a client's."""
 
 
 class _ModelSettings(settings.ModelSettings):
@@ -51,7 +51,7 @@ class _ConfigFileSettings(settings.ConfigFileSettings):
 
 
 def _loader(default_source: str | None) -> Callable[[_ModelSettings], llama_cpp.Llama]:
-    """The server's own way from settings to a model, which now ends in a `TokkitLlama`."""
+    """Wraps the server's model loader so that it builds a `TokkitLlama`."""
     load = model.LlamaProxy.load_llama_from_model_settings
 
     def load_with_tokkit(given: _ModelSettings) -> llama_cpp.Llama:
@@ -76,8 +76,8 @@ def _loader(default_source: str | None) -> Callable[[_ModelSettings], llama_cpp.
 
 def main() -> None:
     """Serve until interrupted."""
-    # Beside a config file the server ignores its flags. This one then holds for each model in
-    # the file that names no tokenizer.
+    # With a config file the server ignores its flags, so `--tokenizer` is read here. It applies
+    # to each model in the file that names no tokenizer.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--tokenizer")
     load = staticmethod(_loader(parser.parse_known_args()[0].tokenizer))

@@ -14,12 +14,12 @@ from tokkit_adapters.llama_cpp import model_file, vocabulary
 
 TokenizerOrSource: TypeAlias = Tokenizer | str | os.PathLike[str] | bytes | Source
 
-_WORTH_REMEMBERING = range(16, 1 << 20)
-"""The lengths of a list of ids whose bytes are kept for the next call."""
+_CACHED_LENGTHS = range(16, 1 << 20)
+"""If a list of ids has one of these lengths, its bytes are cached for the next call."""
 
 
 class _Pieces(dict[int, bytes]):
-    """The bytes of each id met so far."""
+    """The bytes of each id, filled in on first use."""
 
     def __init__(self, tokenizer: Tokenizer, *, special: bool) -> None:
         added = () if special else tokenizer.spec.added_tokens
@@ -28,10 +28,10 @@ class _Pieces(dict[int, bytes]):
         self._latest: tuple[list[int], bytes] = ([], b"")
 
     def join(self, ids: Sequence[int]) -> bytes:
-        """Generation decodes the whole completion after every token, so go on from the last."""
-        if len(ids) not in _WORTH_REMEMBERING:
+        """The ids' bytes. Generation calls this with a growing list, so the prefix is cached."""
+        if len(ids) not in _CACHED_LENGTHS:
             return b"".join(map(self.__getitem__, ids))
-        # One read and one write of a tuple, so that threads can share this.
+        # The cache is one tuple, read once and written once, which makes this thread-safe.
         known, data = self._latest
         start = list(ids)
         new = start[len(known) :]

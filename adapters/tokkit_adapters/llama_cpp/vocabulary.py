@@ -1,4 +1,4 @@
-"""The check that a tokenizer's ids mean what the model's do."""
+"""Checks that each id stands for the same piece in the tokenizer and in the model."""
 
 import re
 from itertools import zip_longest
@@ -11,7 +11,7 @@ _PLACEHOLDER = re.compile(
     r"[a-z_▁]*\d+\W?[>\]]",
     re.IGNORECASE,
 )
-"""The names of rows that only fill a table: `[PAD151900]`, `<|reserved_special_token_3|>`."""
+"""The names of unused ids: `[PAD151900]`, `<|reserved_special_token_3|>`."""
 
 
 def check(tokenizer: Tokenizer, model: Source, label: str) -> None:
@@ -20,21 +20,23 @@ def check(tokenizer: Tokenizer, model: Source, label: str) -> None:
     pairs = enumerate(zip_longest(ours, model.pieces, fillvalue=""))
     unequal = [(id_, our, their) for id_, (our, their) in pairs if our != their]
     our_texts = {our for _, our, _ in unequal}
-    # A token that both have, at different ids, has moved: that is no renaming.
-    moved = {their for _, _, their in unequal if their in our_texts and not _is_filler(their)}
+    # A token that both have at different ids has moved, which must not pass as a renaming.
+    moved = {their for _, _, their in unequal if their in our_texts and not _is_placeholder(their)}
     added = {token.id for token in tokenizer.spec.added_tokens}
 
     for id_, our, their in unequal:
         if id_ >= len(model.pieces):
             agree = not our
-        elif our and _is_respelt(our, their, tokenizer.token_bytes(id_), model):
+        elif our and _is_same_piece(our, their, tokenizer.token_bytes(id_), model):
             agree = True
         else:
             kind = model.kinds[id_] if model.kinds else PieceKind.NORMAL
-            they_fill = _is_filler(their) or kind == PieceKind.UNUSED
-            they_added = kind in (PieceKind.CONTROL, PieceKind.USER_DEFINED)
-            we_fill = _is_filler(our)
-            renamed = (they_fill and (we_fill or id_ in added)) or (our and we_fill and they_added)
+            unused_in_model = _is_placeholder(their) or kind == PieceKind.UNUSED
+            added_in_model = kind in (PieceKind.CONTROL, PieceKind.USER_DEFINED)
+            unused_here = _is_placeholder(our)
+            renamed = (unused_in_model and (unused_here or id_ in added)) or (
+                our and unused_here and added_in_model
+            )
             agree = bool(renamed) and not moved & {our, their}
         if not agree:
             raise TokkitError(
@@ -48,11 +50,11 @@ def sizes(tokenizer: Tokenizer, model: Source) -> str:
     return f"The model has {len(model.pieces)} ids and the tokenizer {tokenizer.vocab_size}."
 
 
-def _is_filler(piece: str) -> bool:
+def _is_placeholder(piece: str) -> bool:
     return not piece or _PLACEHOLDER.fullmatch(piece) is not None
 
 
-def _is_respelt(our: str, their: str, data: bytes, model: Source) -> bool:
+def _is_same_piece(our: str, their: str, data: bytes, model: Source) -> bool:
     """Whether the GGUF has the same piece, in its own spelling."""
     if model.model == "bert":
         return their == (our[2:] if our.startswith("##") else f"▁{our}")
