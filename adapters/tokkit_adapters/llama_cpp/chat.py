@@ -28,7 +28,6 @@ class ChatHandler:
     """The template's `bos` and `eos`, where they are not the tokenizer's."""
 
     def __call__(self, *, llama: Llama, **request: Any) -> Any:
-        self._require_template(with_tools=request.get("tools") is not None)
         # The stock handler tokenizes the rendered string, which no longer says what was a user's
         # text. So it gets an empty string, and a model whose `tokenize` gives the right ids.
         ids: list[int] = []
@@ -38,9 +37,14 @@ class ChatHandler:
 
         def format_chat(*, messages: Any, **variables: Any) -> ChatFormatterResponse:
             options = {option: variables.pop(option) for option in _OPTIONS if option in variables}
-            ids[:] = self.tokenizer.encode_chat(
-                messages, template=self.template, variables=tokens | variables, **options
-            )
+            try:
+                ids[:] = self.tokenizer.encode_chat(
+                    messages, template=self.template, variables=tokens | variables, **options
+                )
+            except TokkitError as error:
+                if self.template or "default" in self.tokenizer.spec.chat_templates:
+                    raise
+                raise TokkitError(f"{error} {self._other_templates()}") from error
             # As in the stock formatter, a model that spells its EOS out has ended its turn too.
             return ChatFormatterResponse(prompt="", stop=None if eos_id is None else name(eos_id))
 
@@ -52,19 +56,8 @@ class ChatHandler:
         handler = chat_formatter_to_chat_completion_handler(format_chat)
         return handler(llama=cast(Llama, model), **request)
 
-    def _require_template(self, *, with_tools: bool) -> None:
-        """`encode_chat` would refuse too, but with a remedy that a `Llama` has no argument for."""
-        spec = self.tokenizer.spec
-        names = spec.chat_templates.keys()
-        if self.template or "default" in names or (with_tools and "tool_use" in names):
-            return
-        if names:
-            formats = ", ".join(repr(f"chat_template.{name}") for name in sorted(names))
-            raise TokkitError(
-                f"This tokenizer has no default chat template. Set chat_format to one of {formats}."
-            )
-        if spec.fallback_chat_template is None:
-            raise TokkitError(
-                "This tokenizer has no chat template, so the model may be a base model. Load it "
-                "with a tokenizer that has one, or with a chat_format such as 'chatml'."
-            )
+    def _other_templates(self) -> str:
+        """How to choose a template on a `Llama`, which has no `template` argument."""
+        names = [f"chat_template.{name}" for name in sorted(self.tokenizer.spec.chat_templates)]
+        formats = ", ".join(map(repr, [*names, "chatml"]))
+        return f"On a Llama, set chat_format to one of {formats}, or to another of its formats."
