@@ -1,4 +1,4 @@
-"""The vocabulary in which a tokenizer is described: a `Spec` and its stages.
+"""The classes that describe a tokenizer: a `Spec` and its stages.
 
 Every class here is frozen, picklable data with keyword-only fields. `dataclasses.replace` and
 `dataclasses.fields` work on them.
@@ -30,6 +30,7 @@ from tokkit.spec.normalizers import (
 )
 from tokkit.spec.spec import AddedToken, Slot, Spec
 from tokkit.spec.splitters import ByteLevel, Metaspace, PythonSplitter, Split, Splitter
+from tokkit.spec.vocabulary import piece_scores, pieces_by_id
 
 __all__ = [
     "BPE",
@@ -65,5 +66,7 @@ __all__ = [
     "WordPiece",
     "WordPieceDecoder",
     "bytes_to_piece",
+    "piece_scores",
     "piece_to_bytes",
+    "pieces_by_id",
 ]

@@ -74,7 +74,7 @@ Decoder: TypeAlias = (
 
 
 def fits_table(decoders: Sequence[Decoder]) -> bool:
-    """Whether each id's bytes depend on nothing but whether it starts the text."""
+    """Whether a table can decode: each id has fixed bytes, and others as the first token."""
     piecewise, on_whole = split_at_join(decoders)
     if any(isinstance(decoder, SuffixDecoder | CTCDecoder) for decoder in piecewise):
         return False
@@ -99,5 +99,5 @@ def split_at_join(decoders: Sequence[Decoder]) -> tuple[list[Decoder], list[Deco
 
 
 def treats_first_apart(decoder: Decoder) -> bool:
-    """Whether it treats the first piece apart, even one that decodes to nothing."""
+    """Whether the decoder has a special rule for the first piece, even if that one is empty."""
     return isinstance(decoder, Metaspace | WordPieceDecoder | Join) and decoder != Join()

@@ -1,11 +1,21 @@
-"""The BOS/EOS policy: which ids go around one text or two."""
+"""Which ids go around one text or a pair. Together they are called the frame.
+
+| `add_bos` of the call | Before the text                                          |
+|-----------------------|----------------------------------------------------------|
+| None                  | BOS if `Spec.add_bos`, unless the text starts with BOS   |
+| True                  | BOS                                                      |
+| False                 | Nothing                                                  |
+
+`add_eos` works alike, but never looks at the text. If the Spec has a template, the ids before its
+`"A"` take the place of BOS, and those after it take the place of EOS.
+"""
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tokkit.errors import TokkitError
-from tokkit.spec import Slot, Spec
+from tokkit.spec.spec import Slot, Spec
 
 
 class Frame(NamedTuple):
@@ -14,13 +24,13 @@ class Frame(NamedTuple):
     opening: tuple[int, ...] = ()
     closing: tuple[int, ...] = ()
     once: bool = False
-    """A text that brings its own first opening id gets no opening."""
+    """Leave the opening out if the text already starts with its first id."""
 
     def opening_before(self, first_id: int | None) -> tuple[int, ...]:
         return () if self.once and self.opening[:1] == (first_id,) else self.opening
 
     def apply(self, ids: list[int]) -> list[int]:
-        """Frame the ids, in place."""
+        """Add the opening and the closing to the list, and return it."""
         if self.opening:
             ids[:0] = self.opening_before(ids[0] if ids else None)
         ids += self.closing
@@ -28,7 +38,7 @@ class Frame(NamedTuple):
 
 
 def frame(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Frame:
-    """The frame that a call asks for. None leaves the choice to the Spec."""
+    """The frame for a call's `add_bos` and `add_eos`."""
     opening: tuple[int, ...] = ()
     closing: tuple[int, ...] = ()
     if spec.add_bos if add_bos is None else add_bos:
@@ -39,9 +49,9 @@ def frame(spec: Spec, add_bos: bool | None, add_eos: bool | None) -> Frame:
 
 
 def frame_slots(spec: Spec, *, pair: bool = False) -> tuple[Slot, ...]:
-    """The row that a Spec makes of one text or two by default: its ids, `"A"` and `"B"` in order.
+    """The default layout of one text or a pair: the special ids, `"A"` and `"B"`, in order.
 
-    It is for a host that lays out rows itself, from ids that were encoded without BOS and EOS.
+    Use it to build model inputs yourself from texts that were encoded without BOS and EOS.
     """
     return tuple(slots(spec, None, None, None, pair=pair))
 
@@ -49,31 +59,33 @@ def frame_slots(spec: Spec, *, pair: bool = False) -> tuple[Slot, ...]:
 def slots(
     spec: Spec, add_bos: bool | None, add_eos: bool | None, first_id: int | None, *, pair: bool
 ) -> list[Slot]:
-    """The template for one text or two, with its ends as the call wants them."""
+    """The layout of one text or a pair for a call's `add_bos` and `add_eos`."""
     ends = frame(spec, add_bos, add_eos)
-    opening = ends.opening_before(first_id)
+    opening, closing = ends.opening_before(first_id), ends.closing
     template = spec.pair_template if pair else spec.template
     if not template:
-        first = [*_slots(opening, 0), Slot(content="A"), *_slots(ends.closing, 0)]
-        second = [
-            *_slots(ends.opening, 1),
-            Slot(content="B", type_id=1),
-            *_slots(ends.closing, 1),
-        ]
-        return first + second if pair else first
+        first = _slots([*opening, "A", *closing], 0)
+        return first + _slots([*ends.opening, "B", *closing], 1) if pair else first
+
     head, tail = _leading(template), _trailing(template)
     middle = list(template[len(head) : len(template) - len(tail)])
-    unframed = not (ends.opening or ends.closing)
-    if unframed and (len(spec.template) != 1 or (add_bos, add_eos) == (False, False)):
-        # The frame is turned off, and the separators are part of it.
+    # A template of `"A"` alone has no BOS or EOS by design, and its pair keeps the separators.
+    bare_by_design = len(spec.template) == 1 and (add_bos, add_eos) != (False, False)
+    if not (ends.opening or closing or bare_by_design):
         middle = [slot for slot in middle if isinstance(slot.content, str)]
-    # A pair's end may differ from one text's. It stays until the call or the policy overrules that.
-    by_policy = not spec.template
-    if by_policy or add_bos is not None or bool(opening) != bool(_leading(spec.template)):
-        head = head if head and opening else _slots(opening, middle[0].type_id)
-    if by_policy or add_eos is not None or bool(ends.closing) != bool(_trailing(spec.template)):
-        tail = tail if tail and ends.closing else _slots(ends.closing, middle[-1].type_id)
-    return head + middle + tail
+
+    def end(
+        written: list[Slot], ids: Sequence[int], asked: bool | None, single: list[Slot], text: Slot
+    ) -> list[Slot]:
+        """One end of the layout. It is as written unless BOS or EOS was turned on or off."""
+        unchanged = spec.template and asked is None and bool(ids) == bool(single)
+        return written if unchanged or (written and ids) else _slots(ids, text.type_id)
+
+    return [
+        *end(head, opening, add_bos, _leading(spec.template), middle[0]),
+        *middle,
+        *end(tail, closing, add_eos, _trailing(spec.template), middle[-1]),
+    ]
 
 
 def _leading(template: Sequence[Slot]) -> list[Slot]:
@@ -88,8 +100,8 @@ def _ids(template: Sequence[Slot]) -> tuple[int, ...]:
     return tuple(int(slot.content) for slot in template)
 
 
-def _slots(ids: Sequence[int], type_id: int) -> list[Slot]:
-    return [Slot(content=id_, type_id=type_id) for id_ in ids]
+def _slots(contents: Sequence[int | Literal["A", "B"]], type_id: int) -> list[Slot]:
+    return [Slot(content=content, type_id=type_id) for content in contents]
 
 
 def _required(id_: int | None, role: str) -> tuple[int]:

@@ -13,12 +13,12 @@ _ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"\0 ")
 class PackedMerges(Sequence[tuple[str, str]]):
     """Pairs that become Python objects only while they are iterated.
 
-    As tuples, Llama 3's merges take ten times the memory, and longer to make than all the rest.
+    As tuples, Llama 3's merges take ten times the memory, and most of the time of loading.
     """
 
     def __init__(self, data: bytes, count: int) -> None:
         self.data = data
-        """Each merge in UTF-8 with a NUL after it. The first space but a leading one parts it."""
+        """Each merge in UTF-8, ended by a NUL. It splits at its first non-leading space."""
         self._count = count
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class PackedMerges(Sequence[tuple[str, str]]):
 
 
 def are_plain(data: bytes, count: int) -> bool:
-    """Whether these are so many packed merges, each with one space, and that not in front."""
+    """Whether the data holds `count` merges, each with exactly one space, not at its start."""
     separators = data.translate(None, delete=_ALL_BUT_SEPARATORS)
     return separators == b" \0" * count and not (data.startswith(b" ") or b"\0 " in data)
 

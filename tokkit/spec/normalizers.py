@@ -61,13 +61,13 @@ class Strip(Frozen):
 
 
 class Prepend(Frozen):
-    """Put something in front of the text, and so also after each added token."""
+    """Add a prefix to the text. The text after each added token gets it too."""
 
     text: str
     unless_present: bool = False
-    """Leave alone text that begins with it already."""
+    """Add nothing if the text already starts with it."""
     first_only: bool = False
-    """Leave alone text whose first character does not stem from the input's first character."""
+    """Add it only at the very start of the input, and not after an added token."""
 
 
 class Precompiled(Frozen):

@@ -39,7 +39,7 @@ class Source(Frozen):
     # `load` fills in the rest.
     format: str = ""
     family: str | None = None
-    """The family that was named for it, by the caller or as a `base`. None after a claim."""
+    """The name given as `family=` or as a `base`. None if the family was chosen by its claim."""
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The tokenizer_config.json of the file's folder, with its config.json's `model_type`."""
     dialect: Literal["file", "original"] = "file"

@@ -25,12 +25,12 @@ class AddedToken(Frozen):
     single_word: bool = False
     """Match only where no word character stands on either side."""
     normalized: bool = False
-    """Look for it after the normalizers have run, in the form that they give its own text."""
+    """Match it after the normalizers have run. Its own text is normalized too."""
     normalized_text: str | None = None
-    """With `normalized`, the form to look for instead of that one."""
+    """With `normalized`, the text to match instead of the normalized `text`."""
     verbatim: bool = True
-    """Decode to its own text: `ByteLevel`, `Metaspace`, `Replace` and `ByteFallback` pass it by.
-    Otherwise they get the form in which it is looked for."""
+    """Decode to `text` unchanged: `ByteLevel`, `Metaspace`, `Replace` and `ByteFallback` skip it.
+    If False, they decode its normalized text like any piece."""
 
 
 class Slot(Frozen):
@@ -68,7 +68,7 @@ class Spec(Frozen):
     eos_id: int | None = None
     pad_id: int | None = None
     unk_id: int | None = None
-    """The id that hosts call unknown. The model has its own, for what it emits."""
+    """The id reported as the unknown token. Encoding emits `model.unk_id`."""
     named_ids: Mapping[str, int] = field(default_factory=dict)
     """Other ids with a role: `sep`, `cls`, `mask`, `eot`, `eom`, `fim_prefix`, `fim_suffix`,
     `fim_middle`, `fim_pad`, `fim_repo`, `fim_separator`."""
@@ -80,10 +80,10 @@ class Spec(Frozen):
     add_bos: bool = False
     add_eos: bool = False
     template: Sequence[Slot] = ()
-    """What frames one text, where that is more than BOS and EOS. The ids before `"A"` then stand
-    for BOS, and those after it for EOS."""
+    """The layout of one text, if it is more than BOS and EOS. `add_bos` then turns the ids before
+    `"A"` on or off, and `add_eos` those after it."""
     pair_template: Sequence[Slot] = ()
-    """What frames two texts. Without it each is framed as if alone."""
+    """The layout of a pair. Without it, each of the two texts gets its own BOS and EOS."""
     trim_offsets: Literal["never", "always", "except_prefix"] = "never"
     """Whether a token's offsets leave out the spaces at its ends. `except_prefix` keeps one space
     at the start of the text."""
@@ -97,7 +97,7 @@ class Spec(Frozen):
     format: str | None = None
     """The name of the format that it was read from."""
     origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """Where decisions came from, in words, by the name of the field: `add_bos`, `family`..."""
+    """Why a field has its value, for `tokkit inspect`. The keys are `add_bos`, `family`..."""
     metadata: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """JSON-like facts that change no id, kept for hosts and writers: `tokenizer_config`..."""
 

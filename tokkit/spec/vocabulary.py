@@ -1,13 +1,14 @@
 """Facts about a Spec's vocabulary."""
 
-from tokkit.spec import Spec
+from tokkit.spec.models import BPE, Model, ScoredBPE, Unigram
+from tokkit.spec.spec import Spec
 
 
 def hidden_ids(spec: Spec) -> frozenset[int]:
-    """The ids that the model must not reach from text.
+    """The ids that the model must never produce from text: control tokens and reserved ids.
 
-    A control token of one character stays within reach, since hiding it would lose that
-    character. So does the unknown token.
+    The unknown token is not hidden. Nor is a control token of one character, because that
+    character could then not be encoded.
     """
     pieces = spec.model.pieces
     controls = {
@@ -25,6 +26,16 @@ def pieces_by_id(spec: Spec) -> list[str]:
     for token in spec.added_tokens:
         pieces[token.id] = token.text
     return pieces
+
+
+def piece_scores(model: Model) -> list[float]:
+    """The score of each piece. A BPE has none, so a piece that it merges earlier scores higher."""
+    if isinstance(model, ScoredBPE | Unigram):
+        return list(model.scores)
+    ranks: dict[str, int] = {}
+    for left, right in model.merges if isinstance(model, BPE) else ():
+        ranks.setdefault(left + right, len(ranks))
+    return [float(-ranks.get(piece, len(ranks))) for piece in model.pieces]
 
 
 def vocabulary_size(spec: Spec) -> int:
