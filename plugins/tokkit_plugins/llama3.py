@@ -2,8 +2,8 @@
 
 from tokkit import Claim, Family, Source, hookimpl
 from tokkit_plugins.shared import byte_level, ggml_bpe, templates
-from tokkit_plugins.shared.ggml_bpe import Pre
-from tokkit_plugins.shared.lineage import Lineage
+from tokkit_plugins.shared.family import byte_level_family
+from tokkit_plugins.shared.ggml_bpe import PreTokenizer
 from tokkit_plugins.shared.patterns import gpt4
 from tokkit_plugins.shared.roles import Conventions
 
@@ -12,11 +12,11 @@ _PATTERN = gpt4()
 NAMES = ggml_bpe.table(
     (
         "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2",
-        Pre(splits=[_PATTERN], ignore_merges=True, add_bos=True),
+        PreTokenizer(splits=[_PATTERN], ignore_merges=True, add_bos=True),
     ),
-    ("dbrx smaug-bpe", Pre(splits=[_PATTERN])),
-    ("chatglm-bpe", Pre(splits=[_PATTERN], has_bos=False)),
-    ("glm4 glm5", Pre(splits=[_PATTERN], has_bos=False, ignore_merges=True)),
+    ("dbrx smaug-bpe", PreTokenizer(splits=[_PATTERN])),
+    ("chatglm-bpe", PreTokenizer(splits=[_PATTERN], has_bos=False)),
+    ("glm4 glm5", PreTokenizer(splits=[_PATTERN], has_bos=False, ignore_merges=True)),
 )
 
 
@@ -50,24 +50,25 @@ _CONVENTIONS = Conventions(
 
 
 def _claim(source: Source) -> Claim | None:
-    if byte_level.stated_patterns(source) == [_PATTERN]:
+    if byte_level.split_patterns(source) == [_PATTERN]:
         return Claim(reason="it splits as Llama 3 does", specificity=50)
     return None
 
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    lineage = Lineage(
-        name="llama3",
-        pres=NAMES,
-        ranks=byte_level.Ranks(
+    family = byte_level_family(
+        "llama3",
+        pre_names=NAMES,
+        ranks=byte_level.RankFile(
             name="Llama 3",
             pattern=_PATTERN,
             special_tokens=_special_tokens,
             bos="<|begin_of_text|>",
         ),
         ranks_sha256="82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55",
-        controls=_special_tokens().keys(),
+        control_tokens=_special_tokens().keys(),
         conventions=_CONVENTIONS,
+        claim=_claim,
     )
-    return [lineage.family(_claim)]
+    return [family]

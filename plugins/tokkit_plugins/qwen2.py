@@ -2,20 +2,23 @@
 
 from tokkit import Claim, Family, Source, hookimpl
 from tokkit_plugins.shared import byte_level, choice, ggml_bpe, templates
-from tokkit_plugins.shared.ggml_bpe import Pre
-from tokkit_plugins.shared.lineage import Lineage
+from tokkit_plugins.shared.family import byte_level_family
+from tokkit_plugins.shared.ggml_bpe import PreTokenizer
 from tokkit_plugins.shared.patterns import gpt4
 from tokkit_plugins.shared.roles import Conventions
 
 _PATTERN = gpt4(digits=r"\p{N}")
 _PATTERN_WITH_MARKS = gpt4(
-    letters=r"[\p{L}\p{M}]+", digits=r"\p{N}", symbols=r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+    letters=r"[\p{L}\p{M}]+", digits=r"\p{N}", punctuation=r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
 )
 
 NAMES = ggml_bpe.table(
-    ("qwen2 deepseek-r1-qwen f2llmv2", Pre(splits=[_PATTERN], nfc=True)),
-    ("qwen35", Pre(splits=[_PATTERN_WITH_MARKS], nfc=True)),
-    ("kormo domyn-edge megrez stablelm2 hunyuan solar-open grok-2", Pre(splits=[_PATTERN])),
+    ("qwen2 deepseek-r1-qwen f2llmv2", PreTokenizer(splits=[_PATTERN], nfc=True)),
+    ("qwen35", PreTokenizer(splits=[_PATTERN_WITH_MARKS], nfc=True)),
+    (
+        "kormo domyn-edge megrez stablelm2 hunyuan solar-open grok-2",
+        PreTokenizer(splits=[_PATTERN]),
+    ),
 )
 
 _CONTROL = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
@@ -37,7 +40,7 @@ _CONVENTIONS = Conventions(
 
 
 def _claim(source: Source) -> Claim | None:
-    if byte_level.stated_patterns(source) in ([_PATTERN], [_PATTERN_WITH_MARKS]):
+    if byte_level.split_patterns(source) in ([_PATTERN], [_PATTERN_WITH_MARKS]):
         return Claim(reason="it splits as Qwen does", specificity=50)
     if source.format == "vocab.json" and choice.declared_class(source) == "Qwen2Tokenizer":
         return Claim(reason="tokenizer_class is Qwen2Tokenizer", specificity=50)
@@ -46,14 +49,15 @@ def _claim(source: Source) -> Claim | None:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    lineage = Lineage(
-        name="qwen2",
-        pres=NAMES,
-        ranks=byte_level.Ranks(
+    family = byte_level_family(
+        "qwen2",
+        pre_names=NAMES,
+        ranks=byte_level.RankFile(
             name="Qwen", pattern=_PATTERN, special_tokens=_special_tokens, nfc=True
         ),
         ranks_sha256="b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186",
-        controls=_CONTROL,
+        control_tokens=_CONTROL,
         conventions=_CONVENTIONS,
+        claim=_claim,
     )
-    return [lineage.family(_claim)]
+    return [family]

@@ -18,7 +18,7 @@ from tokkit.spec import (
     WordPieceDecoder,
 )
 from tokkit_plugins.shared import choice, ggml, wrappers
-from tokkit_plugins.shared.roles import FAMILY_POLICY, Conventions, complete
+from tokkit_plugins.shared.roles import FAMILY_POLICY, Conventions, apply_conventions
 
 _TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
 _GGUF = ggml.Defaults(ids={"bos": 101, "unk": 100, "sep": 102, "pad": 0, "mask": 103})
@@ -48,7 +48,7 @@ def _claim(source: Source) -> Claim | None:
 def _build(source: Source) -> Spec:
     wrappers.warn_of_missing_steps(source)
     if source.spec is not None:
-        return complete(source, source.spec, _conventions(_TOKENS))
+        return apply_conventions(source, source.spec, _conventions(_TOKENS))
     if (source.format, source.model) == ("gguf", "bert"):
         return _framed(_from_gguf(source), "the family's rule, which no key changes")
     if source.format == "vocab.txt":
@@ -147,7 +147,7 @@ def _from_list(source: Source) -> Spec:
         strip_accents=lowercase if strip_accents is None else bool(strip_accents),
         lowercase=lowercase,
     )
-    return complete(source, _as_trained(spec, normalizer), _conventions(tokens))
+    return apply_conventions(source, _as_trained(spec, normalizer), _conventions(tokens))
 
 
 def _token(source: Source, role: str, ids: dict[str, int]) -> str:

@@ -9,7 +9,7 @@ from tokkit_plugins.gpt2_bpe.names import NAMES
 from tokkit_plugins.gpt2_bpe.ranks import RANKS
 from tokkit_plugins.shared import byte_level, choice, ggml_bpe, wrappers
 from tokkit_plugins.shared.patterns import GPT2
-from tokkit_plugins.shared.roles import Conventions, complete
+from tokkit_plugins.shared.roles import Conventions, apply_conventions
 
 _CONVENTIONS = Conventions(
     roles={
@@ -34,7 +34,7 @@ def _claim(source: Source) -> Claim | None:
     if (
         (source.format, source.model) in (("gguf", "gpt2"), ("vocab.json", "BPE"))
         or source.format == "tiktoken"
-        or byte_level.stated_patterns(source) is not None
+        or byte_level.split_patterns(source) is not None
     ):
         return Claim(reason="it is a byte-level BPE", specificity=10)
     return None
@@ -45,15 +45,17 @@ def _build(source: Source) -> Spec:
     if (name := ggml_bpe.pre_name(source)) is not None:
         return ggml_bpe.build(source, _pre(source, name))
     if source.spec is not None:
-        return complete(source, source.spec, _CONVENTIONS)
+        return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "tiktoken":
-        return complete(source, byte_level.from_ranks(source, _ranks(source)), _CONVENTIONS)
+        return apply_conventions(
+            source, byte_level.from_ranks(source, _ranks(source)), _CONVENTIONS
+        )
     if source.format == "vocab.json":
         return _from_merges(source)
     raise choice.unsupported(source, "gpt2-bpe")
 
 
-def _pre(source: Source, name: str) -> ggml_bpe.Pre:
+def _pre(source: Source, name: str) -> ggml_bpe.PreTokenizer:
     if source.pattern is not None:
         return NAMES.get(name, NAMES["default"])
     if name in ("", "default"):
@@ -75,7 +77,7 @@ def _pre(source: Source, name: str) -> ggml_bpe.Pre:
     return NAMES[name]
 
 
-def _ranks(source: Source) -> byte_level.Ranks:
+def _ranks(source: Source) -> byte_level.RankFile:
     if ranks := byte_level.known_ranks(source, RANKS):
         return ranks
     if source.pattern is None:
@@ -84,7 +86,7 @@ def _ranks(source: Source) -> byte_level.Ranks:
             "format does not say how text is split. Pass the model's pattern=... and its "
             "special_tokens=..., or download the file again if it may be cut short."
         )
-    return byte_level.Ranks(name="", pattern=source.pattern)
+    return byte_level.RankFile(name="", pattern=source.pattern)
 
 
 def _from_merges(source: Source) -> Spec:
@@ -98,7 +100,9 @@ def _from_merges(source: Source) -> Spec:
     declared = choice.declared_class(source) in _ROBERTA_CLASSES
     is_roberta = declared or tuple(source.pieces[:4]) == _ROBERTA_TOKENS[:4]
     specials = _ROBERTA_TOKENS if is_roberta else ("<|endoftext|>",)
-    spec = complete(source, byte_level.from_merges(source, GPT2, specials=specials), _CONVENTIONS)
+    spec = apply_conventions(
+        source, byte_level.from_merges(source, GPT2, specials=specials), _CONVENTIONS
+    )
     if not is_roberta or spec.bos_id is None or spec.eos_id is None:
         return spec
     bos, eos = Slot(content=spec.bos_id), Slot(content=spec.eos_id)

@@ -5,8 +5,8 @@ That is not always how the model was trained. llama.cpp knows no classes for let
 """
 
 from tokkit.spec import Lowercase, Replace
-from tokkit_plugins.shared.ggml_bpe import Pre, table
-from tokkit_plugins.shared.patterns import CONTRACTION, GPT2, LEAD, SPACES, SYMBOLS, gpt4
+from tokkit_plugins.shared.ggml_bpe import PreTokenizer, table
+from tokkit_plugins.shared.patterns import CONTRACTION, GPT2, PUNCTUATION, SPACES, WORD_PREFIX, gpt4
 
 _DIGIT = r"\p{N}"
 _THREE_DIGITS = r"\p{N}{1,3}"
@@ -23,12 +23,12 @@ def _cased(
     *,
     ending: str = CONTRACTION + "?",
     digits: str = _THREE_DIGITS,
-    symbols: str = SYMBOLS + r"[\r\n/]*",
+    punctuation: str = PUNCTUATION + r"[\r\n/]*",
 ) -> str:
     """GPT-4o's pattern, which begins a word at a capital, or a relative of it."""
     upper, lower = case
-    words = f"{LEAD}{upper}*{lower}+{ending}|{LEAD}{upper}+{lower}*{ending}"
-    return "|".join(filter(None, (words, digits, symbols, SPACES)))
+    words = f"{WORD_PREFIX}{upper}*{lower}+{ending}|{WORD_PREFIX}{upper}+{lower}*{ending}"
+    return "|".join(filter(None, (words, digits, punctuation, SPACES)))
 
 
 GPT4O = _cased(_TRUE_CASE)
@@ -108,7 +108,11 @@ def _deepseek_coder(scripts: str) -> tuple[str, ...]:
 
 
 def _flint(case: tuple[str, str]) -> tuple[str, ...]:
-    return (_THREE_DIGITS, _KANJI_KANA, _cased(case, digits="", symbols=_PUNCTUATION + r"[\r\n]*"))
+    return (
+        _THREE_DIGITS,
+        _KANJI_KANA,
+        _cased(case, digits="", punctuation=_PUNCTUATION + r"[\r\n]*"),
+    )
 
 
 def _tekken_num3(case: tuple[str, str]) -> tuple[str, ...]:
@@ -118,17 +122,17 @@ def _tekken_num3(case: tuple[str, str]) -> tuple[str, ...]:
 _KIMI = rf"[{_HAN}]+|" + gpt4(contraction="", letters=rf"[^\P{{L}}{_HAN}]+{CONTRACTION}?")
 _KIMI_ORIGINAL = r"\p{Han}+|" + _cased(
     (rf"(?:(?!\p{{Han}}){_TRUE_CASE[0]})", rf"(?:(?!\p{{Han}}){_TRUE_CASE[1]})"),
-    symbols=SYMBOLS + r"[\r\n]*",
+    punctuation=PUNCTUATION + r"[\r\n]*",
 )
 _JAIS_SPACES = "|".join(
     [r"\s*[\r\n]+", *(rf"\s{{{1 << n}}}(?!\S)" for n in range(9, 1, -1)), r"\s{1,2}(?!\S)|\s"]
 )
 _SPACES_TO_NEWLINE = r"\s*[\r\n]|\s+(?!\S)|\s+"
 
-_GPT2 = Pre(splits=[GPT2])
-_SINGLE_DIGITS = Pre(splits=[_DIGIT, GPT2])
-_GPT4O = Pre(splits=[_cased(_ASCII_CASE)], original=[GPT4O])
-_TEKKEN = Pre(
+_GPT2 = PreTokenizer(splits=[GPT2])
+_SINGLE_DIGITS = PreTokenizer(splits=[_DIGIT, GPT2])
+_GPT4O = PreTokenizer(splits=[_cased(_ASCII_CASE)], original=[GPT4O])
+_TEKKEN = PreTokenizer(
     splits=[_cased(_ASCII_CASE, ending="", digits=_DIGIT)],
     original=[_cased(_TRUE_CASE, ending="", digits=_DIGIT)],
     ignore_merges=True,
@@ -136,18 +140,18 @@ _TEKKEN = Pre(
 )
 
 NAMES = table(
-    ("default", Pre(splits=[r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", "[0-9]{3}"])),
+    ("default", PreTokenizer(splits=[r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", "[0-9]{3}"])),
     ("gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 jais trillion granite-docling", _GPT2),
     ("roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code", _GPT2),
     ("mpt olmo modern-bert", _GPT2._replace(nfc=True)),
     ("starcoder refact smollm codeshell exaone minerva-7b mellum2", _SINGLE_DIGITS),
     ("command-r", _SINGLE_DIGITS._replace(nfc=True)),
-    ("falcon", Pre(splits=[r"[\p{P}$+<=>^~|`]+", GPT2, "[0-9]{3}"])),
-    ("bloom poro-chat gpt3-finnish", Pre(splits=[_BLOOM])),
-    ("viking", Pre(splits=[_BLOOM, _DIGIT])),
+    ("falcon", PreTokenizer(splits=[r"[\p{P}$+<=>^~|`]+", GPT2, "[0-9]{3}"])),
+    ("bloom poro-chat gpt3-finnish", PreTokenizer(splits=[_BLOOM])),
+    ("viking", PreTokenizer(splits=[_BLOOM, _DIGIT])),
     (
         "chameleon",
-        Pre(
+        PreTokenizer(
             splits=[
                 "<sentinel:[0-9]+>",
                 "IMGIMG[A-I]{1,4}Z",
@@ -162,25 +166,25 @@ NAMES = table(
     # DeepSeek's, and those that borrow from it.
     (
         "deepseek-llm",
-        Pre(
+        PreTokenizer(
             splits=_deepseek_llm("", _DEEPSEEK_SCRIPTS_WITHOUT_SPACES),
             original=_deepseek_llm("\u3000", _DEEPSEEK_SCRIPTS),
         ),
     ),
     (
         "deepseek-coder",
-        Pre(
+        PreTokenizer(
             splits=_deepseek_coder(_DEEPSEEK_SCRIPTS_WITHOUT_SPACES),
             original=_deepseek_coder(_DEEPSEEK_SCRIPTS),
         ),
     ),
     (
         "deepseek-v3 hunyuan-dense hy_v4 joyai-llm",
-        Pre(splits=[_THREE_DIGITS, _KANJI_KANA, _DEEPSEEK_V3]),
+        PreTokenizer(splits=[_THREE_DIGITS, _KANJI_KANA, _DEEPSEEK_V3]),
     ),
     (
         "spark2_5",
-        Pre(
+        PreTokenizer(
             splits=[
                 _THREE_DIGITS,
                 _KANJI_KANA,
@@ -189,25 +193,25 @@ NAMES = table(
             ]
         ),
     ),
-    ("afmoe", Pre(splits=[*_CUT_AFTER_GROUPS, _ASIAN_SCRIPTS, _DEEPSEEK_V3])),
+    ("afmoe", PreTokenizer(splits=[*_CUT_AFTER_GROUPS, _ASIAN_SCRIPTS, _DEEPSEEK_V3])),
     # Variations on GPT-4's.
-    ("jais-2", Pre(splits=[gpt4(spaces=_JAIS_SPACES)])),
-    ("minicpm5", Pre(splits=[_THREE_DIGITS, gpt4(digits=r"\p{N}+")], ignore_merges=True)),
+    ("jais-2", PreTokenizer(splits=[gpt4(spaces=_JAIS_SPACES)])),
+    ("minicpm5", PreTokenizer(splits=[_THREE_DIGITS, gpt4(digits=r"\p{N}+")], ignore_merges=True)),
     (
         "bailingmoe bailingmoe2 llada-moe",
-        Pre(splits=[gpt4(digits=_DIGIT, spaces=_SPACES_TO_NEWLINE)]),
+        PreTokenizer(splits=[gpt4(digits=_DIGIT, spaces=_SPACES_TO_NEWLINE)]),
     ),
-    ("seed-coder", Pre(splits=[gpt4(digits=_DIGIT, symbols=SYMBOLS)])),
-    ("ufakzeka", Pre(splits=[gpt4(contraction="", digits=_DIGIT)])),
-    ("laguna", Pre(splits=[r"[^\n]+|\n+", gpt4(digits=_DIGIT)])),
+    ("seed-coder", PreTokenizer(splits=[gpt4(digits=_DIGIT, punctuation=PUNCTUATION)])),
+    ("ufakzeka", PreTokenizer(splits=[gpt4(contraction="", digits=_DIGIT)])),
+    ("laguna", PreTokenizer(splits=[r"[^\n]+|\n+", gpt4(digits=_DIGIT)])),
     (
         "exaone-moe",
-        Pre(
+        PreTokenizer(
             splits=[
                 gpt4(
                     letters=r"\p{L}\p{M}*(?: ?\p{L}\p{M}*)*",
                     digits=_DIGIT,
-                    symbols=SYMBOLS + r"[\r\n/]?",
+                    punctuation=PUNCTUATION + r"[\r\n/]?",
                     spaces=_SPACES_TO_NEWLINE,
                 )
             ]
@@ -215,7 +219,7 @@ NAMES = table(
     ),
     (
         "k2-horizon",
-        Pre(
+        PreTokenizer(
             splits=[
                 gpt4(
                     contraction="'(?:[sSſtTmMdD]|[rRvV][eE]|[lL][lL])",
@@ -244,14 +248,14 @@ NAMES = table(
     ),
     (
         "tiny_aya cohere2moe",
-        Pre(
+        PreTokenizer(
             splits=[*_CUT_AFTER_GROUPS, _cased(_NO_CASE)],
             original=[r"\d{1,3}(?=(?:\d{3})*\b)", GPT4O],
         ),
     ),
     (
         "youtu",
-        Pre(
+        PreTokenizer(
             splits=[_YOUTU_SCRIPTS, _cased(_NO_CASE, digits=_DIGIT)],
             original=[_YOUTU_SCRIPTS, _cased(_TRUE_CASE, digits=_DIGIT)],
             ignore_merges=True,
@@ -259,21 +263,24 @@ NAMES = table(
     ),
     (
         "flint",
-        Pre(
+        PreTokenizer(
             splits=_flint(_NO_CASE),
             original=_flint(_TRUE_CASE),
             stop_texts=("<|user|>", "<|observation|>"),
         ),
     ),
-    ("kimi-k2", Pre(splits=[_KIMI], original=[_KIMI_ORIGINAL], needs_merges=False)),
+    ("kimi-k2", PreTokenizer(splits=[_KIMI], original=[_KIMI_ORIGINAL], needs_merges=False)),
     # Pieces that span words.
-    ("superbpe", Pre(splits=_superbpe("[0-9]", "[^0-9]"), original=_superbpe(r"\d", r"\D"))),
-    ("zonos3", Pre(splits=[r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"])),
+    (
+        "superbpe",
+        PreTokenizer(splits=_superbpe("[0-9]", "[^0-9]"), original=_superbpe(r"\d", r"\D")),
+    ),
+    ("zonos3", PreTokenizer(splits=[r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"])),
     # Pieces of plain characters.
-    ("whitespace", Pre(splits=[r"\S+"], spelling="characters")),
+    ("whitespace", PreTokenizer(splits=[r"\S+"], spelling="characters")),
     (
         "soprano",
-        Pre(
+        PreTokenizer(
             splits=[_DIGIT, r"\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+"],
             spelling="characters",
             normalizers=[Replace(pattern=r"\s+", content=" "), Lowercase(unicode="15.1")],

@@ -1,7 +1,7 @@
 """The well-known rank files of this family, by SHA-256, and what each leaves out."""
 
 from tokkit_plugins.gpt2_bpe.names import GPT4O
-from tokkit_plugins.shared.byte_level import Ranks
+from tokkit_plugins.shared.byte_level import RankFile
 from tokkit_plugins.shared.patterns import GPT2, gpt4
 
 
@@ -24,16 +24,16 @@ def _llama4_tokens() -> dict[str, int]:
 
 
 RANKS = {
-    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": Ranks(
+    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": RankFile(
         name="Llama 4", pattern=GPT4O, special_tokens=_llama4_tokens, bos="<|begin_of_text|>"
     ),
-    "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930": Ranks(
+    "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930": RankFile(
         name="r50k_base", pattern=GPT2, special_tokens=lambda: {"<|endoftext|>": 50256}
     ),
-    "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069": Ranks(
+    "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069": RankFile(
         name="p50k_base", pattern=GPT2, special_tokens=lambda: {"<|endoftext|>": 50256}
     ),
-    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": Ranks(
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": RankFile(
         name="cl100k_base",
         pattern=gpt4(spaces=r"\s+$|\s*[\r\n]|\s+(?!\S)|\s"),
         special_tokens=lambda: {
@@ -44,7 +44,7 @@ RANKS = {
             "<|endofprompt|>": 100276,
         },
     ),
-    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": Ranks(
+    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": RankFile(
         name="o200k_base",
         pattern=GPT4O,
         special_tokens=lambda: {"<|endoftext|>": 199999, "<|endofprompt|>": 200018},

@@ -1,1 +1,1 @@
-"""What several of the built-in plugins know alike. This package is no plugin itself."""
+"""Code that several built-in plugins share. This package is not a plugin itself."""

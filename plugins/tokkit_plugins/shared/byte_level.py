@@ -5,37 +5,37 @@ from typing import NamedTuple
 
 from tokkit import Claim, Source, Spec, TokkitError
 from tokkit.spec import BPE, AddedToken, ByteLevel, ScoredBPE, Split, UnicodeForm
-from tokkit_plugins.shared.patterns import respelt
+from tokkit_plugins.shared.patterns import canonical
 from tokkit_plugins.shared.roles import FAMILY_POLICY
 from tokkit_plugins.shared.search import positions
 
 
-class Ranks(NamedTuple):
-    """What a rank file lacks."""
+class RankFile(NamedTuple):
+    """What a tiktoken rank file leaves out: the split pattern and the control tokens."""
 
     name: str
     pattern: str
     special_tokens: Callable[[], Mapping[str, int]] = dict
-    """A function, because some models number thousands that most users never need."""
+    """Gives the control tokens' ids. Some models have thousands, so they are made on demand."""
     nfc: bool = False
-    """The model's own code composes the text before it calls tiktoken."""
+    """The model's own code applies NFC before it calls tiktoken."""
     bos: str | None = None
-    """The token that the model wants before each text."""
+    """The control token to put before each text."""
 
 
-def known_ranks(source: Source, known: Mapping[str, Ranks]) -> Ranks | None:
+def known_ranks(source: Source, known: Mapping[str, RankFile]) -> RankFile | None:
     """The entry for a rank file's SHA-256, if there is one."""
     return known.get(source.metadata.get("sha256", "")) if source.format == "tiktoken" else None
 
 
-def claim_ranks(source: Source, known: Mapping[str, Ranks]) -> Claim | None:
+def claim_ranks(source: Source, known: Mapping[str, RankFile]) -> Claim | None:
     if (ranks := known_ranks(source, known)) is None:
         return None
     return Claim(reason=f"the ranks are those of {ranks.name}", specificity=50)
 
 
-def from_ranks(source: Source, ranks: Ranks) -> Spec:
-    """The Spec of a rank file. The caller's pattern and tokens come before those of `ranks`."""
+def from_ranks(source: Source, ranks: RankFile) -> Spec:
+    """The Spec of a rank file. `load`'s `pattern` and `special_tokens` override `ranks`."""
     specials = ranks.special_tokens() if source.special_tokens is None else source.special_tokens
     for text, id_ in specials.items():
         if 0 <= id_ < len(source.pieces) and source.pieces[id_]:
@@ -63,7 +63,7 @@ def from_ranks(source: Source, ranks: Ranks) -> Spec:
 def from_merges(
     source: Source, pattern: str, *, specials: Collection[str], nfc: bool = False
 ) -> Spec:
-    """The Spec of a vocab.json with its merges. Those of `specials` that it has are control."""
+    """The Spec of a vocab.json with its merges. Pieces in `specials` become control tokens."""
     if source.merges is None:
         raise TokkitError("this vocabulary has no merges. Put its merges.txt in the same folder.")
     found = {source.pieces[id_]: id_ for id_ in positions(source.pieces, specials)}
@@ -81,12 +81,12 @@ def from_merges(
     )
 
 
-def stated_patterns(source: Source) -> list[str] | None:
-    """The split patterns of a byte-level BPE that states its own pipeline, or else None."""
+def split_patterns(source: Source) -> list[str] | None:
+    """The split patterns of a byte-level BPE's tokenizer.json. None for any other file."""
     if source.spec is None or not isinstance(source.spec.model, BPE | ScoredBPE):
         return None
     if not source.spec.is_byte_level:
         return None
     stages = [*source.spec.normalizers, *source.spec.splitters]
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in stages]
-    return [respelt(split.pattern) for split in splits if isinstance(split, Split)]
+    return [canonical(split.pattern) for split in splits if isinstance(split, Split)]

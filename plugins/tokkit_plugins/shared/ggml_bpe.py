@@ -28,15 +28,15 @@ _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
 }
 
 
-class Pre(NamedTuple):
-    """What one name means."""
+class PreTokenizer(NamedTuple):
+    """How llama.cpp tokenizes under one `tokenizer.ggml.pre` name."""
 
     splits: Sequence[str]
-    """Patterns that cut as llama.cpp does, each within the words of the one before."""
+    """llama.cpp's split patterns. Each one splits the words that the one before has made."""
     original: Sequence[str] = ()
-    """The patterns of the training tokenizer, where llama.cpp only comes close to them."""
+    """The patterns of the training tokenizer, if llama.cpp's differ from them."""
     nfc: bool = False
-    """The training tokenizer composes the text first, and llama.cpp does not."""
+    """The training tokenizer applies NFC first, which llama.cpp does not."""
     spelling: Literal["bytes", "marker", "characters"] = "bytes"
     """Pieces are in the byte-level alphabet, or text with `▁` for a space, or plain text."""
     normalizers: Sequence[Normalizer] = ()
@@ -44,28 +44,28 @@ class Pre(NamedTuple):
     whole_newlines: bool = False
     """A run of newlines that is a piece is taken whole."""
     emits_unknown: bool = False
-    """Text without a piece is the unknown token, instead of bytes."""
+    """Text that has no piece becomes the unknown token, instead of byte tokens."""
     needs_merges: bool = True
     has_bos: bool = True
     add_bos: bool | Literal["always"] = False
-    """The default. `always` overrules the file."""
+    """Whether to add BOS when the file does not say. `always` adds it whatever the file says."""
     stop_texts: Sequence[str] = ()
 
 
-def table(*rows: tuple[str, Pre]) -> dict[str, Pre]:
+def table(*rows: tuple[str, PreTokenizer]) -> dict[str, PreTokenizer]:
     """A table by name, from rows that each list their names with spaces between."""
     return {name: pre for names, pre in rows for name in names.split()}
 
 
 def pre_name(source: Source) -> str | None:
-    """The name that llama.cpp goes by: empty if the file has none, None for other sources."""
+    """The `pre` name of a BPE in a GGUF, or `""` if it has none. None for any other file."""
     if source.format != "gguf" or source.model not in ("gpt2", "gemma4", "whitespace"):
         return None
     return "gemma4" if source.model == "gemma4" else ggml.setting(source, "pre", "")
 
 
-def claim(source: Source, names: Mapping[str, Pre]) -> Claim | None:
-    """The claim of a family that owns these names."""
+def claim(source: Source, names: Mapping[str, PreTokenizer]) -> Claim | None:
+    """A claim on a GGUF whose `pre` name is one of these."""
     name = pre_name(source)
     if name not in names:
         return None
@@ -73,7 +73,7 @@ def claim(source: Source, names: Mapping[str, Pre]) -> Claim | None:
     return Claim(reason=f"tokenizer.ggml.{key} is {name!r}", specificity=50)
 
 
-def build(source: Source, pre: Pre) -> Spec:
+def build(source: Source, pre: PreTokenizer) -> Spec:
     """The Spec of a GGUF that follows `pre`."""
     if source.merges is None and pre.needs_merges:
         raise TokkitError(
@@ -121,7 +121,7 @@ def build(source: Source, pre: Pre) -> Spec:
     )
 
 
-def _splits(source: Source, pre: Pre) -> tuple[Split, ...]:
+def _splits(source: Source, pre: PreTokenizer) -> tuple[Split, ...]:
     if source.pattern is not None:
         return (Split(pattern=source.pattern),)
     if source.dialect == "original":

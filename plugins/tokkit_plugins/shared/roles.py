@@ -1,4 +1,4 @@
-"""Completing a Spec with what its file leaves out: the roles of its control tokens."""
+"""Gives control tokens their roles, such as BOS or end of turn, where the file does not."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ _FIELDS = ("bos", "eos", "pad", "unk")
 
 
 class Conventions(NamedTuple):
-    """How a family spells its control tokens. Only those that a tokenizer has count."""
+    """The texts of a family's control tokens. A token that the tokenizer lacks is ignored."""
 
     roles: Mapping[str, Sequence[str]] = {}
     """For `bos`, `eos`, `pad`, `unk` and the names of `Spec.named_ids`, the texts to try."""
@@ -19,11 +19,11 @@ class Conventions(NamedTuple):
     template: str | None = None
     """The fallback chat template."""
     template_tokens: Collection[str] = ()
-    """The tokens that it writes."""
+    """The tokens that the template writes. It is used only if the tokenizer has them all."""
 
 
-def complete(source: Source, spec: Spec, conventions: Conventions) -> Spec:
-    """Fill in roles, stop ids and the fallback template. No text gets other ids by it."""
+def apply_conventions(source: Source, spec: Spec, conventions: Conventions) -> Spec:
+    """Fill in roles, stop ids and the fallback template. Encoding is not changed."""
     added = {token.text: token.id for token in spec.added_tokens}
     known = {role: getattr(spec, f"{role}_id") for role in _FIELDS} | dict(spec.named_ids)
     ids = {role: id_ for role, id_ in known.items() if id_ is not None}
@@ -59,4 +59,4 @@ def with_fallback_template(spec: Spec, conventions: Conventions) -> Spec:
 
 
 FAMILY_POLICY = {"add_bos": "the family's default", "add_eos": "the family's default"}
-"""The `Spec.origins` of a format that cannot say what goes around a text."""
+"""The `Spec.origins` of a format that does not say whether to add BOS and EOS."""

@@ -6,7 +6,7 @@ _BLOCK = 512
 
 
 def positions(values: Sequence[object], wanted: Iterable[object]) -> list[int]:
-    """Where the wanted values stand, in order."""
+    """The indices of the wanted values, in order."""
     sought = frozenset(wanted)
     found: list[int] = []
     for start in range(0, len(values), _BLOCK):

@@ -24,7 +24,7 @@ _PLAIN_SETTINGS = {"word_tokenizer_type": "basic", "subword_tokenizer_type": "wo
 
 
 def warn_of_missing_steps(source: Source) -> None:
-    """Warn if the folder asks for more than the file, unless the family was named for it."""
+    """Warn if the folder's config asks for a step that tokkit omits, unless `family=` is given."""
     if source.family is None and (step := _setting(source) or _class(source)):
         remedy = "Install" if source.spec else "Load the model's tokenizer.json, or install"
         warnings.warn(

@@ -3,7 +3,7 @@
 from tokkit import Claim, Family, Source, Spec, hookimpl
 from tokkit.spec import BPE, Metaspace, Prepend, Replace, ScoredBPE, Unigram
 from tokkit_plugins.shared import choice, ggml_bpe, wrappers
-from tokkit_plugins.shared.roles import Conventions, complete
+from tokkit_plugins.shared.roles import Conventions, apply_conventions
 from tokkit_plugins.spm import gguf, model_file
 from tokkit_plugins.spm.gguf import NAMES
 from tokkit_plugins.spm.model_file import MARKER
@@ -48,9 +48,9 @@ def _claim(source: Source) -> Claim | None:
 def _build(source: Source) -> Spec:
     wrappers.warn_of_missing_steps(source)
     if source.spec is not None:
-        return complete(source, source.spec, _CONVENTIONS)
+        return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "sentencepiece":
-        return complete(source, model_file.build(source), Conventions(stops=_TURN_ENDS))
+        return apply_conventions(source, model_file.build(source), Conventions(stops=_TURN_ENDS))
     if source.format == "gguf" and source.model in _GGUF_MODELS:
         return _GGUF_MODELS[source.model](source)
     if (name := ggml_bpe.pre_name(source)) in NAMES:
@@ -60,4 +60,4 @@ def _build(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    return [Family(name="spm", claim=_claim, build=_build)]
+    return [Family(name="spm", claim=_claim, build=_build, gguf_pre="sarvam-moe")]

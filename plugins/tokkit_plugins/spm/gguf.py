@@ -14,18 +14,18 @@ from tokkit.spec import (
     Unigram,
 )
 from tokkit_plugins.shared import ggml
-from tokkit_plugins.shared.ggml_bpe import Pre, table
+from tokkit_plugins.shared.ggml_bpe import PreTokenizer, table
 from tokkit_plugins.spm import model_file
 from tokkit_plugins.spm.model_file import MARKER, ids_of
 
-_LINES = Pre(splits=[r"[^\n]+|\n+"], spelling="marker")
+_LINES = PreTokenizer(splits=[r"[^\n]+|\n+"], spelling="marker")
 
 NAMES = table(
     ("gemma4 granite-embed-multi-311m", _LINES._replace(whole_newlines=True, add_bos="always")),
     ("sarvam-moe domyn-small", _LINES),
     (
         "mmbert",
-        Pre(
+        PreTokenizer(
             # Each line begins with a marker. A newline in front makes the first like the others.
             normalizers=[
                 Prepend(text="\n"),
