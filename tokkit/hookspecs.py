@@ -19,38 +19,50 @@ hookimpl = pluggy.HookimplMarker("tokkit")
 
 
 class Format(Frozen):
-    """A kind of file. `load` puts the file's name in front of any `TokkitError` from here."""
+    """A kind of file: how to recognise, read and write it.
+
+    When one of its functions raises a `TokkitError`, `load` puts the file's name in the message.
+    """
 
     name: str
+    """What users pass as `format=`."""
     matches: Callable[[BinaryIO], bool]
-    """Says, from as little of the content as will do, whether a file is of this format."""
+    """Says whether a file is of this format. It sees every file that is loaded, so read little."""
     read: Callable[[BinaryIO], Source]
-    """Like `matches`, it gets a seekable file that stands at its start."""
-    write: Callable[[Spec], bytes] | None = None
-    """Does the best that the format allows. tokkit reads the result back to see what was lost."""
+    """Reads the file. Like `matches`, it gets a seekable binary file, positioned at the start."""
+    write: Callable[..., bytes] | None = None
+    """Takes a `Spec` and gives the file's content. It may leave out what the format cannot hold:
+    tokkit loads the result again and tells the user what was lost."""
     suffixes: Sequence[str] = ()
-    """The endings that choose this format when writing. Reading never looks at them."""
+    """The endings for which `save` chooses this format. `load` ignores them."""
     filenames: Sequence[str] = ()
-    """The names, with `*` for any text, under which to look for it in a folder or on the Hub."""
+    """The file names to look for in a folder or on the Hub. `*` stands for any text."""
+    last_resort: bool = False
+    """Look for `filenames` only if the folder has no other tokenizer file, not even a GGUF."""
     companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(default_factory=dict)
-    """Files that must lie beside it, by name, each with a reader that completes the Source."""
+    """Other files that must be in the same folder, such as a vocab.json's merges.txt. Each name
+    maps to a function that takes the `Source` so far and that file, and gives a fuller `Source`."""
     needs_config: bool = False
-    """It says too little alone, so its folder's settings count even when it is loaded by name."""
+    """Set this if the file is incomplete without tokenizer_config.json. `load` then reads the
+    config beside it, even when the user names the file and not its folder."""
     needs_pattern: bool = False
-    """It holds no split pattern and no control tokens, so a written file is checked with the
-    `pattern` and `special_tokens` that its user will pass."""
+    """Set this if the file holds no split pattern and no control tokens. tokkit then checks a
+    written file with the `pattern` and `special_tokens` that its user will have to pass."""
+    needs_context: bool = False
+    """Set this to have `write` called with a `WriteContext` as its second argument."""
 
     def __post_init__(self) -> None:
         _require_lists(self, "suffixes", "filenames")
 
 
 class Claim(Frozen):
-    """A family's bid for a Source. The most specific one wins."""
+    """A family's statement that it can build a `Source`."""
 
     reason: str
-    """For the user: `tokenizer.ggml.pre is 'llama-bpe'`."""
+    """Why, in words for the user: `tokenizer.ggml.pre is 'llama-bpe'`."""
     specificity: int = 100
-    """The built-in families bid 10 for a whole kind of tokenizer and 50 for one they recognise."""
+    """The highest wins. Built-in families use 10 for a whole kind of tokenizer and 50 for a
+    particular one, so the default beats them."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.specificity, int):
@@ -58,29 +70,41 @@ class Claim(Frozen):
 
 
 class Family(Frozen):
-    """What a group of models means by its files."""
+    """A group of models that tokenize alike. It turns what their files say into a `Spec`."""
 
     name: str
+    """What users pass as `family=`."""
     claim: Callable[[Source], Claim | None]
-    """Is asked about every file of every format, and gives None for those of other families."""
+    """Gives a `Claim` for a file of this family, and None for any other. It sees every file that
+    is loaded, of every format."""
     build: Callable[[Source], Spec]
-    """Gets a file that it has claimed, or one for which it was named."""
+    """Builds a file that the family has claimed, or for which the user has named the family."""
     base: str | None = None
-    """A family that builds the file first. `build` then finds that Spec in `source.spec`, and
-    changes only what differs."""
+    """The name of a family that builds the file first. `build` then finds that family's result in
+    `source.spec`, and changes only what differs."""
     gguf_pre: str | None = None
-    """The `tokenizer.ggml.pre` name under which llama.cpp splits as this family does."""
+    """The `tokenizer.ggml.pre` name under which llama.cpp splits text as this family does."""
     other_gguf_pres: Sequence[str] = ()
-    """The other names that it claims. A written GGUF gets the one that splits most alike."""
+    """The other `pre` names that the family claims. When tokkit writes a GGUF, it chooses the name
+    that splits text most like the tokenizer."""
     functions: Sequence[Callable[[str], Any]] = ()
-    """The functions of its Python stages. A saved tokkit.json can name these and no others."""
+    """The functions that its Python stages use. A tokkit.json can refer only to listed ones."""
 
     def __post_init__(self) -> None:
         _require_lists(self, "other_gguf_pres")
 
 
+class WriteContext(Frozen):
+    """Lets a writer find out how its file will be understood. See `Format.needs_context`."""
+
+    families: Sequence[Family]
+    """The installed families, and those that the caller passed in `plugins`."""
+    build: Callable[[Source], Spec | None]
+    """Builds a `Source` with the family that claims it, or gives None if no family does."""
+
+
 def _require_lists(part: Format | Family, *fields: str) -> None:
-    """A str passes for a sequence of them, and the `*` of `"*.x"` would then match every file."""
+    """Refuse a lone str. Read as a list, `"*.x"` would hold `*`, which matches every file."""
     for name in fields:
         if isinstance(value := getattr(part, name), str):
             raise TypeError(f"{name} must be a list: write [{value!r}]")

@@ -5,7 +5,8 @@ from typing import Any
 from tokkit.cli import options, output
 from tokkit.engine import has_kernel, load_kernel
 from tokkit.errors import TokkitError
-from tokkit.registry import DISABLE_VARIABLE, Plugin, list_plugins
+from tokkit.loading.reading import list_plugins
+from tokkit.registry import DISABLE_VARIABLE, Plugin
 
 EXAMPLES = ("tokkit plugins", "tokkit plugins --json")
 

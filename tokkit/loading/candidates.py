@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import tokkit_json
+from tokkit.formats.tokkit_json import twin
 from tokkit.hookspecs import Format
 from tokkit.loading.places import Folder, about
 from tokkit.registry import Registry
@@ -35,7 +36,7 @@ def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
             return names[0]
     raise TokkitError(
         f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
-        f"{', '.join((tokkit_json.FILENAME, *_FIRST, *_LAST))} and the plugins' formats, and found "
+        f"{', '.join((tokkit_json.FILENAME, *_patterns(registry)))}, and found "
         f"{_some(list(folder.names)) or 'no files'}. Name the model's own folder, or the file."
     )
 
@@ -50,15 +51,15 @@ def find(folder: Folder, name: str) -> str | None:
 def _current_tokkit_json(folder: Folder) -> str | None:
     """The folder's tokkit.json, unless the tokenizer.json saved with it has been rewritten."""
     name = find(folder, tokkit_json.FILENAME)
-    if name is None or (twin := find(folder, tokkit_json.TWIN)) is None:
+    if name is None or (other := find(folder, twin.FILENAME)) is None:
         return name
     with about(folder.label(name)), folder.open(name) as file:
-        recorded = tokkit_json.recorded_digest(file)
-    with about(folder.label(twin)), folder.open(twin) as file:
-        if recorded is None or recorded == tokkit_json.twin_digest(file):
+        recorded = twin.recorded_digest(file)
+    with about(folder.label(other)), folder.open(other) as file:
+        if recorded is None or recorded == twin.digest(file):
             return name
     warnings.warn(
-        f"{folder.label(twin)} has changed since {name} was saved beside it, and was loaded "
+        f"{folder.label(other)} has changed since {name} was saved beside it, and was loaded "
         f"instead. Delete {name}, or load it by name if it is the one you want.",
         TokkitWarning,
         stacklevel=2,
@@ -73,11 +74,20 @@ def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], boo
         for name in folder.names
         if "/" not in name and not re.search(_WITHOUT_TOKENIZER, name.lower())
     ]
-    declared = [pattern for each in registry.formats for pattern in each.filenames]
-    for pattern in (*_FIRST, *sorted(declared), *_LAST, tokkit_json.FILENAME):
+    for pattern in (*_patterns(registry), tokkit_json.FILENAME):
         yield [name for name in names if fnmatchcase(name.lower(), pattern.lower())], False
     if not folder.remote:
         yield names, True
+
+
+def _patterns(registry: Registry) -> list[str]:
+    """The names to look for, in the documented order."""
+
+    def declared(last_resort: bool) -> list[str]:
+        formats = [each for each in registry.formats if each.last_resort == last_resort]
+        return sorted(pattern for each in formats for pattern in each.filenames)
+
+    return [*_FIRST, *declared(False), *_LAST, *declared(True)]
 
 
 def _holds(folder: Folder, name: str, registry: Registry, wanted: Format | None) -> bool:

@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.formats import FORMATS
 from tokkit.hookspecs import Format
 from tokkit.loading import candidates, diagnosis
 from tokkit.loading.places import Folder, about, locate
 from tokkit.loading.settings import Settings, read_settings
-from tokkit.registry import Registry, expect, how_to_disable
+from tokkit.registry import Plugin, Registry, expect, how_to_disable
 from tokkit.spec.source import Source
 
 
@@ -35,9 +36,14 @@ def read_source(
         return read(*locate(source, revision), registry, chosen)[1]
 
 
+def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> list[Plugin]:
+    """Every installed plugin, working or not, by name. The options are those of `load`."""
+    return Registry(FORMATS, plugins=plugins, disable=disable).plugins
+
+
 def checked_registry(plugins: Iterable[object], disable: Iterable[str]) -> Registry:
     """The plugins for one call, with a warning to its caller for each that cannot be used."""
-    registry = Registry(plugins=plugins, disable=disable)
+    registry = Registry(FORMATS, plugins=plugins, disable=disable)
     for plugin in registry.plugins:
         if plugin.error:
             message = f"{plugin} cannot be used: {plugin.error}. {how_to_disable(plugin)}"

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from tokkit.errors import TokkitError
-from tokkit.hookspecs import Claim, Family, Format
+from tokkit.hookspecs import Claim, Family, Format, WriteContext
 from tokkit.registry.discovery import (
-    CORE,
     DISABLE_VARIABLE,
     Part,
     Plugin,
@@ -21,13 +20,23 @@ from tokkit.registry.discovery import (
 from tokkit.spec import Spec
 from tokkit.spec.source import Source
 
+_ITSELF = "itself"
+"""Stands for the version of the plugin that holds the built-in formats."""
+
 
 class Registry:
     """The formats and families on offer for one call."""
 
-    def __init__(self, *, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> None:
-        self.plugins = list_plugins(plugins=plugins, disable=disable)
-        self._formats = [(p, each) for p in (CORE, *self.plugins) for each in p.formats]
+    def __init__(
+        self,
+        built_in: Sequence[Format],
+        *,
+        plugins: Iterable[object] = (),
+        disable: Iterable[str] = (),
+    ) -> None:
+        core = Plugin(name="core", distribution="tokkit", version=_ITSELF, formats=built_in)
+        self.plugins = list_plugins(plugins=plugins, disable=disable, core=core)
+        self._formats = [(p, each) for p in (core, *self.plugins) for each in p.formats]
         self._families = [(p, each) for p in self.plugins for each in p.families]
 
     @property
@@ -68,7 +77,7 @@ class Registry:
         return _only("family", tied), best
 
     def build(self, family: Family, source: Source, derived: Sequence[str] = ()) -> Spec:
-        """The family's Spec, on top of its base's. `derived` are those that wait for this one."""
+        """The family's Spec, built after its base's. `derived` names the families based on it."""
         if family.base is not None:
             if family.base in (chain := (*derived, family.name)):
                 circle = " -> ".join(map(repr, (*chain, family.base)))
@@ -82,6 +91,13 @@ class Registry:
         with self.blaming(family):
             return expect(family.build(source), Spec, "build")
 
+    def write_context(self) -> WriteContext:
+        def build(source: Source) -> Spec | None:
+            claimed = self.family_of(source)
+            return self.build(claimed[0], source) if claimed else None
+
+        return WriteContext(families=self.families, build=build)
+
     @contextmanager
     def blaming(self, part: Format | Family) -> Iterator[None]:
         """Turn whatever a plugin's code raises into a TokkitError that names the plugin."""
@@ -91,7 +107,7 @@ class Registry:
             raise
         except Exception as error:
             plugin = next(p for p, each in (*self._formats, *self._families) if each is part)
-            if plugin is CORE:
+            if plugin.version == _ITSELF:
                 raise TokkitError(
                     f"cannot be read as {part.name} ({described(error)}). "
                     "If the file is damaged, download it again."
@@ -121,7 +137,8 @@ def _only(kind: str, offers: list[tuple[Plugin, Part]]) -> Part:
             )
     if len(offers) > 1:
         rivals = " and ".join(
-            repr(part.name) + ("" if plugin is CORE else f" of {plugin}") for plugin, part in offers
+            repr(part.name) + ("" if plugin.version == _ITSELF else f" of {plugin}")
+            for plugin, part in offers
         )
         raise TokkitError(
             f"{rivals} have an equal claim to be its {kind}. "

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from importlib import metadata
 from itertools import permutations
 from typing import TypeVar
 
@@ -11,10 +12,8 @@ import pluggy
 
 from tokkit import hookspecs
 from tokkit.errors import TokkitError
-from tokkit.formats import FORMATS
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import API_VERSION, Family, Format
-from tokkit.registry.installed import EntryPoint, entry_points
 
 DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
 _HOOKS = ("tokkit_formats", "tokkit_families")
@@ -40,33 +39,33 @@ class Plugin(Frozen):
         return f"plugin {self.name!r} ({origin})"
 
 
-CORE = Plugin(name="core", distribution="tokkit", version="itself", formats=FORMATS)
-"""The built-in formats, which no plugin may name again."""
-
-
-def list_plugins(*, plugins: Iterable[object] = (), disable: Iterable[str] = ()) -> list[Plugin]:
-    """Every installed plugin, working or not, by name. The options are those of `load`."""
-    installed = entry_points()
+def list_plugins(
+    *, plugins: Iterable[object] = (), disable: Iterable[str] = (), core: Plugin | None = None
+) -> list[Plugin]:
+    """Every plugin, by name. `core` holds the built-in formats, whose names are taken."""
+    installed = _installed()
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
         plugins = [plugins]
     unwanted = {disable} if isinstance(disable, str) else set(disable)
-    known = {name for point in installed for name in (point.name, point.distribution) if name}
+    known = {name for plugin, _ in installed for name in (plugin.name, plugin.distribution)}
     if unknown := unwanted - known:
         raise TokkitError(
             f"cannot disable {listed(unknown)}: no such plugin is installed. "
-            f"The plugins are {listed(point.name for point in installed)}."
+            f"The plugins are {listed(plugin.name for plugin, _ in installed)}."
         )
     unwanted.update(os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split())
 
-    enabled = [point for point in installed if not unwanted & {point.name, point.distribution}]
-    found = [
-        _import(point) if point in enabled else replace(_unloaded(point), disabled=True)
-        for point in installed
-    ]
+    found, modules = [], set()
+    for plugin, point in installed:
+        if unwanted & {plugin.name, plugin.distribution}:
+            found.append(replace(plugin, disabled=True))
+        else:
+            found.append(_import(plugin, point))
+            modules.add(point.value)
     # A plugin's own tests pass its module, which may well be installed too.
-    modules = {point.value for point in enabled}
     found += (_adopt(each) for each in plugins if getattr(each, "__name__", None) not in modules)
-    return sorted(_with_clashes(found), key=lambda plugin: (plugin.name, str(plugin)))
+    found = _with_clashes(found, core or Plugin(name="core"))
+    return sorted(found, key=lambda plugin: (plugin.name, str(plugin)))
 
 
 def expect(value: object, kind: type[_Result], function: str) -> _Result:
@@ -82,13 +81,19 @@ def how_to_disable(plugin: Plugin) -> str:
     return f"To do without it, pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}."
 
 
-def _unloaded(point: EntryPoint) -> Plugin:
-    return Plugin(name=point.name, distribution=point.distribution, version=point.version)
+@cache
+def _installed() -> list[tuple[Plugin, metadata.EntryPoint]]:
+    """The plugins' entry points, none imported yet."""
+    found = []
+    for point in metadata.entry_points(group="tokkit"):
+        package = point.dist.metadata if point.dist else None
+        name, version = (package["Name"], package["Version"]) if package else (None, None)
+        found.append((Plugin(name=point.name, distribution=name, version=version), point))
+    return found
 
 
 @cache
-def _import(point: EntryPoint) -> Plugin:
-    plugin = _unloaded(point)
+def _import(plugin: Plugin, point: metadata.EntryPoint) -> Plugin:
     try:
         return _call_hooks(plugin, point.load())
     except (Exception, SystemExit) as error:
@@ -149,9 +154,9 @@ def _collect(hook: pluggy.HookCaller, kind: type[Part]) -> tuple[Part, ...]:
     return parts
 
 
-def _with_clashes(plugins: list[Plugin]) -> list[Plugin]:
+def _with_clashes(plugins: list[Plugin], core: Plugin) -> list[Plugin]:
     """Both plugins that use one name get an error, so that load order decides nothing."""
-    everyone = [*plugins, CORE]
+    everyone = [*plugins, core]
     names = [_names(plugin) for plugin in everyone]
     for one, other in permutations(range(len(everyone)), 2):
         if shared := names[one] & names[other]:
@@ -164,7 +169,7 @@ def _names(plugin: Plugin) -> set[str]:
     if plugin.disabled or plugin.error:
         return set()
     return {
-        *([f"plugin name {plugin.name!r}"] if plugin.distribution and plugin is not CORE else []),
+        *([f"plugin name {plugin.name!r}"] if plugin.distribution else []),
         *(f"format name {each.name!r}" for each in plugin.formats),
         *(f"family name {each.name!r}" for each in plugin.families),
     }

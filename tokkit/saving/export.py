@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tokkit import atomic
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.formats import FORMATS, gguf, tokkit_json
-from tokkit.formats.tokkit_json import codec
+from tokkit.formats import FORMATS, tokkit_json
+from tokkit.formats.tokkit_json import codec, twin
 from tokkit.hookspecs import Format
 from tokkit.loading.candidates import find
 from tokkit.loading.places import LocalFolder, about
@@ -25,7 +25,7 @@ from tokkit.tokenizer import Tokenizer
 
 
 def export(tok: Tokenizer, format: str, *, lossy: bool, plugins: Iterable[object]) -> bytes:
-    registry = Registry(plugins=plugins)
+    registry = Registry(FORMATS, plugins=plugins)
     return _checked(tok, _writable(registry, format), registry, lossy)
 
 
@@ -39,7 +39,7 @@ def save(
     plugins: Iterable[object],
 ) -> str:
     """Write the file, and give the name of its format."""
-    registry = Registry(plugins=plugins)
+    registry = Registry(FORMATS, plugins=plugins)
     given = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
     target = Path(os.path.realpath(given))
     with about(str(given)):
@@ -74,33 +74,29 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
     if format is tokkit_json.FORMAT:
         return _whole(tok.spec, registry, None)
     data = _written(tok.spec, format, registry)
-    grave: str | None
+    fatal: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
     except TokkitError as error:
-        grave, notes = f"it may give other ids, for it does not load again ({error})", []
+        fatal, notes = f"it may give other ids, for it does not load again ({error})", []
     else:
-        grave, lesser = losses.compare(tok, copy)
+        fatal, lesser = losses.compare(tok, copy)
         notes += lesser
-    if grave and not lossy:
+    if fatal and not lossy:
         raise TokkitError(
-            f"as {format.name}, {grave}. Pass lossy=True to write it all the same, "
+            f"as {format.name}, {fatal}. Pass lossy=True to write it all the same, "
             "or choose another format: tokkit.json holds everything."
         )
-    for note in filter(None, (grave, *notes)):
+    for note in filter(None, (fatal, *notes)):
         warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)
     return data
 
 
 def _written(spec: Spec, format: Format, registry: Registry) -> bytes:
-    if format is gguf.FORMAT:
-        # Its `pre` name depends on this call's families, and `Format.write` gets only a Spec.
-        from tokkit.formats.gguf import writer as gguf_writer
-
-        return gguf_writer.write(spec, registry)
     assert format.write is not None
+    context = [registry.write_context()] if format.needs_context else []
     with registry.blaming(format) if format not in FORMATS else nullcontext():
-        data = format.write(spec)
+        data = format.write(spec, *context)
         if not isinstance(data, bytes):
             raise TypeError(f"write gave a {type(data).__name__}, not bytes")
     return data
@@ -123,10 +119,10 @@ def _twin_digest(path: Path) -> str | None:
     if path.name.lower() != tokkit_json.FILENAME or not path.parent.is_dir():
         return None
     folder = LocalFolder(path.parent)
-    if (twin := find(folder, tokkit_json.TWIN)) is None:
+    if (name := find(folder, twin.FILENAME)) is None:
         return None
-    with about(twin), folder.open(twin) as file:
-        return tokkit_json.twin_digest(file)
+    with about(name), folder.open(name) as file:
+        return twin.digest(file)
 
 
 def _writable(registry: Registry, name: str) -> Format:

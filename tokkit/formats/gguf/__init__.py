@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from tokkit.engine import load_kernel
 from tokkit.errors import TokkitError
-from tokkit.hookspecs import Format
+from tokkit.hookspecs import Format, WriteContext
 from tokkit.limits import MAX_GGUF_KEYS, MAX_GGUF_METADATA, MAX_GGUF_VALUES, MAX_VOCABULARY
 from tokkit.spec import Spec
 from tokkit.spec.merges import PackedMerges
@@ -217,10 +217,10 @@ def _read(file: BinaryIO) -> Source:
     )
 
 
-def _write(spec: Spec) -> bytes:
+def _write(spec: Spec, context: WriteContext) -> bytes:
     from tokkit.formats.gguf.writer import write
 
-    return write(spec)
+    return write(spec, context)
 
 
 FORMAT = Format(
@@ -229,4 +229,5 @@ FORMAT = Format(
     read=_read,
     write=_write,
     suffixes=(".gguf",),
+    needs_context=True,
 )

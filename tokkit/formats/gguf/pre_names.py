@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 
 from tokkit.errors import TokkitError
-from tokkit.registry import Registry
+from tokkit.hookspecs import WriteContext
 from tokkit.spec import Spec, WordLevel
 from tokkit.spec.source import Source
 from tokkit.tokenizer import Tokenizer, probes
@@ -13,12 +13,12 @@ RANKED = "gpt2"
 """The format's word for BPE by rank."""
 
 
-def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
+def pre_name(spec: Spec, known: Mapping[str, str], context: WriteContext) -> str:
     """The name under which text is split most nearly as the Spec splits it.
 
     Of equally good names, that of the Spec's own GGUF comes first, and then its family's.
     """
-    families = sorted(registry.families, key=lambda family: family.name != spec.family)
+    families = sorted(context.families, key=lambda family: family.name != spec.family)
     names = [
         *([known["pre"]] if "pre" in known else []),
         *(family.gguf_pre for family in families if family.gguf_pre),
@@ -31,7 +31,7 @@ def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
     best, best_fit, tried = None, (-1, False, -1), []
     for name in names:
         own = name == known.get("pre")
-        meaning = _meaning(known.get("model", RANKED) if own else RANKED, name, registry)
+        meaning = _meaning(known.get("model", RANKED) if own else RANKED, name, context)
         if meaning is None or meaning.is_byte_level != spec.is_byte_level:
             continue
         whole = _takes_whole(meaning) == _takes_whole(spec)
@@ -39,7 +39,7 @@ def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
             continue
         tried.append(signature)
         ordinary = _agreement(meaning, probes.ORDINARY, wanted)
-        if ordinary == len(wanted) and whole and (own or _is_usual(name, spec, registry)):
+        if ordinary == len(wanted) and whole and (own or _is_usual(name, spec, context)):
             return name
         if (ordinary, whole) >= best_fit[:2]:
             fit = (ordinary, whole, _agreement(meaning, rare, wanted_rare))
@@ -52,18 +52,17 @@ def pre_name(spec: Spec, known: Mapping[str, str], registry: Registry) -> str:
     return best
 
 
-def _is_usual(name: str, spec: Spec, registry: Registry) -> bool:
-    return any(each.name == spec.family and each.gguf_pre == name for each in registry.families)
+def _is_usual(name: str, spec: Spec, context: WriteContext) -> bool:
+    return any(each.name == spec.family and each.gguf_pre == name for each in context.families)
 
 
-def _meaning(model: str, name: str, registry: Registry) -> Spec | None:
+def _meaning(model: str, name: str, context: WriteContext) -> Spec | None:
     """What the families make of a smallest GGUF with this name."""
     metadata = {"tokenizer.ggml.pre": name}
     source = Source(format="gguf", model=model, pieces=["a"], merges=[], metadata=metadata)
-    claimed = registry.family_of(source)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return registry.build(claimed[0], source) if claimed else None
+            return context.build(source)
     except TokkitError:
         return None
 

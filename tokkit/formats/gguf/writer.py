@@ -11,8 +11,9 @@ import gguf
 
 from tokkit.errors import TokkitWarning
 from tokkit.formats.gguf.pre_names import RANKED, pre_name
-from tokkit.formats.ranking import merges_of, scores_of
-from tokkit.registry import Registry
+from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
+from tokkit.formats.ranking import merges_of
+from tokkit.hookspecs import WriteContext
 from tokkit.spec import (
     BPE,
     BaseCharacters,
@@ -28,38 +29,22 @@ from tokkit.spec import (
     framing,
 )
 from tokkit.spec.source import PieceKind
-from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
+from tokkit.spec.vocabulary import hidden_ids, piece_scores, pieces_by_id
 from tokkit.tokenizer import Tokenizer
 
 # The format's words for the other algorithms.
 _SCORED, _UNIGRAM, _WORDPIECE = "llama", "t5", "bert"
 _MARKER = "▁"
 _LARGEST_FLOAT = 3.4e38
-_ROLE_KEYS = {
-    "bos": "bos",
-    "eos": "eos",
-    "unk": "unknown",
-    "pad": "padding",
-    "sep": "seperator",  # Misspelt in the format.
-    "mask": "mask",
-    "eot": "eot",
-    "eom": "eom",
-    "fim_prefix": "fim_pre",
-    "fim_suffix": "fim_suf",
-    "fim_middle": "fim_mid",
-    "fim_pad": "fim_pad",
-    "fim_repo": "fim_rep",
-    "fim_separator": "fim_sep",
-}
 
 
-def write(spec: Spec, registry: Registry | None = None) -> bytes:
-    """The file, with a `pre` name that the registry's families know, or else the installed ones."""
+def write(spec: Spec, context: WriteContext) -> bytes:
+    """The file, with a `pre` name that one of the context's families knows."""
     known = spec.metadata.get("gguf")
     known = (
         {k: v for k, v in known.items() if isinstance(v, str)} if isinstance(known, dict) else {}
     )
-    settings = _algorithm(spec, known, registry or Registry()) | _roles(spec)
+    settings = _algorithm(spec, known, context)
     settings["tokens"], settings["token_type"] = _tokens(spec, settings["tokens"])
     if settings["model"] == _SCORED and settings["token_type"].count(PieceKind.BYTE) < 256:
         warnings.warn(
@@ -78,6 +63,8 @@ def write(spec: Spec, registry: Registry | None = None) -> bytes:
             writer.add_name(name)
         for key, value in settings.items():
             _add(writer, f"tokenizer.ggml.{key}", value)
+        for key, value in _roles(spec).items():
+            _add(writer, key, value)
         writer.add_chat_template(
             [{"name": name, "template": text} for name, text in spec.chat_templates.items()]
         )
@@ -102,7 +89,7 @@ def _add(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
     adders.get(type(value), writer.add_array)(key, value)
 
 
-def _algorithm(spec: Spec, known: dict[str, str], registry: Registry) -> dict[str, Any]:
+def _algorithm(spec: Spec, known: dict[str, str], context: WriteContext) -> dict[str, Any]:
     """The model's name, its tokens as it spells them, and its settings."""
     model, pieces = spec.model, pieces_by_id(spec)
     stages = [*spec.normalizers, *spec.splitters]
@@ -113,14 +100,14 @@ def _algorithm(spec: Spec, known: dict[str, str], registry: Registry) -> dict[st
         merges = model.merges if isinstance(model, BPE) and model.merge_unknown else None
         return {
             "model": known.get("model") if merges and known.get("model") else RANKED,
-            "pre": pre_name(spec, known, registry),
+            "pre": pre_name(spec, known, context),
             "tokens": pieces,
             "merges": [f"{a} {b}" for a, b in merges or merges_of(model, hidden_ids(spec))],
         }
 
     if _MARKER not in pieces:
         pieces = [piece.replace(" ", _MARKER) for piece in pieces]
-    scores = [max(-_LARGEST_FLOAT, min(float(s), _LARGEST_FLOAT)) for s in scores_of(model)]
+    scores = [max(-_LARGEST_FLOAT, min(float(s), _LARGEST_FLOAT)) for s in piece_scores(model)]
     settings = {"tokens": pieces, "scores": scores + [0.0] * (len(pieces) - len(scores))}
     tok = Tokenizer(spec, cache_size=0)
     spelt = "".join(tok.tokenize("a", add_bos=False, add_eos=False).pieces)
@@ -206,6 +193,12 @@ def _roles(spec: Spec) -> dict[str, Any]:
         # The separator closes a text. Named as EOS too, it would also end generation.
         ids["sep"] = frame.closing[0]
         ids["eos"] = ids["eos"] if ids["eos"] in spec.stop_ids else None
-    keys = {f"{key}_token_id": ids.get(role) for role, key in _ROLE_KEYS.items()}
-    policy = {"add_bos_token": bool(frame.opening), "add_eos_token": bool(frame.closing)}
-    return {key: id_ for key, id_ in keys.items() if id_ is not None} | policy
+    return {
+        **{
+            key: ids[role]
+            for role, (key, *_) in GGUF_ROLE_KEYS.items()
+            if ids.get(role) is not None
+        },
+        "tokenizer.ggml.add_bos_token": bool(frame.opening),
+        "tokenizer.ggml.add_eos_token": bool(frame.closing),
+    }

@@ -13,7 +13,8 @@ import msgspec
 
 from tokkit.errors import TokkitError
 from tokkit.formats.text import read_json
-from tokkit.formats.tokkit_json import TWIN_KEY, NamedFunction, function_name
+from tokkit.formats.tokkit_json import twin
+from tokkit.formats.tokkit_json.functions import NamedFunction, function_name
 from tokkit.spec import Spec
 from tokkit.spec.source import Source
 
@@ -27,7 +28,7 @@ def write(spec: Spec, twin_digest: str | None = None) -> bytes:
     content = {
         "format": "tokkit",
         "format_version": VERSION,
-        TWIN_KEY: twin_digest,
+        twin.KEY: twin_digest,
         "spec": _object(dataclasses.replace(spec, format=None)),
     }
     try:
