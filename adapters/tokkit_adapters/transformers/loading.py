@@ -10,7 +10,7 @@ from tokkit import Tokenizer, TokkitError
 
 _TOKKIT_OPTIONS = frozenset(inspect.signature(tokkit.load).parameters) - {"source", "chat_template"}
 _DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
-_TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja", "tokenizer.bin")
+_TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
 # Those for choosing a class, and those that a pipeline passes to its model and its tokenizer alike.
 _IGNORED = frozenset({
     "_commit_hash", "_from_auto", "_from_pipeline", "code_revision", "config", "device_map",
@@ -62,7 +62,9 @@ def _download(hub_id: str, revision: str | None, options: dict[str, Any]) -> Pat
     parts = hub_id.split("/")
     repository, inside = "/".join(parts[:2]), "/".join(parts[2:])
     prefix = f"{inside}/" if inside else ""
-    wanted = [inside or "tokenizer.json", *(prefix + pattern for pattern in _TOKENIZER_FILES)]
+    formats = [each for plugin in tokkit.list_plugins() for each in plugin.formats]
+    names = [*_TOKENIZER_FILES, *(name for f in formats for name in (*f.filenames, *f.companions))]
+    wanted = [inside or "tokenizer.json", *(prefix + name for name in names)]
     try:
         folder = snapshot_download(
             repository,
