@@ -12,14 +12,13 @@ from typing import BinaryIO
 
 from tokkit import Claim, Family, Format, Source, Spec, TokkitError, hookimpl
 from tokkit.spec import (
-    BPE,
     AddedToken,
     ByteFallback,
     DropPrefixSpace,
-    Model,
     Prepend,
     ScoredBPE,
-    Unigram,
+    piece_scores,
+    pieces_by_id,
 )
 from tokkit_plugins.shared import choice
 from tokkit_plugins.shared.roles import FAMILY_POLICY
@@ -78,28 +77,18 @@ def _read(file: BinaryIO) -> Source:
 
 
 def _write(spec: Spec) -> bytes:
-    pieces = dict(enumerate(spec.model.pieces)) | {t.id: t.text for t in spec.added_tokens}
+    pieces = dict(enumerate(pieces_by_id(spec)))
     # llama2.c takes byte b for id b + 3, whatever stands there.
     byte_pieces = {byte + _EOS + 1: f"<0x{byte:02X}>" for byte in range(256)}
     names = set(byte_pieces.values())
     pieces = {id_: piece for id_, piece in pieces.items() if piece not in names} | byte_pieces
     texts = [(pieces.get(i) or f"[PAD{i}]").replace("▁", " ") for i in range(max(pieces) + 1)]
     texts[_BOS], texts[_EOS] = f"\n{texts[_BOS]}\n", f"\n{texts[_EOS]}\n"
-    scores = _scores(spec.model)
+    scores = piece_scores(spec.model)
     scores += [0.0] * (len(texts) - len(scores))
     encoded = [text.encode() for text in texts]
     records = (_RECORD.pack(s, len(text)) + text for s, text in zip(scores, encoded, strict=True))
     return struct.pack("<i", max(map(len, encoded))) + b"".join(records)
-
-
-def _scores(model: Model) -> list[float]:
-    """The model's own, or else the higher the earlier a piece is merged."""
-    if isinstance(model, ScoredBPE | Unigram):
-        return list(model.scores)
-    ranks: dict[str, int] = {}
-    for left, right in model.merges if isinstance(model, BPE) else ():
-        ranks.setdefault(left + right, len(ranks))
-    return [-ranks.get(piece, len(ranks)) for piece in model.pieces]
 
 
 def _claim(source: Source) -> Claim | None:

@@ -1,13 +1,13 @@
-"""The two orders of byte-pair encoding, each stated as the other: merges by rank, and scores."""
+"""Derives a list of BPE merges from any model, for the formats that store merges."""
 
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
-from tokkit.spec import BPE, Model, ScoredBPE, Unigram
+from tokkit.spec import BPE, Model, piece_scores
 
 
 def merges_of(model: Model, hidden: Collection[int]) -> list[tuple[str, str]]:
-    """Merges, each of two pieces into a third and listed once, that encode as the model does."""
+    """Merges that encode as the model does. None is repeated, and each uses only known pieces."""
     ids = {piece: id_ for id_, piece in enumerate(model.pieces) if piece and id_ not in hidden}
     if isinstance(model, BPE):
         if not model.merge_unknown and model.repeated_merge == "last":
@@ -18,7 +18,7 @@ def merges_of(model: Model, hidden: Collection[int]) -> list[tuple[str, str]]:
             return merges
         return [(a, b) for a, b in merges if a in ids and b in ids and a + b in ids]
 
-    all_scores = scores_of(model)
+    all_scores = piece_scores(model)
     scores = {piece: all_scores[id_] for piece, id_ in ids.items()}
     # Among equal scores the leftmost pair wins, so that a run of spaces grows from its start.
     # Putting longer pieces first has the same effect.
@@ -27,10 +27,10 @@ def merges_of(model: Model, hidden: Collection[int]) -> list[tuple[str, str]]:
 
 
 def _last_merge(piece: str, scores: Mapping[str, float]) -> tuple[str, str] | None:
-    """The one pair from which a piece can arise.
+    """The pair that is merged into this piece, or None if merging never produces it.
 
-    Where a piece arises in a text, no merge has crossed its ends. So its characters were merged
-    just as they are when it stands alone.
+    If a text yields the piece, no merge crossed its ends. So encoding the piece alone repeats the
+    same merges, and the last of them is the answer.
     """
     cuts = [at for at in range(1, len(piece)) if piece[:at] in scores and piece[at:] in scores]
     if len(cuts) < 2:
@@ -46,13 +46,3 @@ def _last_merge(piece: str, scores: Mapping[str, float]) -> tuple[str, str] | No
             return None
         symbols[best : best + 2] = [symbols[best] + symbols[best + 1]]
     return (symbols[0], symbols[1]) if len(symbols[0]) in cuts else None
-
-
-def scores_of(model: Model) -> list[float]:
-    """A score for each piece: the model's own, or else the higher the earlier it is merged."""
-    if isinstance(model, ScoredBPE | Unigram):
-        return list(model.scores)
-    ranks: dict[str, int] = {}
-    for left, right in model.merges if isinstance(model, BPE) else ():
-        ranks.setdefault(left + right, len(ranks))
-    return [float(-ranks.get(piece, len(ranks))) for piece in model.pieces]
