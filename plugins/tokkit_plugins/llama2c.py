@@ -128,7 +128,16 @@ def _build(source: Source) -> Spec:
 
 @hookimpl
 def tokkit_formats() -> list[Format]:
-    return [Format(name=_FORMAT, matches=_matches, read=_read, write=_write, suffixes=(".bin",))]
+    binary = Format(
+        name=_FORMAT,
+        matches=_matches,
+        read=_read,
+        write=_write,
+        suffixes=(".bin",),
+        filenames=("tokenizer.bin",),
+        last_resort=True,
+    )
+    return [binary]
 
 
 @hookimpl
