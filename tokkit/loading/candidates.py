@@ -14,7 +14,7 @@ from tokkit.registry import Registry
 
 # Files that state more come first. A GGUF comes late, having lost things in conversion.
 _FIRST = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "vocab.json", "vocab.txt")
-_LAST = ("*.gguf", "*.tqm", "tokenizer.bin")
+_LAST = ("*.gguf", "*.tqm")
 
 # Later parts of a split GGUF, a vision projector, an importance matrix, and hidden files.
 _WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^imatrix.*\.gguf$|^\."
