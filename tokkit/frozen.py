@@ -1,11 +1,13 @@
 """Frozen dataclasses that cost next to nothing to define.
 
 `@dataclass(frozen=True)` writes and compiles six methods for each class. For the fifty classes
-that a load needs, that took half of the time to import tokkit. Here they share one set of methods.
+that a load needs, that adds two thirds to the work of importing tokkit. Here they share one set
+of methods.
 """
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
 from typing import Any, ClassVar, dataclass_transform
 
@@ -16,7 +18,7 @@ class _Signature:
     def __get__(self, instance: object, cls: Any) -> inspect.Signature:
         if instance is not None or cls is Frozen:
             raise AttributeError("__signature__")
-        return inspect.Signature([_parameter(each) for each in fields(cls)])
+        return inspect.Signature(sorted(map(_parameter, fields(cls)), key=lambda each: each.kind))
 
 
 def _parameter(each: Field[Any]) -> inspect.Parameter:
@@ -30,11 +32,28 @@ def _parameter(each: Field[Any]) -> inspect.Parameter:
     )
 
 
+def _collect_fields(cls: type, kw_only: bool) -> dict[str, Field[Any]]:
+    """The inherited and the new fields. The class is left as it is, for a decorator to process."""
+    annotations = inspect.get_annotations(cls)
+    body = {name: getattr(cls, name) for name in annotations if hasattr(cls, name)}
+    body = {name: copy(each) if isinstance(each, Field) else each for name, each in body.items()}
+    body |= {"__annotations__": annotations, "__module__": cls.__module__, "__doc__": "A copy."}
+    new = dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(type(cls.__name__, (), body))
+    tables = (getattr(each, "__dataclass_fields__", {}) for each in (*cls.__mro__[:0:-1], new))
+    return {name: each for table in tables for name, each in table.items()}
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class _MarkedFrozen:
+    """`dataclass(frozen=True)` accepts only bases that it made frozen itself."""
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
-class Frozen:
+class Frozen(_MarkedFrozen):
     """A subclass is a frozen dataclass, without a decorator. `replace` and `fields` work on it.
 
-    Its fields are keyword-only, unless it is defined with `kw_only=False`.
+    Its fields are keyword-only, unless it is defined with `kw_only=False`. A subclass may also
+    be decorated with `@dataclass(frozen=True)`, and then gets the standard library's methods.
     """
 
     __signature__ = _Signature()
@@ -47,12 +66,15 @@ class Frozen:
 
     def __init_subclass__(cls, *, kw_only: bool = True) -> None:
         super().__init_subclass__()
-        made: Any = dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls)
-        own = fields(made)
+        if "__dataclass_fields__" not in vars(cls):  # `slots=True` copies a finished class.
+            cls.__dataclass_fields__ = _collect_fields(cls, kw_only)
+        own = fields(cls)
         cls._defaults = {f.name: f.default for f in own}
         cls._factories = {f.name: f.default_factory for f in own if f.default_factory != MISSING}
         cls._required = frozenset(f.name for f in own if f.default is f.default_factory is MISSING)
         cls._positional = [f.name for f in own if not f.kw_only]
+        if cls._positional:
+            cls.__match_args__ = tuple(cls._positional)  # type: ignore[assignment,misc]
         cls._compared = [f.name for f in own if f.compare]
         cls._shown = [f.name for f in own if f.repr]
 
@@ -62,7 +84,7 @@ class Frozen:
         if len(values) < given:
             raise TypeError(f"{type(self).__name__}() got too many positional arguments")
         if not self._required <= values.keys() <= self._defaults.keys():
-            raise TypeError(f"{type(self).__name__}() {self._fault(values)}")
+            raise TypeError(f"{type(self).__name__}() {self._argument_error(values)}")
         vars(self).update(self._defaults, **values)
         for name, factory in self._factories.items():
             if name not in values:
@@ -93,7 +115,7 @@ class Frozen:
     def _key(self) -> tuple[Any, ...]:
         return tuple(map(vars(self).__getitem__, self._compared))
 
-    def _fault(self, values: dict[str, Any]) -> str:
+    def _argument_error(self, values: dict[str, Any]) -> str:
         if unknown := values.keys() - self._defaults.keys():
             return f"got an unexpected keyword argument {min(unknown)!r}"
         return f"lacks the argument {min(self._required - values.keys())!r}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from tokkit.frozen import Frozen
+from tokkit.spec import AddedToken
 
 
 class Named(Frozen):
@@ -107,3 +108,19 @@ def test_the_signature_shows_the_fields(ours, theirs):
         return [(p.name, p.kind, p.annotation, p.default is p.empty) for p in parameters]
 
     assert shown(ours) == shown(theirs)
+
+
+@pytest.mark.parametrize("options", [{}, {"kw_only": True}, {"slots": True}])
+def test_a_subclass_of_a_spec_class_may_be_a_frozen_dataclass(options):
+    @dataclass(frozen=True, **options)
+    class Tagged(AddedToken):
+        tag: str
+        notes: list = field(default_factory=list, compare=False)
+
+    made = Tagged(text="<a>", id=1, tag="x")
+    assert (made.text, made.tag, made.notes) == ("<a>", "x", [])
+    assert dataclasses.replace(made, notes=[1]) == made != dataclasses.replace(made, tag="y")
+    kind = inspect.signature(Tagged).parameters["tag"].kind
+    assert (kind is inspect.Parameter.KEYWORD_ONLY) == ("kw_only" in options)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        made.tag = "y"
