@@ -25,7 +25,7 @@ from tokkit.escapes import inert
 
 _COMMANDS = (encode, decode, count, chat, show, inspect, diff, convert, corpus, plugins)
 _ERROR = 2
-"""The status of every error, since 1 is `diff`'s answer."""
+"""The exit status of every error. Status 1 means that `diff` found a difference."""
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -59,17 +59,17 @@ def main(arguments: list[str] | None = None) -> NoReturn:
                 raise TokkitError("standard output is closed. To discard it, redirect it instead.")
             sys.exit(app(arguments, prog_name="tokkit", standalone_mode=False) or 0)
         except (TokkitError, TokkitWarning) as error:
-            output.complain(str(error))
+            output.error_line(str(error))
         except typer.TyperException as error:
             context = getattr(error, "ctx", None)
             command = context.command_path if context else "tokkit"
-            output.complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.")
+            output.error_line(f"{error.format_message().rstrip('.')}. See `{command} --help`.")
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            output.complain(f"{where}{error.strerror or error}.")
+            output.error_line(f"{where}{error.strerror or error}.")
         except MemoryError:
-            output.complain("out of memory. Give the input in smaller parts.")
+            output.error_line("out of memory. Give the input in smaller parts.")
         except Exception:
-            # A fault of tokkit or a plugin. Python's own status for it would be 1.
+            # A bug in tokkit or a plugin. Left uncaught, it would exit with status 1.
             print(inert(traceback.format_exc()), end="", file=sys.stderr)
     sys.exit(_ERROR)

@@ -22,7 +22,7 @@ def command(
         typer.Option(
             metavar="NAME",
             help="tokenizer.json, gguf, tokenizer.bin, tiktoken, tokkit, or a plugin's. "
-            "By default OUT's ending chooses.",
+            "By default OUT's extension decides.",
         ),
     ] = None,
     lossy: Annotated[

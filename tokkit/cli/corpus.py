@@ -30,8 +30,8 @@ def command(
     input_format: Annotated[
         Literal["jsonl", "parquet", "text", "lines"] | None,
         typer.Option(
-            help="A text file is one document, and with lines each of its lines is. "
-            "By default each file's ending chooses."
+            help="With text a file is one document. With lines each line is a document. "
+            "By default the file's extension decides."
         ),
     ] = None,
     field: Annotated[
@@ -61,7 +61,7 @@ def command(
 ) -> None:
     """Tokenize files into NumPy shards.
 
-    After an interruption, the same command goes on from the last finished shard.
+    After an interruption, the same command resumes from the last finished shard.
     """
     tok = source.load()
     with _progress(quiet) as progress:
@@ -94,7 +94,7 @@ def command(
 
 @contextmanager
 def _progress(quiet: bool) -> Iterator[Callable[[int, int], None] | None]:
-    """A bar on a terminal. In a log, a line now and then."""
+    """A progress callback: it draws a bar on a terminal, and otherwise prints occasional lines."""
     if quiet or not sys.stderr.isatty():
         yield None if quiet else _log_lines()
         return

@@ -1,13 +1,12 @@
 """Where a command's input comes from: an argument, files or standard input."""
 
-import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tokkit.byte_order import find_mark
+from tokkit import charset
 from tokkit.cli import output
 from tokkit.errors import TokkitError
 
@@ -16,14 +15,14 @@ STDIN = "-"
 
 class Input(NamedTuple):
     name: str
-    """What to call it in a message."""
+    """How error messages refer to this input."""
     text: str
 
 
 def gather(
     arguments: Sequence[str] | None, are_files: bool, encoding: str | None
 ) -> Iterator[Input]:
-    """A command's inputs. Misuse is refused at once, and files are read one at a time."""
+    """A command's inputs. The arguments are checked now. Each file is read when it is needed."""
     names = list(arguments or [STDIN])
     if are_files or names == [STDIN]:
         return (read(name, encoding) for name in names)
@@ -47,14 +46,12 @@ def argument(text: str, encoding: str | None = None) -> Input:
 
 
 def read(name: str, encoding: str | None = None, *, is_json: bool = False) -> Input:
-    """The text of a file, or of standard input for `-`, with its own line ends."""
+    """The text of a file, or of standard input for `-`, with line ends unchanged."""
     if name == STDIN:
         name, data = "standard input", _standard_input()
     else:
         data = path(name).read_bytes()
-    if is_json and not encoding:
-        encoding = json.detect_encoding(data)
-    return Input(name, _decode(name, data, encoding))
+    return Input(name, _decode(name, data, encoding, is_json=is_json))
 
 
 def path(name: str) -> Path:
@@ -68,7 +65,7 @@ def path(name: str) -> Path:
 def names_a_file(text: str) -> bool:
     try:
         return path(text).exists() and not path(text).is_dir()
-    except OSError:  # It is too long for a name.
+    except OSError:  # The text is too long to be a file name.
         return False
 
 
@@ -80,24 +77,14 @@ def _standard_input() -> bytes:
     return sys.stdin.buffer.read()
 
 
-def _decode(name: str, data: bytes, encoding: str | None) -> str:
-    marked, skipped = find_mark(data)
-    codec = marked or encoding or "utf-8"
+def _decode(name: str, data: bytes, encoding: str | None, *, is_json: bool = False) -> str:
+    codec = charset.codec_for(data, encoding or (None if is_json else "utf-8"))
+    advice = "Name its encoding, as in --encoding cp1252, or save it as UTF-8."
     try:
-        text = data[skipped:].decode(codec)
-    except LookupError:
-        raise TokkitError(
-            f"unknown encoding {codec!r}. Try utf-8, utf-16, cp1252 or shift_jis."
-        ) from None
-    except UnicodeError as error:
-        place = (
-            f" at byte {skipped + error.start:,}" if isinstance(error, UnicodeDecodeError) else ""
-        )
-        raise TokkitError(
-            f"{name}: not valid {codec.upper()}{place}. Name its encoding, as in "
-            "--encoding cp1252, or save it as UTF-8."
-        ) from None
-    if "\0" in text and not (encoding or marked):
+        text = charset.decode(data, codec, advice=advice)
+    except TokkitError as error:
+        raise TokkitError(f"{name}: {error}") from None
+    if "\0" in text and codec == "utf-8" and not encoding:
         output.warn(
             f"{name} holds NUL characters, and was read as UTF-8. If it is UTF-16, pass "
             "--encoding utf-16-le or utf-16-be; if not, --encoding utf-8."

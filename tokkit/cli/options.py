@@ -56,7 +56,7 @@ class TokenizerSource:
     ] = None
     dialect: Annotated[
         Literal["file", "original"],
-        typer.Option(help="The ids of the format's own tool, or of the training tokenizer."),
+        typer.Option(help="Match the format's own tool (file), or the training tokenizer."),
     ] = "file"
     pattern: Annotated[
         str | None, typer.Option(metavar="REGEX", help="The split pattern of a byte-level BPE.")
@@ -87,7 +87,7 @@ class TokenizerSource:
 
 
 def takes_tokenizer(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each `TokenizerSource` parameter of a command as an argument and its options.
+    """Expand each `TokenizerSource` parameter of a command into an argument and its options.
 
     Where there are several, the options end in the parameter's name: `--dialect-a`.
     """

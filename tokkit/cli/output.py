@@ -20,7 +20,7 @@ _TEMPLATE_KEYWORD = re.compile(r"to load\(\) as chat_template=\.\.\.( or to this
 
 
 def data(content: bytes) -> None:
-    """Print exactly these bytes, unless a terminal would take some of them for commands."""
+    """Print exactly these bytes. On a terminal, escape control characters."""
     if sys.stdout.isatty():
         shown = inert(content.decode("utf-8", "surrogateescape"))
         terminal(shown if shown.endswith("\n") else shown + "\n")
@@ -39,7 +39,7 @@ def line(content: str) -> None:
 
 
 def terminal(content: str) -> None:
-    """Print text that is safe already, with any colours in it."""
+    """Print text that is already escaped. It may contain colour codes."""
     encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
     _write(content.encode(encoding, "backslashreplace"))
 
@@ -61,7 +61,7 @@ def warn(message: str) -> None:
     print(f"tokkit: warning: {visible(with_options(message))}", file=sys.stderr)
 
 
-def complain(message: str) -> None:
+def error_line(message: str) -> None:
     """Print an error as one line of standard error."""
     print(f"tokkit: error: {visible(with_options(message))}", file=sys.stderr)
 
@@ -87,7 +87,7 @@ def _json_character(found: re.Match[str]) -> str:
 
 def _write(content: bytes) -> None:
     try:
-        # An unbuffered stream, and a pipe that closes meanwhile, take only a part.
+        # `write` may be partial on an unbuffered stream, or on a pipe that is closing.
         rest = memoryview(content)
         while rest:
             rest = rest[sys.stdout.buffer.write(rest) :]

@@ -2,7 +2,7 @@
 
 Input files are read as blocks (`sources`), each block is encoded by a thread or a Dask worker
 (`encoding`, `workers`, `cluster`), and the results are written in order (`shards`). So the output
-depends on nothing but the documents, and a run can go on from the end of any shard (`folder`).
+does not depend on the number of workers, and a run can resume after any shard (`folder`).
 """
 
 from tokkit.corpus.reading import Corpus

@@ -7,25 +7,25 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_SIZE = 1 << 20
-"""Bytes of input, about."""
+"""The approximate number of input bytes in a block."""
 
 OTHER_ENCODING = "if it is in another encoding, pass encoding=..."
 
 
 class BadRecord(NamedTuple):
     number: int
-    """Its line or row, counted from 1."""
+    """The record's line or row, counted from 1."""
     cause: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
     input: int
-    """The index of its file."""
+    """The index of the input file."""
     position: int
-    """How many of that file's bytes have been read with it."""
+    """How many of the file's bytes have been read so far, for the progress report."""
     first: int = 1
-    """The number of its first record."""
+    """The line or row of the block's first record."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Lines(Block):
 
 @dataclass(frozen=True, kw_only=True)
 class Records(Block):
-    """Records that have been read already."""
+    """Records that are parsed already, as Parquet's are."""
 
     texts: list[str | BadRecord] = field(repr=False)
 
@@ -49,7 +49,7 @@ class Part(Block):
 
     text: str = field(repr=False)
     context: str = field(default="", repr=False)
-    """What stands just before it."""
+    """The end of the previous part. It is encoded with the text, and its ids are dropped."""
     is_last: bool = True
 
 
@@ -59,7 +59,7 @@ class Encoded:
     position: int
     ids: "NDArray[Any]"
     ends: "NDArray[Any]"
-    """Where each document ends in `ids`. Ids after the last begin a document that goes on."""
+    """Where each document ends in `ids`. Any further ids belong to an unfinished document."""
     numbers: "NDArray[Any]"
     """The line or row of each document."""
     bad: list[BadRecord]

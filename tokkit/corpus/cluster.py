@@ -24,8 +24,8 @@ from tokkit.tokenizer import Tokenizer
 _RESUME = "Run the same command again to go on from the last finished shard."
 
 
-class _Supply(WorkerPlugin):  # type: ignore[misc]
-    """Brings the tokenizer to each worker once, also to one that joins or restarts later."""
+class _TokenizerPlugin(WorkerPlugin):  # type: ignore[misc]
+    """Sends the tokenizer to each worker once, including workers that join or restart later."""
 
     def __init__(self, tok: Tokenizer) -> None:
         self._pickled = pickle.dumps(tok)
@@ -35,15 +35,15 @@ class _Supply(WorkerPlugin):  # type: ignore[misc]
 
 
 def _encode(name: str, settings: Settings, block: Block) -> Encoded:
-    supply: Any = get_worker().plugins[name]
-    return encode(supply.tok, settings, block)
+    plugin: Any = get_worker().plugins[name]
+    return encode(plugin.tok, settings, block)
 
 
 def on_cluster(
     blocks: Iterable[Block], tok: Tokenizer, settings: Settings, address: str, out: Path
 ) -> Generator[Encoded, None, None]:
     client = _connect(address)
-    # A run that goes on after a kill thus replaces the tokenizer that was left on the workers.
+    # A resumed run gets the same name, so it replaces the plugin that a killed run left behind.
     job = (platform.node(), out.resolve(), settings.tokenizer_sha256)
     name = f"tokkit-{uuid5(NAMESPACE_URL, repr(job))}"
 
@@ -56,7 +56,7 @@ def on_cluster(
         return sum(client.nthreads().values())
 
     try:
-        _supply(client, tok, name)
+        _send_tokenizer(client, tok, name)
         if not threads_at(-1):
             message = f"The Dask cluster at {address} has no workers yet. Waiting for one."
             warnings.warn(message, TokkitWarning, stacklevel=2)
@@ -69,7 +69,7 @@ def on_cluster(
         raise TokkitError(f"lost the Dask scheduler at {address} ({error}). {_RESUME}") from None
     finally:
         if client.status == "running":
-            # Tidying up must not hide how the run ended.
+            # An error in cleaning up must not hide the run's own error.
             with suppress(Exception):
                 client.unregister_worker_plugin(name)
         client.close()
@@ -85,9 +85,9 @@ def _connect(address: str) -> Any:
         ) from None
 
 
-def _supply(client: Any, tok: Tokenizer, name: str) -> None:
+def _send_tokenizer(client: Any, tok: Tokenizer, name: str) -> None:
     try:
-        client.register_plugin(_Supply(tok), name=name)
+        client.register_plugin(_TokenizerPlugin(tok), name=name)
     except (ImportError, AttributeError, pickle.PickleError) as error:
         raise TokkitError(
             f"the tokenizer cannot be sent to the Dask cluster ({error}). Install this version of "

@@ -59,36 +59,37 @@ def _records(block: Block, field: str) -> list[Any]:
     assert isinstance(block, Lines)
     lines = io.BytesIO(block.data).readlines()
     if not block.json:
-        return [_plain(line, number) for number, line in enumerate(lines, block.first)]
+        return [_decode_line(line, number) for number, line in enumerate(lines, block.first)]
     decode = _decoder(field)
     texts = []
     for line in lines:
         try:
             texts.append(decode(line).text)
         except (ValueError, RecursionError):
-            texts.append(_patiently(line, block.first + len(texts), field))
+            texts.append(_parse_slowly(line, block.first + len(texts), field))
     return texts
 
 
 @cache
 def _decoder(field: str) -> Callable[[bytes], Any]:
     """Takes one field from a JSON object, and builds none of the others."""
+    # msgspec does not allow these characters in a field's name.
     if any(char in '"\\' or char < " " for char in field):
-        return lambda line: msgspec.json.decode(b"")  # msgspec cannot name it: fail, and go slowly.
+        return lambda line: msgspec.json.decode(b"")  # Always fails, so `json` parses the line.
     record = msgspec.defstruct("Record", [("text", str)], rename={"text": field}, gc=False)
     return msgspec.json.Decoder(record).decode
 
 
-def _plain(line: bytes, number: int) -> str | BadRecord | None:
+def _decode_line(line: bytes, number: int) -> str | BadRecord | None:
     try:
         return line.removesuffix(b"\n").removesuffix(b"\r").decode() or None
     except UnicodeDecodeError:
         return BadRecord(number, f"not valid UTF-8 ({OTHER_ENCODING})")
 
 
-def _patiently(line: bytes, number: int, field: str) -> str | BadRecord | None:
-    """Accepts what Python writes, such as NaN and lone surrogates, and explains the rest."""
-    text = _plain(line, number)
+def _parse_slowly(line: bytes, number: int, field: str) -> str | BadRecord | None:
+    """Parse a line that msgspec refused. `json` accepts NaN and lone surrogates."""
+    text = _decode_line(line, number)
     if not isinstance(text, str):
         return text
     # Where files have been joined, a byte-order mark begins a line.

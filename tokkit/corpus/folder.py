@@ -1,4 +1,4 @@
-"""The output folder: who may write in it, and how much of an earlier run still holds."""
+"""The output folder: its lock, and which shards of an earlier run can be kept."""
 
 import re
 import warnings
@@ -20,8 +20,8 @@ _START_OVER = "Choose another folder, or pass force=True to replace that corpus.
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out. The system lifts the lock of a process that is killed."""
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out. The operating system releases the lock if the process is killed."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
@@ -36,13 +36,13 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def resumed(folder: Path, plan: Manifest, force: bool) -> Manifest:
-    """The plan with the shards that are finished already. All else of an earlier run is removed."""
+def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:
+    """Add an earlier run's valid shards to the plan, and delete that run's other files."""
     if (folder / manifest.FILENAME).exists():
         earlier = manifest.read(folder)
         if not force:
             _check_same_job(folder, earlier, plan)
-            plan.shards = _still_good(folder, earlier, plan)
+            plan.shards = _valid_shards(folder, earlier, plan)
             if earlier.complete and plan.shards == earlier.shards:
                 return earlier
     elif not force and (found := next(_own_files(folder), None)):
@@ -89,8 +89,8 @@ def _first_changed(earlier: Manifest, plan: Manifest) -> int | None:
     return next((index for index, (old, new) in pairs if old != new), None)
 
 
-def _still_good(folder: Path, earlier: Manifest, plan: Manifest) -> list[Shard]:
-    """The shards before the first that is damaged, or that stems from a file since changed."""
+def _valid_shards(folder: Path, earlier: Manifest, plan: Manifest) -> list[Shard]:
+    """The shards before the first one that is damaged or whose input file has changed."""
     changed = _first_changed(earlier, plan)
     width = {"uint16": 2, "uint32": 4}[plan.dtype]
 
@@ -98,14 +98,14 @@ def _still_good(folder: Path, earlier: Manifest, plan: Manifest) -> list[Shard]:
         path = folder / name
         return path.is_file() and path.stat().st_size >= least + _NPY_HEADER
 
-    def holds(shard: Shard) -> bool:
+    def is_valid(shard: Shard) -> bool:
         return (
             shard.last_input < (len(plan.inputs) if changed is None else changed)
             and is_whole(shard.ids, shard.tokens * width)
             and is_whole(shard.offsets, (shard.documents + 1) * 8)
         )
 
-    shards = list(takewhile(holds, earlier.shards))
+    shards = list(takewhile(is_valid, earlier.shards))
     if len(shards) < len(earlier.shards):
         cause = "a shard is missing or cut short"
         if changed is not None:

@@ -26,11 +26,11 @@ _ID_FIELDS = (
     *("model", "normalizers", "splitters", "added_tokens", "added_token_order"),
     *("added_token_spaces", "bos_id", "eos_id", "add_bos", "add_eos", "template"),
 )
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 
 def fingerprint(spec: Spec) -> str:
-    """A digest of all that decides a text's ids."""
+    """A hash of every field that affects a text's ids."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, PackedMerges):
@@ -47,21 +47,21 @@ def run(
     tok: Tokenizer,
     out: Path,
     plan: Manifest,
+    workers: int | str,
     *,
-    where: int | str,
     skip_bad: bool,
     force: bool,
     progress: Callable[[int, int], None] | None,
 ) -> None:
-    """Make the plan's corpus, on so many threads or on the cluster at this address."""
-    if isinstance(where, str) and find_spec("distributed") is None:
+    """Write the planned corpus. `workers` is a number of threads, or a Dask scheduler's address."""
+    if isinstance(workers, str) and find_spec("distributed") is None:
         raise TokkitError("a scheduler needs Dask. Install tokkit's `dask` extra.")
     starts = list(accumulate((source.size for source in plan.inputs), initial=0))
     report = progress or (lambda done, total: None)
-    with folder.claimed(out):
-        plan = folder.resumed(out, plan, force)
+    with folder.locked(out):
+        plan = folder.resume(out, plan, force)
         if not plan.complete:
-            results = _encoded(plan, tok, where, out)
+            results = _encoded(plan, tok, workers, out)
             with ShardWriter(out, plan) as writer, closing(results):
                 for block in results:
                     _report_bad(plan, block, skip_bad)
@@ -69,7 +69,7 @@ def run(
                     report(starts[block.input] + block.position, starts[-1])
                 writer.finish()
     report(starts[-1], starts[-1])
-    if plan.skipped > _MOST_WARNINGS:
+    if plan.skipped > _MAX_WARNINGS:
         message = f"Skipped {plan.skipped:,} bad records. {out / manifest.BAD_RECORDS} lists them."
         warnings.warn(message, TokkitWarning, stacklevel=3)
 
@@ -82,14 +82,14 @@ def _remaining(plan: Manifest, tok: Tokenizer) -> Iterator[Block]:
 
 
 def _encoded(
-    plan: Manifest, tok: Tokenizer, where: int | str, out: Path
+    plan: Manifest, tok: Tokenizer, workers: int | str, out: Path
 ) -> Generator[Encoded, None, None]:
     blocks, settings = _remaining(plan, tok), plan.settings
-    if isinstance(where, int):
-        return on_threads(blocks, tok, settings, where)
+    if isinstance(workers, int):
+        return on_threads(blocks, tok, settings, workers)
     from tokkit.corpus.cluster import on_cluster
 
-    return on_cluster(blocks, tok, settings, where, out)
+    return on_cluster(blocks, tok, settings, workers, out)
 
 
 def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
@@ -98,7 +98,7 @@ def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
         raise TokkitError(
             f"{_described(source, block.bad[0])}. Correct it, or pass skip_bad=True, and run again."
         )
-    for bad in block.bad[: max(_MOST_WARNINGS - plan.skipped, 0)]:
+    for bad in block.bad[: max(_MAX_WARNINGS - plan.skipped, 0)]:
         warnings.warn(f"Skipped {_described(source, bad)}.", TokkitWarning, stacklevel=4)
 
 

@@ -25,12 +25,12 @@ class Input(msgspec.Struct, frozen=True):
 
     @property
     def unit(self) -> str:
-        """What its records are called."""
+        """The word for one of this file's records."""
         return "row" if self.format == "parquet" else "line"
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """All else that decides the output."""
+    """Everything besides the input files that affects the output."""
 
     tokenizer_sha256: str
     field: str
@@ -47,7 +47,7 @@ class Shard(msgspec.Struct, frozen=True):
     documents: _Count
     tokens: _Count
     last_input: _Count
-    """The index of the input that its last document is from."""
+    """The index of the input that the shard's last document came from."""
     last_record: _Count
     """That document's line or row, counted from 1."""
     skipped_before: _Count

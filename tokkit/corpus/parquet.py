@@ -8,8 +8,8 @@ from tokkit.corpus.blocks import BLOCK_SIZE, BadRecord, Records
 from tokkit.corpus.manifest import Input
 from tokkit.errors import TokkitError
 
-_MOST_ROWS = 1024
-"""In a block. A file's sizes understate a column whose values repeat."""
+_MAX_ROWS = 1024
+"""Rows in a block. Byte sizes alone are no guide, since Parquet stores a repeated value once."""
 
 
 def require_pyarrow() -> None:
@@ -57,7 +57,7 @@ def _columns(file: Any, field: str, done: int) -> Iterator[tuple[int, Any]]:
         if passed + group.num_rows <= done:
             passed += group.num_rows
             continue
-        rows = min(max(BLOCK_SIZE * group.num_rows // (group.total_byte_size + 1), 1), _MOST_ROWS)
+        rows = min(max(BLOCK_SIZE * group.num_rows // (group.total_byte_size + 1), 1), _MAX_ROWS)
         for batch in file.iter_batches(rows, [number], [field], use_threads=False):
             skipped = max(done - passed, 0)
             if skipped < len(batch):

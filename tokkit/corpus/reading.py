@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = "NDArray[Any]"
 
 _OPEN_SHARDS = 64
-"""Each keeps two files open."""
+"""The most shards that stay mapped. Each keeps two files open."""
 
 
 class Corpus(Sequence[Array]):
@@ -24,7 +24,7 @@ class Corpus(Sequence[Array]):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         from tokkit.corpus import manifest
 
-        # Shards are opened late, perhaps from another working folder.
+        # Shards are opened lazily, and the working directory may change before that.
         self.folder = Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
         found = manifest.read(self.folder)
         if not found.complete:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
+from tokkit import charset
 from tokkit.corpus.reading import Corpus
 from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer, usable_cores
@@ -32,20 +33,20 @@ def tokenize_corpus(
 ) -> Corpus:
     """Encode the documents of some files into NumPy shards in the folder `out`.
 
-    The same call again goes on from the last finished shard, however the run before it ended.
+    If a run is interrupted, the same call resumes it from the last finished shard.
 
     Args:
-        input_format: By default each file's ending says it. A `text` file is one document, and
-            with `lines` each of its lines is. All but Parquet may be gzipped.
+        input_format: By default the file's extension decides. With `text` a file is one document.
+            With `lines` each line is a document. Any format but Parquet may be gzipped.
         field: The JSON key or the Parquet column that holds the text.
-        encoding: That of files without a byte-order mark, if it is not UTF-8.
-        add_bos: As for `encode`, for each document. So are `add_eos` and `parse_special`.
+        encoding: The encoding of files that have no byte-order mark. The default is UTF-8.
+        add_bos: Passed to `encode` for each document, as are `add_eos` and `parse_special`.
         shard_tokens: A shard ends with the document that brings it to this many ids.
         skip_bad: Leave bad records out and list them in bad-records.jsonl, instead of raising.
         force: Start over, and replace a corpus that is in `out`.
         threads: By default, one for each core that the process may use.
-        scheduler: The address of a Dask scheduler, whose workers then encode instead.
-        progress: Called with the bytes of input that are done, and those that there are in all.
+        scheduler: The address of a Dask scheduler, to encode on its workers and not on threads.
+        progress: Called with the number of input bytes done, and their total.
     """
     # Imported here, so that `import tokkit` does not pay for NumPy.
     from tokkit.corpus import job, sources
@@ -58,12 +59,7 @@ def tokenize_corpus(
         raise ValueError("shard_tokens and threads must be at least 1")
     if scheduler is not None and not (scheduler and isinstance(scheduler, str)):
         raise TokkitError("the scheduler must be an address, such as tcp://HOST:PORT.")
-    try:
-        "a".encode(encoding or "utf-8")
-    except LookupError:
-        raise TokkitError(
-            f"unknown encoding {encoding!r}. Try utf-8, utf-16-le, cp1252 or shift_jis."
-        ) from None
+    charset.codec_for(b"", encoding or None)  # Raises now if the encoding is unknown.
     tokenizer.encode("", add_bos=add_bos, add_eos=add_eos)  # Raises now if there is no such token.
 
     names = [files] if isinstance(files, str | os.PathLike) else list(files)
@@ -81,14 +77,12 @@ def tokenize_corpus(
             parse_special=parse_special,
             shard_tokens=int(shard_tokens),
         ),
-        inputs=[sources.describe(name, input_format) for name in names],
+        inputs=[sources.check_input(name, input_format) for name in names],
     )
     folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises for an unknown user)
-    where = scheduler or threads or usable_cores()
+    workers = scheduler or threads or usable_cores()
     try:
-        job.run(
-            tokenizer, folder, plan, where=where, skip_bad=skip_bad, force=force, progress=progress
-        )
+        job.run(tokenizer, folder, plan, workers, skip_bad=skip_bad, force=force, progress=progress)
     except OSError as error:
         raise TokkitError(
             f"{folder}: cannot be written ({error.strerror}). Check that it is a folder, with "

@@ -1,4 +1,4 @@
-"""Writes encoded blocks into shards. A shard counts once the manifest lists it."""
+"""Writes encoded blocks into shards. A shard is finished once the manifest lists it."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ NAME_PATTERN = r"shard-\d{5,}\.(ids|offsets)\.npy"
 
 
 class ShardWriter:
-    """Adds to a manifest's shards. Closing it without `finish` drops the shard that is begun."""
+    """Appends shards to a manifest. If the `with` block fails, the unfinished shard is deleted."""
 
     def __init__(self, folder: Path, plan: Manifest) -> None:
         self._folder = folder

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tokkit.byte_order import find_mark
+from tokkit import charset
 from tokkit.corpus import parquet
 from tokkit.corpus.blocks import BLOCK_SIZE, OTHER_ENCODING, BadRecord, Block, Lines, Part, Records
 from tokkit.corpus.cutting import CONTEXT, safe_cut
@@ -37,8 +37,8 @@ class _Undecodable(Exception):
         self.record = BadRecord(line, f"{problem} ({OTHER_ENCODING})")
 
 
-def describe(name: str | os.PathLike[str], format: str | None) -> Input:
-    """An input as the manifest records it, once it is known to be readable."""
+def check_input(name: str | os.PathLike[str], format: str | None) -> Input:
+    """Check that a file can be read, and return its entry for the manifest."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown user)
     try:
         status = path.stat()
@@ -72,8 +72,8 @@ def blocks(
         return
     try:
         with Path(source.path).open("rb") as raw:
-            packed = raw.peek(len(_GZIP)).startswith(_GZIP)
-            chunks = _utf8(gzip.GzipFile(fileobj=raw) if packed else raw, settings.encoding)
+            gzipped = raw.peek(len(_GZIP)).startswith(_GZIP)
+            chunks = _utf8(gzip.GzipFile(fileobj=raw) if gzipped else raw, settings.encoding)
             if source.format != "text":
                 yield from _lines(index, chunks, done, raw.tell, json=source.format == "jsonl")
             elif not done:
@@ -95,15 +95,15 @@ def blocks(
 def _utf8(file: BufferedIOBase, encoding: str | None) -> Iterator[bytes]:
     """The content as UTF-8, in chunks."""
     start = file.read(BLOCK_SIZE)
-    marked, skipped = find_mark(start)
-    codec = marked or codecs.lookup(encoding or "utf-8").name
-    if not (marked or encoding) and b"\0" in start[:4]:
+    codec = charset.codec_for(start, encoding or "utf-8")
+    if codec == "utf-8" and not encoding and b"\0" in start[:4]:
         raise _Undecodable(1, "it holds NUL, as UTF-16 does")
-    chunks = chain([start[skipped:]], iter(partial(file.read, BLOCK_SIZE), b""))
-    if codec == "utf-8":
-        yield from chunks
+    rest = iter(partial(file.read, BLOCK_SIZE), b"")
+    if codec.startswith("utf-8"):
+        yield from chain([start.removeprefix(codecs.BOM_UTF8)], rest)
     else:
-        yield from (text.encode(errors="surrogatepass") for text in _decoded(chunks, codec))
+        for text in _decoded(chain([start], rest), codec):
+            yield text.encode(errors="surrogatepass")
 
 
 def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
@@ -113,8 +113,8 @@ def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
-                line += error.object[: error.start].decode(codec, "replace").count("\n")
-            raise _Undecodable(line, f"not valid {codec.upper()}") from None
+                line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+            raise _Undecodable(line, f"not valid {charset.label(codec)}") from None
         line += text.count("\n")
         yield text
 
@@ -132,10 +132,10 @@ def _lines(
             continue
         # Several times faster than `bytes.count`, and other threads can run meanwhile.
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        passed = max(done + 1 - first, 0)
-        if passed < count:
-            data = data.split(b"\n", passed)[-1] if passed else data
-            yield Lines(input=index, position=tell(), first=first + passed, data=data, json=json)
+        skip = max(done + 1 - first, 0)
+        if skip < count:
+            data = data.split(b"\n", skip)[-1] if skip else data
+            yield Lines(input=index, position=tell(), first=first + skip, data=data, json=json)
         first += count
 
 
@@ -145,7 +145,7 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes | None]:
     chunks = chain([start], chunks)
     if b"\n" not in start and b"\r" in start[:-1]:
         chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
-    begun: list[bytes | memoryview] = []
+    partial_line: list[bytes | memoryview] = []
     size = 0
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:
@@ -153,13 +153,17 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes | None]:
             too_long = size + first_end > MAX_CORPUS_LINE
             if too_long:
                 yield None
-            yield chunk[first_end:end] if too_long else b"".join([*begun, memoryview(chunk)[:end]])
-            begun, size = [], 0
+            yield (
+                chunk[first_end:end]
+                if too_long
+                else b"".join([*partial_line, memoryview(chunk)[:end]])
+            )
+            partial_line, size = [], 0
         size += len(chunk) - end
         if size <= MAX_CORPUS_LINE:
-            begun.append(chunk[end:])
+            partial_line.append(chunk[end:])
     if size:
-        yield None if size > MAX_CORPUS_LINE else b"".join([*begun, b"\n"])
+        yield None if size > MAX_CORPUS_LINE else b"".join([*partial_line, b"\n"])
 
 
 def _parts(
@@ -175,7 +179,7 @@ def _parts(
             waiting.append(text[cut:])
     except _Undecodable as error:
         if context:
-            raise  # It can no longer be left out.
+            raise  # Earlier parts are written, so the document cannot be skipped.
         yield Records(input=index, position=tell(), texts=[error.record])
     else:
         yield Part(input=index, position=tell(), text="".join(waiting), context=context)

@@ -1,4 +1,4 @@
-"""Encodes blocks side by side, a bounded number at a time, and gives the results in order."""
+"""Encodes blocks in parallel, a bounded number at a time, and yields the results in order."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -31,14 +31,14 @@ def on_threads(
 def in_order(
     blocks: Iterable[Block], submit: Callable[[Block], Pending], threads: Callable[[], int]
 ) -> Generator[Encoded, None, None]:
-    """Each thread has a block in hand and more waiting, so that it need not wait for the disk."""
+    """Yield the results in order. Three blocks are queued for each thread, to keep it busy."""
     pending: deque[Pending] = deque()
     remaining, failure = iter(blocks), None
     while True:
         try:
             block = next(remaining, None)
         except TokkitError as error:
-            # What was read before it is still written, and a fault in that is reported first.
+            # Finish the blocks before the read error first. One of them may raise an earlier error.
             block, failure = None, error
         if block is None:
             break
