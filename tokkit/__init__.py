@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tokkit.errors import TokkitError, TokkitWarning
-from tokkit.hookspecs import API_VERSION, Claim, Family, Format, hookimpl
+from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
+from tokkit.hookspecs import API_VERSION, Claim, Family, Format, WriteContext, hookimpl
 from tokkit.loading import load, read_source
-from tokkit.registry import Plugin, list_plugins
+from tokkit.loading.plugins import list_plugins
+from tokkit.registry import Plugin
 from tokkit.spec import Spec
 from tokkit.spec.framing import frame_slots
 from tokkit.spec.source import PieceKind, Source
@@ -37,6 +39,7 @@ else:
 
 __all__ = [
     "API_VERSION",
+    "GGUF_ROLE_KEYS",
     "Batch",
     "Claim",
     "Comparison",
@@ -53,6 +56,7 @@ __all__ = [
     "Tokens",
     "TokkitError",
     "TokkitWarning",
+    "WriteContext",
     "compare",
     "describe",
     "frame_slots",
