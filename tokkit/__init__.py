@@ -7,7 +7,7 @@ from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, WriteContext, hookimpl
 from tokkit.loading import load, read_source
-from tokkit.loading.plugins import list_plugins
+from tokkit.loading.reading import list_plugins
 from tokkit.registry import Plugin
 from tokkit.spec import Spec
 from tokkit.spec.framing import frame_slots
