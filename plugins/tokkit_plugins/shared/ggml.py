@@ -1,34 +1,16 @@
 """What llama.cpp makes of a GGUF's `tokenizer.*` keys, whatever the algorithm.
 
-It does not take the token types at their word: it also recognises tokens by their text.
+llama.cpp does not rely on the token types alone. It also recognises control tokens by their text.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from tokkit import PieceKind, Source, Spec, TokkitError
+from tokkit import GGUF_ROLE_KEYS, PieceKind, Source, Spec, TokkitError
 from tokkit.spec import AddedToken, Model
 from tokkit_plugins.shared.search import positions
 
 T = TypeVar("T", str, int, bool, bytes)
-
-_ID_KEYS = {
-    "bos": ("bos",),
-    "eos": ("eos",),
-    "unk": ("unknown",),
-    "pad": ("padding",),
-    "sep": ("seperator",),  # Misspelt in the format.
-    "mask": ("mask",),
-    "eot": ("eot",),
-    "eom": ("eom",),
-    "fim_prefix": ("fim_pre", "prefix"),
-    "fim_suffix": ("fim_suf", "suffix"),
-    "fim_middle": ("fim_mid", "middle"),
-    "fim_pad": ("fim_pad",),
-    "fim_repo": ("fim_rep",),
-    "fim_separator": ("fim_sep",),
-}
-"""The NAME in `tokenizer.ggml.NAME_token_id` for each role. The last one present counts."""
 
 _ROLE_TEXTS = {
     "eot": "<|eot_id|> <|im_end|> <|end|> <end_of_turn> <end_of_utterance> <EOT> _<EOT> [EOT] "
@@ -44,7 +26,7 @@ _ROLE_TEXTS = {
     "fim_repo": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
     "fim_separator": "<|file_sep|> <|plamo:file_separator|>",
 }
-"""Where no key names a role's token, the first of these texts takes it and becomes control."""
+"""If no key gives a role's id, the first of these pieces gets the role, as a control token."""
 
 _STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_repo", "fim_separator")
 _STOP_TEXTS = (
@@ -53,9 +35,10 @@ _STOP_TEXTS = (
     *("[EOS]", "<eos>", "<turn|>", "<|tool_response>", "[e~[", "<|ifm|im_end|>"),
 )
 _ALWAYS_SHOWN = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
-_SIGN_OF_PLAIN_S = '<rfl:parameter name="'
+_XML_PARAMETER = '<rfl:parameter name="'
+"""In a vocabulary that has this piece, `</s>` is ordinary text."""
 _KNOWN_TEXTS = frozenset(
-    (*" ".join(_ROLE_TEXTS.values()).split(), *_STOP_TEXTS, *_ALWAYS_SHOWN, _SIGN_OF_PLAIN_S)
+    (*" ".join(_ROLE_TEXTS.values()).split(), *_STOP_TEXTS, *_ALWAYS_SHOWN, _XML_PARAMETER)
 )
 
 _CONTROL_KINDS = (PieceKind.CONTROL, PieceKind.UNKNOWN)
@@ -64,13 +47,13 @@ _SHOWN_KINDS = (*_ADDED_KINDS, PieceKind.NORMAL, PieceKind.BYTE)
 
 
 class Defaults(NamedTuple):
-    """What holds for a kind of vocabulary where the file says nothing."""
+    """llama.cpp's defaults for one `tokenizer.ggml.model`, used where a key is missing."""
 
     ids: Mapping[str, int] = {}
     add_bos: bool = False
     add_eos: bool = False
     stop_texts: Collection[str] = ()
-    """Tokens that end generation in this kind of vocabulary alone."""
+    """Tokens that end generation, besides those that do in every GGUF."""
 
 
 def key(source: Source, name: str, default: T) -> T:
@@ -90,25 +73,25 @@ def setting(source: Source, name: str, default: T) -> T:
 
 
 def pieces(source: Source) -> Sequence[str]:
-    """The pieces, with llama.cpp's stand-in for an empty one."""
+    """The pieces, with `[EMPTY_<id>]` in place of an empty one, as in llama.cpp."""
     if all(source.pieces):
         return source.pieces
     return [piece or f"[EMPTY_{id_}]" for id_, piece in enumerate(source.pieces)]
 
 
 def role_ids(source: Source, defaults: Defaults) -> dict[str, int]:
-    """The ids that the keys name. One outside the vocabulary is ignored, as in llama.cpp."""
+    """The id of each role, such as `bos`. As in llama.cpp, an id out of range is ignored."""
     size = len(source.pieces)
     ids = {role: id_ for role, id_ in defaults.ids.items() if id_ < size}
-    for role, names in _ID_KEYS.items():
+    for role, names in GGUF_ROLE_KEYS.items():
         for name in names:
-            if 0 <= (id_ := setting(source, f"{name}_token_id", -1)) < size:
+            if 0 <= (id_ := key(source, name, -1)) < size:
                 ids[role] = id_
     return ids
 
 
 def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
-    """A Spec with the file's tokens, policy and templates, to which a family adds its stages."""
+    """A Spec with the file's control tokens, BOS, EOS, stop ids and templates, but no stages."""
     original = source.dialect == "original"
     ids = role_ids(source, defaults)
     kinds, stop_ids = _recognise(source, model.pieces, ids, defaults)
@@ -174,7 +157,7 @@ def _recognise(
         stops.remove(found["<|end|>"])
         kinds[found["<|end|>"]] = PieceKind.USER_DEFINED
     if "</s>" in found and (
-        _SIGN_OF_PLAIN_S in found or ends & {"<|tool_response>", "<|plamo:eos|>"}
+        _XML_PARAMETER in found or ends & {"<|tool_response>", "<|plamo:eos|>"}
     ):
         stops.remove(found["</s>"])
         del kinds[found["</s>"]]
@@ -210,7 +193,7 @@ def _added_tokens(
 
 
 def _policy(source: Source, role: str, default: bool, ids: Mapping[str, int]) -> tuple[bool, str]:
-    """Whether a role's token is added to each text, and who says so."""
+    """Whether BOS or EOS is added to each text, and where that decision comes from."""
     name = f"tokenizer.ggml.add_{role}_token"
     wanted = key(source, name, default)
     if wanted and role not in ids:
