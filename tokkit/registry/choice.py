@@ -13,8 +13,8 @@ from tokkit.registry.discovery import (
     Plugin,
     described,
     expect,
+    find_plugins,
     how_to_disable,
-    list_plugins,
     listed,
 )
 from tokkit.spec import Spec
@@ -35,7 +35,7 @@ class Registry:
         disable: Iterable[str] = (),
     ) -> None:
         core = Plugin(name="core", distribution="tokkit", version=_ITSELF, formats=built_in)
-        self.plugins = list_plugins(plugins=plugins, disable=disable, core=core)
+        self.plugins = find_plugins(core, plugins, disable)
         self._formats = [(p, each) for p in (core, *self.plugins) for each in p.formats]
         self._families = [(p, each) for p in self.plugins for each in p.families]
 

@@ -39,9 +39,7 @@ class Plugin(Frozen):
         return f"plugin {self.name!r} ({origin})"
 
 
-def list_plugins(
-    *, plugins: Iterable[object] = (), disable: Iterable[str] = (), core: Plugin | None = None
-) -> list[Plugin]:
+def find_plugins(core: Plugin, plugins: Iterable[object], disable: Iterable[str]) -> list[Plugin]:
     """Every plugin, by name. `core` holds the built-in formats, whose names are taken."""
     installed = _installed()
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
@@ -64,8 +62,7 @@ def list_plugins(
             modules.add(point.value)
     # A plugin's own tests pass its module, which may well be installed too.
     found += (_adopt(each) for each in plugins if getattr(each, "__name__", None) not in modules)
-    found = _with_clashes(found, core or Plugin(name="core"))
-    return sorted(found, key=lambda plugin: (plugin.name, str(plugin)))
+    return sorted(_with_clashes(found, core), key=lambda plugin: (plugin.name, str(plugin)))
 
 
 def expect(value: object, kind: type[_Result], function: str) -> _Result:
