@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# A first download would draw its progress into the output that a test checks.
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+
 # Seeded and quick by default. HYPOTHESIS_PROFILE=thorough looks for new faults.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
