@@ -1,7 +1,9 @@
 """Each syntax means what its reference says, and the rest is refused by name."""
 
+import re
+
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support.patterns import oniguruma_pieces, oniguruma_spans, tiktoken_matches
@@ -121,10 +123,20 @@ def test_a_bad_pattern_is_refused_with_its_cause(pattern, cause):
 _SCRAPS = [*"ab()[]{}|*+?^$\\.-,:<>=!#&12ixpß ", "(?", "(?i)", "(?<=", r"\p{L}", r"\x", "[:alpha:]"]
 
 
+@settings(derandomize=True)
 @given(st.lists(st.sampled_from(_SCRAPS), max_size=8), st.sampled_from(["perl", "oniguruma"]))
-def test_any_pattern_is_refused_or_loses_no_text(scraps, syntax):
+def test_any_pattern_is_refused_or_cuts_as_its_reference_does(scraps, syntax):
+    source = "".join(scraps)
     try:
-        pattern = compiled("".join(scraps), syntax)
+        pattern = compiled(source, syntax)
     except TokkitError:
         return
-    assert "".join(pattern.isolate(TEXTS[1])) == TEXTS[1]
+    text = TEXTS[1]
+    spans, pieces = pattern.find(text), pattern.isolate(text)
+    assert "".join(pieces) == text
+    # Oniguruma refuses a repeated anchor, and tiktoken panics on an empty match.
+    assume(not re.search(r"[$^][?*+{]", source))
+    if syntax == "oniguruma":
+        assert pieces == oniguruma_pieces(source, text)
+    elif all(start < end for start, end in spans):
+        assert [[text[a:b] for a, b in spans]] == tiktoken_matches(source, [text])
