@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 
 from tokkit import spec as stages
-from tokkit.engine.native.common_split import COMMON_PATTERNS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import charsmaps
+from support.patterns import REAL
 
 # Few characters, so that texts, pieces and added tokens keep meeting.
 CHARACTERS = [*"ab ▁Ġab A1\n<>#é\u0301\u0323中😀\0\x01ﬁ한\u1161İÃ©\u3000\u200d\ufffdÿ's"]
 PATTERNS = [" ", "a", "ab", " +", r"\s+(?!\S)|\s", r" ?[ab]+", "[^\n]+", "b$", "a*", "(?<=a)b", "."]
-PATTERNS += COMMON_PATTERNS
+PATTERNS += [REAL["gpt2"], REAL["llama3"]]
 SCORES = [-1.0, -2.0, -3.0, 0.0, -0.1, -60_000.0, 5.0, -math.inf, 1e30]
 HOSTILE = [None, -1, 2**24, 2**70, 1.5, math.nan, "", "a", "\ud800", b"a", (), [None], [-1], {1: 2}]
 HOSTILE += [True, object, [("a",)], [("a", "\ud800")], [(1, 2)], ["a"], {"a": "b"}, [[]], {0}]

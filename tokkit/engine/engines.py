@@ -9,6 +9,7 @@ from tokkit.spec import Spec
 
 if TYPE_CHECKING:
     from tokkit.engine.python import PythonEngine
+    from tokkit.engine.seams import Seams
 
 
 class Engines:
@@ -19,6 +20,7 @@ class Engines:
         self.native = native
         self.cache_size = cache_size
         self._native_model: EncodeWord | None = None
+        self._native_seams: Seams | None = None
         pipeline = None
         if native:
             load_kernel()
@@ -26,11 +28,18 @@ class Engines:
 
             kernel = NativeEngine(spec, cache_size=cache_size)
             self._native_model, pipeline = kernel.encode_word, kernel.pipeline
+            self._native_seams = kernel.seams
         self.fastest: Engine = pipeline or self.python
 
     def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
         """A text's ids with their offsets. An added token matches only where `accept` agrees."""
         return self.python.trace(text, parse_special, accept)
+
+    def find_seam(self, text: str, start: int) -> int:
+        """A position after `start` where the text can be cut without changing its ids, or 0."""
+        found = self._native_seams and self._native_seams.find(text, start)
+        # Only the Python engine can see through a character map that takes the longest match.
+        return found or self.python.seams.find(text, start)
 
     def for_spec(self, spec: Spec) -> "Engines":
         """Engines with the same settings for another Spec."""

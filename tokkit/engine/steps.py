@@ -76,6 +76,16 @@ def pattern_of(step: Split | Replace) -> patterns.Pattern:
     return patterns.compile(step.pattern, unicode=step.unicode, syntax=step.syntax)
 
 
+def white_space() -> unicode.Ranges:
+    return unicode.ranges("White_Space", "16.0")
+
+
+def stripped_by(step: Strip) -> unicode.Ranges:
+    if step.characters is None:
+        return white_space()
+    return tuple((code, code) for code in sorted(set(map(ord, step.characters))))
+
+
 def _is_idle(step: Step, before: Step) -> bool:
     """Whether a step rewrites only a character that the split before it has removed."""
     match step, before:

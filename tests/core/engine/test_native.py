@@ -9,20 +9,21 @@ import os
 import random
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from itertools import chain, product
 
 import pytest
 
 import tokkit
-from support import assets
+from support import assets, charsmaps
 from support.texts import AWKWARD
 from tokkit.engine import KERNEL_INTERFACE, load_kernel
-from tokkit.engine.native.seams import Seams
+from tokkit.engine.seams import Seams
 from tokkit.spec import (
     AddedToken,
     Lowercase,
     Metaspace,
+    Precompiled,
     Prepend,
     PythonNormalizer,
     Replace,
@@ -41,6 +42,8 @@ SOURCES = {
     "phi3": lambda: assets.gguf("phi-3"),
     "mpt": lambda: assets.gguf("mpt"),
 }
+DELETES_ACROSS = Replace(pattern="o ", content="")
+"""It can join any two characters, so a text has no seam."""
 
 
 @cache
@@ -66,15 +69,14 @@ def long_text(spec, size, seed=0):
     return "".join(parts)
 
 
-def assert_same_ids_wherever_it_is_cut(spec):
-    """A text is cut at the first seam after 16,384 characters, so slide the sample past there."""
-    native, python = (tokkit.Tokenizer(spec, engine=name) for name in ("native", "python"))
-    sample = long_text(spec, 1500)
-    filler = "so \n" * 4096
-    whole = [filler[:-shift] + sample for shift in range(1, len(sample), 60)]
-    assert native.encode_batch(whole, parse_special=True) == [
-        python.encode(text, parse_special=True) for text in whole
-    ]
+@pytest.fixture
+def proofs(monkeypatch):
+    """The answer to each question about a seam. A text is cut wherever one is True."""
+    answers, prove = [], Seams.__call__
+    monkeypatch.setattr(
+        Seams, "__call__", lambda *args: answers.append(prove(*args)) or answers[-1]
+    )
+    return answers
 
 
 @pytest.mark.parametrize("name", SOURCES)
@@ -95,15 +97,43 @@ def test_a_long_text_has_the_same_ids_in_every_call(name):
         {"normalizers": [UnicodeForm(form="NFKC"), Lowercase()], "splitters": [Metaspace()]},
         {"normalizers": [], "splitters": [Metaspace(prepend="first", split=False)]},
         {"normalizers": [Replace(pattern=" {2,}", content=" ")], "splitters": [Metaspace()]},
-        {"normalizers": [Replace(pattern="o ", content="")], "splitters": [Metaspace()]},
+        {"normalizers": [DELETES_ACROSS], "splitters": [Metaspace()]},
         {"normalizers": [], "splitters": [Split(pattern=r"\d"), Metaspace()]},
         {"normalizers": [], "splitters": [Split(pattern=r"\s+", behavior="removed"), Metaspace()]},
         {"added_tokens": [AddedToken(id=5, text="o \ns"), AddedToken(id=6, text="a", rstrip=True)]},
         {"added_tokens": [AddedToken(id=5, text=" \n", single_word=True)]},
     ],
 )
-def test_seams_change_no_ids(stages):
-    assert_same_ids_wherever_it_is_cut(dataclasses.replace(spec_of("phi3"), **stages))
+def test_seams_change_no_ids(stages, proofs):
+    """A text is cut at the first seam after 16,384 characters, so slide the sample past there."""
+    spec = dataclasses.replace(spec_of("phi3"), **stages)
+    native, python = (tokkit.Tokenizer(spec, engine=name) for name in ("native", "python"))
+    sample = long_text(spec, 1500)
+    filler = "so \n" * 4096
+    whole = [filler[:-shift] + sample for shift in range(1, len(sample), 60)]
+    assert native.encode_batch(whole, parse_special=True) == [
+        python.encode(text, parse_special=True) for text in whole
+    ]
+    assert any(proofs) == (DELETES_ACROSS not in spec.normalizers)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "phi3", "sentencepiece"])
+def test_the_ids_after_a_seam_depend_only_on_the_character_before_it(name, engine):
+    if name == "sentencepiece":
+        rules = charsmaps.build({"\ne": "y", "t": "T", "ea": "z"})
+        spec = spec_of("phi3")
+        normalizers = [Precompiled(charsmap=rules, match="longest"), *spec.normalizers]
+        spec = dataclasses.replace(spec, normalizers=normalizers)
+    else:
+        spec = spec_of(name)
+    tok = tokkit.Tokenizer(spec, engine=engine)
+    encode = partial(tok.encode, add_bos=False, add_eos=False, parse_special=True)
+    text = long_text(spec, 1500).replace("\udc80", "") + "as be\nsea bed\ne"
+    cuts = {tok._engines.find_seam(text, start) for start in range(0, len(text), 5)} - {0}
+    assert len(cuts) > 5
+    for cut in cuts:
+        after = encode(text[cut - 1 :])[len(encode(text[cut - 1])) :]
+        assert encode(text[:cut]) + after == encode(text)
 
 
 @pytest.mark.parametrize("cache_size", [0, 200, 4096, 100_000, 4 << 20])
@@ -241,14 +271,11 @@ def test_packed_merges_are_read_as_their_pairs():
 
 @pytest.mark.parametrize("name", ["llama3", "gpt2", "bert", "t5"])
 @pytest.mark.parametrize("sentence", ["这是一个句子，", "Это слово "])
-def test_a_text_without_ascii_letters_is_cut_too(name, sentence, monkeypatch):
-    proved = []
-    prove = Seams.__call__
-    monkeypatch.setattr(Seams, "__call__", lambda *args: proved.append(prove(*args)) or proved[-1])
+def test_a_text_without_ascii_letters_is_cut_too(name, sentence, proofs):
     text = sentence.replace("，", "，\n" if name == "t5" else "，") * 5000
     expected = tokkit.Tokenizer(spec_of(name), engine="python").encode(text)
     assert tokkit.Tokenizer(spec_of(name), engine="native").encode(text) == expected
-    assert any(proved)
+    assert any(proofs)
 
 
 def test_a_surrogate_from_a_python_stage_is_no_byte(engine):

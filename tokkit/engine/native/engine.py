@@ -9,8 +9,8 @@ from tokkit.engine import steps
 from tokkit.engine.added_tokens import normalized_forms
 from tokkit.engine.interface import EncodeWord, Engine, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
-from tokkit.engine.native.seams import Seams
-from tokkit.engine.native.steps import chained, compile_steps, is_native, white_space
+from tokkit.engine.native.steps import chained, compile_steps, is_native
+from tokkit.engine.seams import Seams
 from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
 
 _ASCII_SPACES = ((0x09, 0x0D), (0x20, 0x20))
@@ -55,10 +55,12 @@ class NativeEngine:
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
             cache_size,
         )
-        seams = Seams(raw, early, normalized, late, model)
+        links = [step.link() for step in early], [step.link() for step in late]
+        seams = Seams(raw, links[0], normalized, links[1], model.separates)
         encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
         self.encode_word = encoder.encode_word
         self.pipeline = encoder if native else None
+        self.seams = seams if native else None
 
 
 def _cache_position(spec: Spec, splitters: list[steps.Step]) -> int:
@@ -84,6 +86,6 @@ def _compile_tokens(spec: Spec, tokens: list[tuple[AddedToken, str]]) -> kernel.
             for text, t in by_text.items()
         ],
         spec.added_token_order == "longest",
-        _ASCII_SPACES if spec.added_token_spaces == "ascii" else white_space(),
+        _ASCII_SPACES if spec.added_token_spaces == "ascii" else steps.white_space(),
         unicode.word_characters("16.0") if needs_words else (),
     )

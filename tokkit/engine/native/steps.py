@@ -7,7 +7,8 @@ import _tokkit_kernel as kernel
 
 from tokkit import unicode
 from tokkit.engine.native.common_split import common_digits
-from tokkit.engine.steps import ByteMap, CharMap, Step, pattern_of
+from tokkit.engine.seams import Link
+from tokkit.engine.steps import ByteMap, CharMap, Step, pattern_of, stripped_by
 from tokkit.errors import TokkitError
 from tokkit.spec import (
     Precompiled,
@@ -27,21 +28,17 @@ def is_native(step: Step) -> bool:
     return not isinstance(step, PythonNormalizer | PythonSplitter)
 
 
-def white_space() -> unicode.Ranges:
-    return unicode.ranges("White_Space", "16.0")
-
-
-def stripped_by(step: Strip) -> unicode.Ranges:
-    if step.characters is None:
-        return white_space()
-    return tuple((code, code) for code in sorted(set(map(ord, step.characters))))
-
-
 class Compiled(NamedTuple):
     """A native step, and the kernel's object for it."""
 
     step: Step
     native: kernel.LocalStep | kernel.Rewriter | kernel.Splitter
+
+    def link(self) -> Link:
+        step, native = self
+        if not isinstance(native, kernel.LocalStep):
+            return Link(step, None)
+        return Link(step, lambda left, right: (native.image(left), native.image(right)))
 
 
 def compile_steps(steps: Iterable[Step]) -> list[Compiled]:
@@ -54,7 +51,8 @@ def chained(steps: Iterable[Compiled]) -> list[kernel.Rewriter | kernel.Splitter
     for step, compiled in steps:
         if not isinstance(compiled, kernel.LocalStep):
             rows.append(compiled)
-        # A chain asks only its first step what it overlooks.
+        # A character map must start its row: LocalChain asks only the first step which
+        # characters it deletes at the start of the text.
         elif rows and isinstance(rows[-1], list) and not isinstance(step, Precompiled):
             rows[-1].append(compiled)
         else:
@@ -90,7 +88,7 @@ def _compile(step: Step) -> kernel.LocalStep | kernel.Rewriter | kernel.Splitter
         case Split():
             behavior = kernel.Behavior[step.behavior]
             return kernel.PatternSplitter(
-                _automaton(step), behavior, step.invert, common_digits(step.pattern)
+                _automaton(step), behavior, step.invert, common_digits(step)
             )
         case PythonNormalizer() | PythonSplitter():
             raise TypeError(f"{step} is not native")

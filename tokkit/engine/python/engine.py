@@ -16,12 +16,13 @@ from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
 from tokkit.engine.python.offsets import Layout, Recorder, lay_out, locate
 from tokkit.engine.python.pieces import Token, WordModel
-from tokkit.engine.python.pipeline import Normalization, Operation, prepare, run, run_first
+from tokkit.engine.python.pipeline import Normalization, Operation, links, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
 from tokkit.engine.python.word_parts import uncut
+from tokkit.engine.seams import Seams
 from tokkit.lazy import cached_property
-from tokkit.spec import Spec
+from tokkit.spec import BPE, ScoredBPE, Spec
 from tokkit.spec.framing import Frame
 
 if TYPE_CHECKING:
@@ -67,6 +68,22 @@ class PythonEngine:
     def _model(self) -> WordModel:
         """Beside `encode_word`, only a few offsets need it."""
         return build_model(self._spec)
+
+    @cached_property
+    def seams(self) -> Seams:
+        spec, own = self._spec, weakref.proxy(self)
+        raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
+        return Seams(
+            raw,
+            links(spec.normalizers),
+            normalized_forms(spec),
+            links(spec.splitters),
+            lambda left, right: own._separates(chr(left), chr(right)),
+        )
+
+    def _separates(self, left: str, right: str) -> bool:
+        is_bpe = isinstance(self._spec.model, BPE | ScoredBPE)
+        return is_bpe and list(self._model.cut(left + right)) == [left, right]
 
     def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]:
         ids: list[int] = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tokkit.engine import steps
 from tokkit.engine.python.rewriters import Rewriter, build_rewriter
 from tokkit.engine.python.splitters import Cutter, FunctionCutter, PatternCutter
+from tokkit.engine.seams import Link
 from tokkit.spec import ByteLevel, Normalizer, Prepend, PythonSplitter, Split, Splitter
 
 
@@ -18,6 +19,12 @@ class Operation(NamedTuple):
 
 def prepare(stages: Iterable[Normalizer | Splitter]) -> list[Operation]:
     return [_prepare(step) for step in steps.lower(stages)]
+
+
+def links(stages: Iterable[Normalizer | Splitter]) -> list[Link]:
+    """The steps, for proving seams."""
+    actions = ((step, _prepare(step).action) for step in steps.lower(stages))
+    return [Link(step, a.images if isinstance(a, Rewriter) else None) for step, a in actions]
 
 
 def _prepare(step: steps.Step) -> Operation:

@@ -6,6 +6,7 @@ the values, each ended by NUL.
 
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias
@@ -15,6 +16,7 @@ from tokkit.engine.python.characters import ASCII, none_of, one_of, utf8
 from tokkit.engine.python.rewriters.rewriter import Span
 from tokkit.engine.python.trie import Trie
 from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
 from tokkit.spec import Precompiled
 
 Edit: TypeAlias = tuple[int, int, str]
@@ -38,7 +40,8 @@ class Charsmap:
         self._cluster_edits = lru_cache(maxsize=1 << 12)(self._edit_cluster)
         self._keep = Trie({text: number for number, text in enumerate(step.keep) if text})
         self._edits = self._edits_by_grapheme if step.match == "grapheme" else self._edits_by_length
-        lone = self._lone_characters(kept={*"".join(step.keep)})
+        self._kept = {*"".join(step.keep)}
+        lone = self._lone_characters()
         self._entangled = _runs_without(lone)
         """Finds the text that needs the trie."""
         self._changing = _runs_without([old for old, new in lone.items() if new is None])
@@ -57,6 +60,26 @@ class Charsmap:
     def edits(self, text: str) -> Iterator[Edit]:
         """The replacements that the map makes, in order."""
         return self._edits(text, _regions(self._changing, text))
+
+    def parts(self, left: str, right: str) -> bool:
+        """Whether these neighbours are ASCII, and each is replaced alone in any text."""
+        pair, (inner, going_on) = left + right, self._joined
+        if not pair.isascii() or left == "\r" or not self._kept.isdisjoint(pair):
+            return False
+        return inner.isdisjoint(pair.encode()) and ord(right) not in going_on
+
+    @cached_property
+    def _joined(self) -> tuple[set[int], set[int]]:
+        """The bytes that some key has after its first, and the first bytes of such keys."""
+        edges: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        for index, unit in enumerate(self._units):
+            if 0 < (byte := unit & 0x800000FF) < 0x100:
+                edges[index ^ byte][byte] = index ^ _offset(unit)
+        nodes = level = set(edges[self._root].values())
+        while level := {child for node in level for child in edges[node].values()} - nodes:
+            nodes = nodes | level
+        inner = {byte for node in nodes for byte in edges[node]}
+        return inner, {byte for byte, node in edges[self._root].items() if edges[node]}
 
     def _edits_by_length(self, text: str, regions: Iterable[Span]) -> Iterator[Edit]:
         position = 0
@@ -89,7 +112,7 @@ class Charsmap:
             if (keys := self._keys(character, 0))
         ]
 
-    def _lone_characters(self, kept: set[str]) -> dict[str, str | None]:
+    def _lone_characters(self) -> dict[str, str | None]:
         """ASCII characters of which no two share a key or a cluster, each with its value if any."""
         lone = {}
         for character in ASCII:
@@ -97,7 +120,7 @@ class Charsmap:
             ends_here = node is None or all(
                 self._follow_character(node, following)[0] is None for following in ASCII
             )
-            if ends_here and character not in kept and character != "\r":
+            if ends_here and character not in self._kept and character != "\r":
                 lone[character] = value
         return lone
 

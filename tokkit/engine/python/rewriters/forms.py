@@ -19,6 +19,9 @@ class FormRewriter(Rewriter):
     def apply(self, text: str) -> str:
         return unicode.normalize(self._step.form, text, self._step.unicode)
 
+    def images(self, left: str, right: str) -> tuple[str, str] | None:
+        return (left, right) if left.isascii() and right in " \n" else None
+
     def sources(self, text: str) -> Iterator[Origin]:
         position = 0
         for region in _COMBINABLE.finditer(text):

@@ -15,6 +15,9 @@ class PrecompiledRewriter(Rewriter):
     def apply(self, text: str) -> str:
         return self._map.apply(text)
 
+    def images(self, left: str, right: str) -> tuple[str, str] | None:
+        return (self.apply(left), self.apply(right)) if self._map.parts(left, right) else None
+
     def sources(self, text: str) -> Iterator[Origin]:
         """Old and new characters pair off in order, and the last of each takes up the rest.
 

@@ -26,6 +26,10 @@ class Rewriter(ABC):
         """What a word becomes: one word, or none if nothing is left of it."""
         return [new] if (new := self.apply(text)) else []
 
+    def images(self, left: str, right: str) -> tuple[str, str] | None:
+        """What two neighbouring characters become, if that is the same in any text."""
+        return None
+
     def keeps_places(self, old: str, new: str) -> bool:
         """A shortcut: True only if each new character stems from the old one in its place."""
         return old == new

@@ -49,6 +49,9 @@ class CharMapper(dict[int, str], Rewriter):
         text = data.decode("utf-8", "surrogatepass")
         return text if text.isascii() else _BEYOND_ASCII.sub(self._translated, text)
 
+    def images(self, left: str, right: str) -> tuple[str, str] | None:
+        return self.apply(left), self.apply(right)
+
     def _translated(self, found: re.Match[str]) -> str:
         return found[0].translate(self)
 
@@ -67,6 +70,9 @@ class CharMapper(dict[int, str], Rewriter):
 class ByteMapper(Rewriter):
     def apply(self, text: str) -> str:
         return bytes_to_piece(utf8(text))
+
+    def images(self, left: str, right: str) -> tuple[str, str] | None:
+        return self.apply(left), self.apply(right)
 
     def sources(self, text: str) -> Iterable[Origin]:
         return _resized(text, _BEYOND_ASCII, utf8)

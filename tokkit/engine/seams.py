@@ -1,20 +1,20 @@
-"""Prove where a text can be cut without changing its ids, for threads to share a long one.
+"""Prove where a text can be cut without changing its ids.
+
+Threads share a long text this way, and a corpus reads a long file in parts.
 
 A seam is a pair of characters. It is followed through the pipeline, and each step must treat the
 two sides apart, whatever surrounds them, until a splitter or the model puts a boundary there
-anyway. The kernel encodes the second side as a continuation: up to the first splitter, nothing is
+anyway. The second side is then encoded as a continuation: up to the first splitter, nothing is
 put in front of it or stripped from its start.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
-
-import _tokkit_kernel as kernel
+from typing import NamedTuple, TypeAlias
 
 from tokkit import unicode
-from tokkit.engine.native.steps import Compiled, stripped_by
-from tokkit.engine.steps import pattern_of
+from tokkit.engine.steps import Step, pattern_of, stripped_by
 from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Prepend, Replace, Split, Strip
 
@@ -22,21 +22,33 @@ Pair: TypeAlias = tuple[str, str]
 Tokens: TypeAlias = Sequence[tuple[AddedToken, str]]
 
 _REMEMBERED = 4096
+_LIKELY = re.compile("[ \n。，]")
+
+
+class Link(NamedTuple):
+    """A step of the pipeline, and what its engine knows about it."""
+
+    step: Step
+    images: Callable[[str, str], Pair | None] | None
+    """What two neighbours become, or None if that depends on the text around them."""
 
 
 class Seams:
-    """Called with two code points, it says whether they are a seam."""
+    """Called with two code points, it says whether they are a seam.
+
+    `separates` says whether the model encodes the two sides of such a pair apart.
+    """
 
     def __init__(
         self,
         raw_tokens: Tokens,
-        normalizers: Sequence[Compiled],
+        normalizers: Sequence[Link],
         normalized_tokens: Tokens,
-        splitters: Sequence[Compiled],
-        model: kernel.Model,
+        splitters: Sequence[Link],
+        separates: Callable[[int, int], bool],
     ) -> None:
         self._tokens = raw_tokens, normalized_tokens
-        self._normalizers, self._splitters, self._model = normalizers, splitters, model
+        self._normalizers, self._splitters, self._separates = normalizers, splitters, separates
         self._known: dict[tuple[int, int], bool] = {}
 
     def __call__(self, left: int, right: int) -> bool:
@@ -46,6 +58,11 @@ class Seams:
                 self._known[left, right] = proved
         return proved
 
+    def find(self, text: str, start: int) -> int:
+        """The position of the first seam after `start`, or 0. The text has no surrogates."""
+        places = (found.start() for found in _LIKELY.finditer(text, start + 1))
+        return next((at for at in places if self(ord(text[at - 1]), ord(text[at]))), 0)
+
     @cached_property
     def _edges(self) -> list["_TokenEdges"]:
         return list(map(_TokenEdges, self._tokens))
@@ -53,11 +70,26 @@ class Seams:
     def _prove(self, start: Pair) -> bool:
         raw, normalized = self._edges
         pair = start if raw.allow(start) else None
-        for step in self._normalizers:
-            pair = pair and _rewritten(step, pair)
-        if pair is None or not normalized.allow(pair):
-            return False
-        return _is_split(pair, self._splitters, self._model)
+        for link in self._normalizers:
+            pair = pair and _rewritten(link, pair)
+        return pair is not None and normalized.allow(pair) and self._is_split(pair)
+
+    def _is_split(self, start: Pair) -> bool:
+        pair: Pair | None = start
+        inside_word = False
+        for link in self._splitters:
+            step = link.step
+            if pair is None or (inside_word and isinstance(step, Prepend | Strip)):
+                return False
+            if not isinstance(step, Split):
+                pair = _rewritten(link, pair)
+            elif _is_boundary(step, pair):
+                return True
+            elif step.behavior in ("isolated", "contiguous") and _cut(step, pair):
+                inside_word = True
+            else:
+                return False
+        return pair is not None and self._separates(ord(pair[0]), ord(pair[1]))
 
 
 class _TokenEdges:
@@ -74,24 +106,6 @@ class _TokenEdges:
         return not (near or (self._strips and left.isspace()))
 
 
-def _is_split(start: Pair, splitters: Sequence[Compiled], model: kernel.Model) -> bool:
-    pair: Pair | None = start
-    inside_word = False
-    for compiled in splitters:
-        step = compiled.step
-        if pair is None or (inside_word and isinstance(step, Prepend | Strip)):
-            return False
-        if not isinstance(step, Split):
-            pair = _rewritten(compiled, pair)
-        elif _is_boundary(step, pair):
-            return True
-        elif step.behavior in ("isolated", "contiguous") and _cut(step, pair):
-            inside_word = True
-        else:
-            return False
-    return pair is not None and model.separates(ord(pair[0]), ord(pair[1]))
-
-
 def _is_boundary(step: Split, pair: Pair) -> bool:
     if step.behavior in ("isolated", "removed"):
         return _cut(step, pair) == "boundary"
@@ -106,13 +120,10 @@ def _cut(step: Split | Replace, pair: Pair) -> str | None:
     return automaton.cut(*pair) if automaton else None
 
 
-def _rewritten(compiled: Compiled, pair: Pair) -> Pair | None:
+def _rewritten(link: Link, pair: Pair) -> Pair | None:
     """The characters that meet after the step, if it treats the two sides apart."""
-    (step, native), (left, right) = compiled, pair
-    if isinstance(native, kernel.LocalStep):
-        left, right = native.image(left), native.image(right)
-        return (left[-1], right[0]) if left and right else None
-    match step:
+    left, right = pair
+    match step := link.step:
         case Prepend():
             # A longer prefix might be present across the seam.
             return None if step.unless_present and len(step.text) > 1 else pair
@@ -122,4 +133,5 @@ def _rewritten(compiled: Compiled, pair: Pair) -> Pair | None:
             stays = not pattern_of(step).may_match(left) and step.content.startswith(right)
             return pair if stays and _cut(step, pair) else None
         case _:
-            return None
+            left, right = (link.images and link.images(left, right)) or ("", "")
+            return (left[-1], right[0]) if left and right else None
