@@ -16,7 +16,6 @@ import numpy as np
 from tokkit import charset
 from tokkit.corpus import parquet
 from tokkit.corpus.blocks import BLOCK_SIZE, OTHER_ENCODING, BadRecord, Block, Lines, Part, Records
-from tokkit.corpus.cutting import CONTEXT, safe_cut
 from tokkit.corpus.manifest import Input, Settings
 from tokkit.errors import TokkitError
 from tokkit.limits import MAX_CORPUS_LINE
@@ -28,6 +27,7 @@ _ENDINGS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".txt", ".text", ".md", ".rst"), "text"),
 }
+_LONG_TEXT = 1 << 17
 _GZIP = b"\x1f\x8b"
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -78,7 +78,7 @@ def blocks(
                 yield from _lines(index, chunks, done, raw.tell, json=source.format == "jsonl")
             elif not done:
                 texts = _decoded(chunks, "utf-8")
-                yield from _parts(index, texts, raw.tell, tok, settings.parse_special)
+                yield from _parts(index, texts, raw.tell, tok)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise TokkitError(
             f"{source.path}: this gzip file is cut short or damaged ({error}). Download it again."
@@ -167,15 +167,16 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes | None]:
 
 
 def _parts(
-    index: int, texts: Iterator[str], tell: Callable[[], int], tok: Tokenizer, parse_special: bool
+    index: int, texts: Iterator[str], tell: Callable[[], int], tok: Tokenizer
 ) -> Iterator[Block]:
     context, waiting = "", [""]
     try:
         for text in texts:
-            if cut := safe_cut(tok, text, parse_special):
+            cut = tok._engines.find_seam(text, len(text) // 2) if len(text) >= _LONG_TEXT else 0
+            if cut:
                 part = "".join([*waiting, text[:cut]])
                 yield Part(input=index, position=tell(), text=part, context=context, is_last=False)
-                context, waiting = text[cut - CONTEXT : cut], []
+                context, waiting = text[cut - 1], []
             waiting.append(text[cut:])
     except _Undecodable as error:
         if context:

@@ -14,7 +14,6 @@ from support import assets, references
 from support.hf_reference import reference
 from tokkit import Tokenizer, TokkitError, TokkitWarning, tokenize_corpus
 from tokkit.corpus import sources
-from tokkit.corpus.cutting import safe_cut
 from tokkit.spec import ByteLevel, Split
 
 TEXTS = ["ab ab", "", " two\r\nlines\n", "é 中 😀 \u2028\x85", "<s>12"]
@@ -184,5 +183,5 @@ def test_a_long_text_file_is_cut_without_changing_its_ids(name, tmp_path, monkey
 def test_a_splitter_that_counts_from_the_start_is_never_cut(tok):
     text = "ab" * 3 + " ab" * 60_000
     counting = replace(tok.spec, splitters=[Split(pattern=r"[\s\S]{1,7}"), ByteLevel()])
-    assert safe_cut(tok, text, False)
-    assert not safe_cut(Tokenizer(counting), text, False)
+    assert tok._engines.find_seam(text, 1000)
+    assert not Tokenizer(counting)._engines.find_seam(text, 1000)
