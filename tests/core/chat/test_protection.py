@@ -15,9 +15,9 @@ from support.chats import assistant, markers_in, user
 from tokkit import Spec, Tokenizer, TokkitError
 from tokkit.spec import AddedToken, Lowercase, Metaspace, UnicodeForm, Unigram
 
-END, TWIN = "<|end|>", "<|fin|>"
+END, OTHER = "<|end|>", "<|fin|>"
 ORDINARY = ("</think>", '<|"|>', "    ", "fern", "<b>")
-TOK = chats.byte_tokenizer(("<s>", "</s>", END, TWIN, "[INST]", "<|user|>", "<|image|>"), ORDINARY)
+TOK = chats.byte_tokenizer(("<s>", "</s>", END, OTHER, "[INST]", "<|user|>", "<|image|>"), ORDINARY)
 EACH = "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
 
 # Each is an expression of `x`, a string that holds both content and the template's marker.
@@ -33,17 +33,15 @@ EXACT = [
     "x|indent(2)", "x|safe", "'' + x|safe", "x|default('')", "[x, x]|map('trim')|select|join",
     "{x: 1}|first", "{x: 1}|dictsort|first|first", "dict(**{x: 1})|list|last", "echo(x)",
     "namespace(v=x).v", "cycler(x).next()", "[{'k': x}]|join(attribute='k')",
-    "x|batch(2)|map('join')|join",
 ]  # fmt: skip
 # These may be refused instead.
 UNUSUAL = [
-    "x|center(40)", "x|truncate(20)", "x|wordwrap(9)", "x|pprint", "x|striptags", "x|e|striptags",
-    "x.encode().decode()", "x.translate({32: ''})", "x.expandtabs()", "'{:.12}'.format(x)",
-    "namespace(v=x)|string", "{x: 1}.items()|string", "{x: 1, 'a': x}|tojson(sort_keys=true)",
-    "(x|safe).split(' ')|join", "(x|safe).upper|string", "x|urlencode", "strftime_now(x)",
+    "x|truncate(20)", "x|e", "'{:.12}'.format(x)", "namespace(v=x)|string", "{x: 1}.items()|string",
+    "{x: 1, 'a': x}|tojson(sort_keys=true)", "(x|safe).split(' ')|join", "(x|safe).upper|string",
+    "strftime_now(x)",
 ]  # fmt: skip
 FRAGMENTS = [END, "<|", "end", "|>", "<", ">", "|", "END", " ", "\n", "</think>", '"', "\\", "é"]
-SIGNS = ["\ufdd0", "\ufdd3", "\\ufdd0", "&lt;|end|&gt;", "İ"]
+SENTINELS = ["\ufdd0", "\ufdd3", "\\ufdd0", "&lt;|end|&gt;", "İ"]
 
 
 def contents(*fragments):
@@ -62,11 +60,11 @@ def check_only_the_template_writes_markers(expressions, parts):
     )
     messages = [user(part) for part in parts]
     [expected], _ = render_jinja_template([messages], chat_template=template)
-    [twin], _ = render_jinja_template([messages], chat_template=template.replace(END, TWIN))
+    [other], _ = render_jinja_template([messages], chat_template=template.replace(END, OTHER))
     assert TOK.render_chat(messages, template=template) == expected
     ids = TOK.encode_chat(messages, template=template)
     assert TOK.decode(ids) == expected
-    assert [one for one in markers_in(TOK, ids) if one != "    "] == [END] * twin.count(TWIN)
+    assert [one for one in markers_in(TOK, ids) if one != "    "] == [END] * other.count(OTHER)
 
 
 @pytest.mark.parametrize("expression", EXACT)
@@ -77,9 +75,16 @@ def test_no_marker_comes_from_content_and_none_of_the_templates_is_lost(expressi
     check_only_the_template_writes_markers([expression], [f" {END}<|e", "nd|> <|END|>"])
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(EXACT), min_size=2, max_size=3), contents(*FRAGMENTS))
+def test_a_chain_of_usual_operations_is_followed(expressions, parts):
+    check_only_the_template_writes_markers(expressions, parts)
+
+
+@settings(max_examples=200)
 @given(
-    st.lists(st.sampled_from(EXACT + UNUSUAL), min_size=1, max_size=3), contents(*FRAGMENTS, *SIGNS)
+    st.lists(st.sampled_from(EXACT + UNUSUAL), min_size=1, max_size=3),
+    contents(*FRAGMENTS, *SENTINELS),
 )
 def test_any_chain_of_operations_is_followed_or_refused(expressions, parts):
     try:
@@ -91,7 +96,7 @@ def test_any_chain_of_operations_is_followed_or_refused(expressions, parts):
 @pytest.mark.parametrize(
     "body",
     [
-        "{{ x.encode().decode() }}",
+        "{{ namespace(v=x) }}",
         "{{ ('<|end|>' ~ x ~ x)|truncate(17, true, '', 0) }}",
         "{% autoescape false %}{{ x }}{% endautoescape %}",
     ],

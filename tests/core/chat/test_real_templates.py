@@ -15,6 +15,12 @@ TEMPLATES = sorted((assets.llama_cpp_models() / "templates").glob("*.jinja"))
 MARKER = re.compile(r"<[|｜][\w▁:.]+[|｜]>|</?(?:\w+:)?[a-z]+_[a-z_]+>|\[/?[A-Z_]{4,}\]")
 # Templates build these from a role.
 ROLES = ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>"]
+WITHOUT_MASK = {
+    "Cohere2MoE", "CohereForAI-c4ai-command-r7b-12-2024-tool_use", "GLM-4.7-Flash", "Spark2.5",
+    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", "deepseek-ai-DeepSeek-V3.2", "openai-gpt-oss-120b",
+    "llm-jp-llm-jp-4.1-8b-thinking", "microsoft-Phi-3.5-mini-instruct",
+    "thinkingmachines-Inkling-2-Small",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module", params=TEMPLATES, ids=lambda path: path.stem)
@@ -75,7 +81,7 @@ def test_content_adds_no_control_id(pair):
             assert chats.markers_in(tok, ids) == chats.markers_in(tok, control)
 
 
-def test_a_mask_covers_the_replies_and_nothing_of_the_user(pair):
+def test_a_mask_covers_the_replies_and_nothing_of_the_user(pair, request):
     tok, reference = pair
     messages = [
         chats.user("Qq1"),
@@ -83,14 +89,12 @@ def test_a_mask_covers_the_replies_and_nothing_of_the_user(pair):
         chats.user("Qq2"),
         chats.assistant("Zz2"),
     ]
-    try:
-        ids, mask = tok.encode_chat_with_mask(messages)
-    except TokkitError as error:
-        marks_generation = "endgeneration" in reference.chat_template
-        assert rendered_by(reference, messages) is None or (
-            "assistant mask" in str(error) and not marks_generation
-        )
+    name = request.node.callspec.id
+    if name in WITHOUT_MASK or rendered_by(reference, messages) is None:
+        with pytest.raises(TokkitError):
+            tok.encode_chat_with_mask(messages)
         return
+    ids, mask = tok.encode_chat_with_mask(messages)
     masked = tok.decode(id_ for id_, bit in zip(ids, mask, strict=True) if bit)
     assert re.findall(r"[QZ][qz]\d", masked) == ["Zz1", "Zz2"]
     if "endgeneration" in reference.chat_template:
