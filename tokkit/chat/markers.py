@@ -1,4 +1,7 @@
-"""Encoding a traced prompt so that only the template's own characters become markers."""
+"""Encoding a traced prompt so that only the template's own characters become markers.
+
+A marker is an added token that gives a chat its structure, such as `<|im_end|>` or `<think>`.
+"""
 
 import re
 from collections import Counter
@@ -22,7 +25,7 @@ _HTML = re.compile(
 
 
 class Markers:
-    """The added tokens that give a chat its structure, under one template."""
+    """The markers of one tokenizer and template."""
 
     def __init__(self, engines: Engines, template_source: str) -> None:
         self._engines = engines
@@ -41,8 +44,8 @@ class Markers:
         found = Counter(filter(self._tokens.__contains__, ids))
         for id_, count in found.items():
             token = self._tokens[id_]
-            # Content can undo such a marker of the template's by what it puts next to it, and
-            # make up the count with a look-alike.
+            # Such a marker depends on its neighbours. Content could break the template's and add
+            # one that normalizes to it, so counting them would prove nothing.
             fragile = (token.normalized or token.single_word) and self._engines.spec.normalizers
             if fragile or not _all_are_the_templates(token, count, text, origins):
                 return list(self.tokenize(prompt).ids)
@@ -103,7 +106,7 @@ def _is_marker(text: str, has_role: bool, template_source: str) -> bool:
 
 
 def _can_hide(token: AddedToken, spec: Spec) -> bool:
-    """The unknown token and a single character's own piece are how ordinary text is encoded."""
+    """Whether the model can encode ordinary text without this token."""
     return len(token.text) > 1 and token.id != spec.model.unk_id
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokkit.chat.messages import Conversation
+from tokkit.chat.messages import ChatRequest
 from tokkit.chat.templates import traced
 from tokkit.errors import TokkitError
 
@@ -15,14 +15,14 @@ def generated(prompt: str) -> bytes:
 
 
 def inferred(
-    conversation: Conversation, prompt: str, render: Callable[..., str], stops: Iterable[str]
+    request: ChatRequest, prompt: str, render: Callable[..., str], stops: Iterable[str]
 ) -> bytes:
     """A 1 for each character that a model would have had to generate, for any template."""
     marks, foreign = bytearray(len(prompt)), _having(traced.FOREIGN, prompt)
     stops = [stop for stop in stops if stop in prompt]
-    for index, message in enumerate(conversation.messages):
+    for index, message in enumerate(request.messages):
         if is_reply(message):
-            reply = _Reply(conversation, index, traced.plain(prompt), render)
+            reply = _Reply(request, index, traced.plain(prompt), render)
             start = reply.start()
             end = reply.end(start, stops)
             if end <= start or 1 in foreign[start:end]:
@@ -47,7 +47,7 @@ def of_tokens(marks: bytes, offsets: Iterable[tuple[int, int]]) -> list[int]:
 class _Reply:
     """One of the assistant's messages, to be found in the whole conversation's prompt."""
 
-    conversation: Conversation
+    request: ChatRequest
     index: int
     prompt: str
     render: Callable[..., str]
@@ -70,7 +70,7 @@ class _Reply:
 
     def end(self, start: int, stops: list[str]) -> int:
         """After the stop token that follows its content, or else where its turn ends."""
-        turn = self._after_history([self.conversation.messages[self.index]], False)
+        turn = self._after_history([self.request.messages[self.index]], False)
         content_end = _having(traced.REPLY, turn).rfind(1) + 1 or start
         ends = [at + len(stop) for stop in stops if (at := turn.find(stop, content_end)) >= 0]
         end = min(ends, default=len(turn))
@@ -86,8 +86,8 @@ class _Reply:
 
     def _after_history(self, more: list[dict[str, Any]], add_generation_prompt: bool) -> str:
         part = replace(
-            self.conversation,
-            messages=self.conversation.messages[: self.index] + more,
+            self.request,
+            messages=self.request.messages[: self.index] + more,
             add_generation_prompt=add_generation_prompt,
         )
         try:
@@ -96,7 +96,7 @@ class _Reply:
             raise _no_mask(f"the template rejects the messages up to [{self.index}]") from error
 
     def _own_characters(self) -> bytes:
-        return _having(traced.REPLY, self.render(self.conversation, tracing=True, reply=self.index))
+        return _having(traced.REPLY, self.render(self.request, tracing=True, reply=self.index))
 
 
 def _having(flag: int, text: str) -> bytes:

@@ -22,7 +22,7 @@ _PREFILL_END = "CONTINUE_FINAL_MESSAGE_TAG"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conversation:
+class ChatRequest:
     """A copy of a chat call's arguments that holds only JSON's types, and tuples."""
 
     messages: list[dict[str, Any]]
@@ -61,7 +61,7 @@ class Conversation:
         copier = _Copier()
         field = continue_final_message if isinstance(continue_final_message, str) else "content"
         try:
-            conversation = cls(
+            request = cls(
                 messages=[_tidied(message) for message in copier.dicts("messages", messages)],
                 tools=copier.copy(tools),
                 documents=None if documents is None else copier.dicts("documents", documents),
@@ -74,9 +74,9 @@ class Conversation:
             raise TokkitError(
                 "The conversation is nested too deeply, or holds itself. Pass plain JSON data."
             ) from None
-        if not conversation.messages:
+        if not request.messages:
             raise TokkitError("The conversation is empty. Pass at least one message.")
-        return conversation
+        return request
 
     def render(
         self,
@@ -155,7 +155,7 @@ def _listed(name: str, values: Any) -> list[Any]:
 
 
 def _tidied(message: dict[str, Any]) -> dict[str, Any]:
-    """Without the None fields that API clients leave, and with each name for reasoning."""
+    """The message without fields that are None, and with its reasoning under both usual names."""
     message = {key: value for key, value in message.items() if value is not None}
     for name in _REASONING:
         if name in message:
@@ -174,7 +174,7 @@ def _traced(value: Any, origin: bytes) -> Any:
 
 
 def _is_word(value: Any) -> bool:
-    """Templates build markers around a role or a setting, so a plain word there is theirs."""
+    """Templates build markers from roles and settings, so such a plain word counts as trusted."""
     return isinstance(value, str) and _WORD.fullmatch(value) is not None
 
 

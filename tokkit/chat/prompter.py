@@ -5,7 +5,7 @@ from functools import partial
 
 from tokkit.chat import masks
 from tokkit.chat.markers import Markers
-from tokkit.chat.messages import Conversation
+from tokkit.chat.messages import ChatRequest
 from tokkit.chat.templates import traced
 from tokkit.chat.templates.sandbox import Template, compile_template
 from tokkit.engine.engines import Engines
@@ -17,9 +17,9 @@ _REMEMBERED_TEMPLATES = 8
 
 
 class Prompter:
-    """What stands behind the chat methods of one `Tokenizer`."""
+    """Implements the chat methods of one `Tokenizer`."""
 
-    conversation = Conversation.of
+    conversation = ChatRequest.of
 
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
@@ -27,15 +27,15 @@ class Prompter:
         self._special_tokens = _special_tokens(engines.spec)
         self._markers_by_source: dict[str, Markers] = {}
 
-    def render(self, conversation: Conversation, choice: str | None) -> str:
-        template = self._template(conversation, choice)
-        return traced.plain(conversation.render(template, self._special_tokens, tracing=False))
+    def render(self, request: ChatRequest, choice: str | None) -> str:
+        template = self._template(request, choice)
+        return traced.plain(request.render(template, self._special_tokens, tracing=False))
 
     def encode(
-        self, conversation: Conversation, choice: str | None, add_bos: bool | None, trust: bool
+        self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
     ) -> list[int]:
-        template = self._template(conversation, choice)
-        prompt = conversation.render(template, self._special_tokens, tracing=not trust)
+        template = self._template(request, choice)
+        prompt = request.render(template, self._special_tokens, tracing=not trust)
         if trust:
             ids = self._engines.fastest.encode(traced.plain(prompt), True, framing.Frame())
         else:
@@ -43,23 +43,21 @@ class Prompter:
         return [*self._opening(prompt, ids, add_bos), *ids]
 
     def encode_with_mask(
-        self, conversation: Conversation, choice: str | None, add_bos: bool | None, trust: bool
+        self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
     ) -> tuple[list[int], list[int]]:
-        template = self._template(conversation, choice)
-        if not template.marks_generation and not any(map(masks.is_reply, conversation.messages)):
+        template = self._template(request, choice)
+        if not template.marks_generation and not any(map(masks.is_reply, request.messages)):
             raise TokkitError(
                 "Cannot make an assistant mask without an assistant's message. Add one."
             )
-        render = partial(
-            Conversation.render, template=template, special_tokens=self._special_tokens
-        )
-        prompt = render(conversation, tracing=True, marking=True)
+        render = partial(ChatRequest.render, template=template, special_tokens=self._special_tokens)
+        prompt = render(request, tracing=True, marking=True)
         if template.marks_generation:
             marks = masks.generated(prompt)
         else:
             stop_ids = {*self._spec.stop_ids, self._spec.eos_id}
             stops = [token.text for token in self._spec.added_tokens if token.id in stop_ids]
-            marks = masks.inferred(conversation, prompt, render, stops)
+            marks = masks.inferred(request, prompt, render, stops)
         tokens = self._markers(template).tokenize(traced.plain(prompt) if trust else prompt)
         ids = list(tokens.ids)
         opening = self._opening(prompt, ids, add_bos)
@@ -72,7 +70,7 @@ class Prompter:
         # Each space is at most one token, and a prefix space may be one more.
         return () if opening and opening[0] in ids[: indent + 2 if indent else 1] else opening
 
-    def _template(self, conversation: Conversation, choice: str | None) -> Template:
+    def _template(self, request: ChatRequest, choice: str | None) -> Template:
         templates = self._spec.chat_templates
         names = f"The tokenizer's templates are: {', '.join(sorted(templates)) or 'none'}."
         if choice is not None:
@@ -81,7 +79,7 @@ class Prompter:
                     f"{choice[:80]!r} is neither Jinja source nor a template's name. {names}"
                 )
             return compile_template(templates.get(choice, choice))
-        if conversation.tools is not None and "tool_use" in templates:
+        if request.tools is not None and "tool_use" in templates:
             return compile_template(templates["tool_use"])
         if "default" in templates:
             return compile_template(templates["default"])
@@ -114,7 +112,7 @@ class Prompter:
 
 
 def _special_tokens(spec: Spec) -> dict[str, str]:
-    """The variables `bos_token`, `eos_token` and their kin."""
+    """The template variables that name special tokens, such as `bos_token`."""
     config = dict(spec.metadata.get("tokenizer_config") or {})
     for group in ("extra_special_tokens", "model_specific_special_tokens"):
         if isinstance(config.get(group), dict):

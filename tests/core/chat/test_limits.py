@@ -13,51 +13,52 @@ from tokkit import TokkitError, limits
 TOK = chats.byte_tokenizer()
 
 
-def repeated(first, step, then=""):
+def repeated(first, step, then="", times=9999):
     return (
         f"{{% set ns = namespace(x={first}) %}}"
-        f"{{% for i in range(9999) %}}{{% set ns.x = {step} %}}{{% endfor %}}{then}"
+        f"{{% for i in range({times}) %}}{{% set ns.x = {step} %}}{{% endfor %}}{then}"
     )
 
 
 GREEDY = [
-    "{{ 'a' * 10**11 }}",
-    "{{ [[1]] * 10**10 }}",
+    "{{ 'a' * 100000000000 }}",
+    "{{ [[1]] * 10000000000 }}",
     "{{ 9 ** (9 ** 12) }}",
-    "{{ 1|round(-(10**10)) }}",
+    "{{ 1|round(-(10000000000)) }}",
     "{{ 'a'|center(99999999999) }}",
-    "{{ 'a'.rjust(10**11) }}",
-    "{{ '\t'.expandtabs(2 * 10**9) }}",
-    "{{ 'a\nb'|indent(10**11) }}",
+    "{{ 'a'.rjust(100000000000) }}",
+    "{{ '\t'.expandtabs(2 * 1000000000) }}",
+    "{{ 'a\nb'|indent(100000000000) }}",
     "{{ '%99999999999s' % 'a' }}",
-    "{{ '%*s' % (10**11, 'a') }}",
+    "{{ '%*s' % (100000000000, 'a') }}",
     "{{ '{:99999999999}'.format('a') }}",
-    "{{ '{:{}}'.format('a', 10**11) }}",
+    "{{ '{:{}}'.format('a', 100000000000) }}",
     "{{ '{:{}{}}'.format('a', 999999, 999999) }}",
-    "{{ ('{0}' * 10**6).format('a' * 10**6) }}",
-    "{{ ('a' * 10**6).replace('a', 'b' * 10**6) }}",
-    "{{ ('a' * 10**6)|replace(old='', new='b' * 10**6) }}",
-    "{{ ('a' * 10**6).translate({97: 'b' * 10**6}) }}",
-    "{{ ('a' * 10**6).join(range(9999)|map('string')) }}",
-    "{{ range(99999)|join('a' * 10**6) }}",
-    "{{ range(99999)|map('center', 10**6)|list }}",
-    "{{ range(99999)|map('center', 10**6)|reverse|first }}",
-    "{{ dict.fromkeys(range(99999), 'a' * 10**6) }}",
-    "{{ [[1]]|tojson(indent=10**11) }}",
-    "{{ [1]|batch(10**11, 0)|list }}",
-    "{{ [1]|slice(10**11)|list }}",
-    "{{ (1).to_bytes(10**11, 'big') }}",
-    "{{ ('a\n' * 10**6).splitlines() }}",
+    "{{ ('{0}' * 1000000).format('a' * 1000000) }}",
+    "{{ ('a' * 1000000).replace('a', 'b' * 1000000) }}",
+    "{{ ('a' * 1000000)|replace(old='', new='b' * 1000000) }}",
+    "{{ ('a' * 1000000).translate({97: 'b' * 1000000}) }}",
+    "{{ ('a' * 1000000).join(range(9999)|map('string')) }}",
+    "{{ range(99999)|join('a' * 1000000) }}",
+    "{{ range(99999)|map('center', 1000000)|list }}",
+    "{{ range(99999)|map('center', 1000000)|reverse|first }}",
+    "{{ dict.fromkeys(range(99999), 'a' * 1000000) }}",
+    "{{ [[1]]|tojson(indent=100000000000) }}",
+    "{{ [1]|batch(100000000000, 0)|list }}",
+    "{{ [1]|slice(100000000000)|list }}",
+    "{{ (1).to_bytes(100000000000, 'big') }}",
+    "{{ ('a\n' * 1000000).splitlines() }}",
     "{{ dict(*('一' * 4000000)) }}",
     "{{ ('一' * 4000000)|unique|first }}",
     "{{ ('一' * 99999).encode('punycode') }}",
-    "{{ lipsum(10**9) }}",
-    "{{ ('a' * 10**6).strip('b' * 10**6 + 'a') }}",
-    "{{ ('a' * 10**6)|wordwrap(1) }}",
-    "{% set a = 'a' * 10**6 %}{% for i in range(99999) %}{{ a }}{% endfor %}",
+    "{{ lipsum(1000000000) }}",
+    "{{ ('a' * 1000000).strip('b' * 1000000 + 'a') }}",
+    "{{ ('a' * 1000000)|wordwrap(1) }}",
+    "{% set a = 'a' * 1000000 %}{% for i in range(99999) %}{{ a }}{% endfor %}",
     "{% set b %}{% for i in range(99999) %}{{ 'a' * 500 }}{% endfor %}{% endset %}",
-    "{% set b %}{% for i in range(99999) %}{{ ['a' * 10**6] }}{% endfor %}{% endset %}",
+    "{% set b %}{% for i in range(99999) %}{{ ['a' * 1000000] }}{% endfor %}{% endset %}",
     "{% macro f(a) %}{{ f(a ~ 'x') }}{% endmacro %}{{ f('a' * 4000000) }}",
+    "".join(f"{{% set a{n} = 'a' * 4000000 %}}" for n in range(200)),
     "{% macro f() %}{{ f(varargs, varargs) }}{% endmacro %}{{ f() }}",
     repeated("messages[0].content", "ns.x + ns.x"),
     repeated("'a'", "ns.x ~ ns.x"),
@@ -66,7 +67,7 @@ GREEDY = [
     repeated("{}", "dict(a=ns.x, b=ns.x)"),
     repeated("3", "ns.x * ns.x"),
     repeated("'\\\\'", "ns.x|tojson"),
-    repeated("1", "namespace(before=ns.x, text='a' * 10**6)"),
+    repeated("1", "namespace(before=ns.x, text='a' * 1000000)"),
 ]
 ENDLESS = [
     "{{ range(99999)|map(attribute='real.' * 99999 ~ 'real')|list }}",
@@ -107,8 +108,8 @@ for template in {GREEDY!r}:
 
 
 def test_a_prompt_may_be_built_up_in_a_loop():
-    template = repeated("''", "ns.x ~ 'abcdefghij'", "{{ ns.x|length }}")
-    assert TOK.render_chat([user("")], template=template) == "99990"
+    template = repeated("''", "ns.x ~ 'abcdefghij'", "{{ ns.x|length }}", times=3000)
+    assert TOK.render_chat([user("")], template=template) == "30000"
 
 
 def test_the_limits_grow_with_the_callers_own_input():

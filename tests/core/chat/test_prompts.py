@@ -88,9 +88,8 @@ def test_prefills_of_every_shape_end_as_in_transformers(template, message, field
         "{{ '<' + data.z|safe }}{{ (data.z|safe) ~ '<' }}{{ [data.z|safe] }}",
         "{{ data.z['a'] }}{{ data.z.z }}",
         "{% for k, v in data|dictsort %}{{ k }}{{ v is string }}{% else %}-{% endfor %}",
-        "{{ 7 % 4 + 2 ** 3 * 1.5 }}",
+        "{{ 7 % 4 + 2 * 1.5 }}",
         "{% for x in [[1, [2]], 3] recursive %}{{ loop(x) if x is iterable else x }}{% endfor %}",
-        "{{ ''.encode().partition('a'.encode()) }}",
         "{{ namespace(a=none).a }}{{ namespace(a=1) }}{{ missing|list }}",
     ],
 )

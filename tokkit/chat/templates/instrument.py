@@ -1,4 +1,7 @@
-"""Routes through the sandbox's own filters what Jinja would compile to bare Python."""
+"""Rewrites a template so that the sandbox sees its loops, slices, comparisons and literals.
+
+Jinja would compile those to bare Python, outside any budget.
+"""
 
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
@@ -25,14 +28,14 @@ class Instrument(NodeTransformer):
         self.generic_visit(node)
         for operand in node.ops:
             if not isinstance(operand.expr, nodes.Const):
-                operand.expr = _through("admit", operand.expr)
+                operand.expr = _through("inspect", operand.expr)
         return node
 
     def visit_Test(self, node: nodes.Test) -> nodes.Node:
         self.visit_Call(node)
         if node.name not in _INSTANT_TESTS:
-            node.node = _through("admit", node.node)
-            node.args = [_through("admit", argument) for argument in node.args]
+            node.node = _through("inspect", node.node)
+            node.args = [_through("inspect", argument) for argument in node.args]
         return node
 
     def visit_Call(self, node: nodes.Call | nodes.Filter | nodes.Test) -> nodes.Node:

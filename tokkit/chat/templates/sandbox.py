@@ -1,4 +1,4 @@
-"""Jinja in transformers' dialect, with every operation passing the budget and the tracing."""
+"""Jinja in transformers' dialect. Every operation is counted in the budget, and traced."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext, markup_join
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import Namespace, generate_lorem_ipsum
+from jinja2.utils import Namespace
 
 from tokkit import limits
 from tokkit.chat.templates import traced
@@ -99,29 +99,37 @@ def _admit(value: Any) -> Any:
     return _RUN.get().budget.admit(value)
 
 
+def _inspected(value: Any) -> Any:
+    """A value that is about to be compared or passed on, which takes time but makes nothing."""
+    if isinstance(value, str):
+        if len(value) > SMALL:
+            _RUN.get().budget.tick()
+        return value
+    return _RUN.get().budget.admit(value)
+
+
 def _apply(name: str, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run an operation that may make a new string."""
     budget, tracing, _ = _RUN.get()
-    budget.foresee(name, args, kwargs)
+    budget.check_operation(name, args, kwargs)
     if tracing and name not in _SELECTING:
         return budget.admit(traced.follow(name, operation, args, kwargs))
     return budget.admit(operation(*args, **kwargs))
 
 
-# These only pick among the strings that they get, or give a number, so origins take care of
-# themselves. A filter that is not listed is traced.
+# These filters give back the very strings that they get, or a number, so they need no tracing.
 _SELECTING = frozenset(
     f"|{name}"
     for names in (
-        "attr batch dictsort first groupby items last list map max min random reject",
-        "rejectattr reverse select selectattr slice sort sum unique int float",
+        "attr dictsort first groupby items last list map max min random reject",
+        "rejectattr reverse select selectattr sort sum unique int float",
     )
     for name in names.split()
 )
 # These make nothing and take no time, so they run as they are.
 _INSTANT = frozenset({"count", "d", "default", "length"})
 # These go through all of their input, which may be a lazy sequence or a long string.
-_CONSUMING = frozenset({"batch", "groupby", "join", "list", "max", "min", "slice", "sort", "sum"})
+_CONSUMING = frozenset({"groupby", "join", "list", "max", "min", "sort", "sum"})
 _LAZY = frozenset({"map", "reject", "rejectattr", "select", "selectattr", "unique"})
 
 
@@ -276,6 +284,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self.filters[name] = _filter(name, self.filters[name])
         self.filters |= {
             "tokkit admit": _admit,
+            "tokkit inspect": _inspected,
             "tokkit list": _listed,
             "tokkit steps": lambda items, writes: _RUN.get().budget.steps(items, writes),
             "tokkit tilde": _tilde,
@@ -284,8 +293,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             "dict": _Dict(),
             "namespace": _Namespace,
             "raise_exception": _raise_exception,
-            "strftime_now": lambda *a, **k: _apply("strftime_now", _strftime_now, *a, **k),
-            "lipsum": lambda *a, **k: _apply("lipsum", generate_lorem_ipsum, *a, **k),
+            "strftime_now": partial(_apply, "strftime_now", _strftime_now),
+            "lipsum": partial(_apply, "lipsum", self.globals["lipsum"]),
         }
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -303,7 +312,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if type(obj) is not dict or type(argument) is not str or len(argument) > SMALL:
-            _RUN.get().budget.admit(argument)
+            _inspected(argument)
         return super().getitem(obj, argument)
 
     def call_test(self, *args: Any, **kwargs: Any) -> Any:
@@ -323,7 +332,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = getattr(function, "__self__", None)
-        if isinstance(owner, (str, bytes, int, dict)):
+        if isinstance(owner, (str, int, dict)):
             # Jinja passes these along for callables that want the template's context.
             kwargs.pop("_loop_vars", None)
             kwargs.pop("_block_vars", None)
@@ -334,7 +343,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 args = (_listed(args[0]), *args[1:])
             return _apply("." + name, partial(_call_method, name), owner, *args, **kwargs)
         _RUN.get().budget.tick()
-        return _admit(super().call(context, function, *map(_admit, args), **kwargs))
+        return _admit(super().call(context, function, *map(_inspected, args), **kwargs))
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         wrap = super().wrap_str_format

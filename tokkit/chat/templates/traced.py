@@ -22,7 +22,7 @@ CONTENT = 1
 FOREIGN = 2
 """From a user's or a tool's message."""
 UNSURE = 4
-"""From an operation that mixed the template's text with the caller's beyond telling apart."""
+"""Unknown: an operation mixed the template's text with the caller's."""
 REPLY = 8
 """From the message that an assistant mask is looking for."""
 GENERATED = 16
@@ -103,9 +103,9 @@ def follow(
 ) -> Any:
     """Run a filter, an operator or a string's method, and give its result the right origins."""
     result = operation(*args, **kwargs)
-    if not isinstance(result, (str, bytes, list, tuple, dict)):
+    if not isinstance(result, (str, list, tuple, dict)):
         return result
-    rule = _RULES.get(name) if args and not isinstance(args[0], bytes) else None
+    rule = _RULES.get(name) if args else None
     if rule and (known := rule(result, *args, **kwargs)) is not None:
         return known
     sources = _Sources([args, list(kwargs.values())])
@@ -147,7 +147,7 @@ def _like(model: str, text: str, origins: bytes) -> str:
 
 
 def _stripped(result: str, text: Any, *_: Any, **__: Any) -> str | None:
-    # What is left begins with a character that was not stripped, so its first place is its own.
+    # The result starts with a character that was not stripped, so `find` gives its true place.
     return _part(result, text, text.find(result)) if isinstance(text, Traced) else None
 
 
@@ -223,25 +223,25 @@ _RULES: dict[str, Callable[..., Any]] = {
 }
 
 _RUN = re.compile(rb"\0+|" + b"|".join(re.escape(bytes([n])) + b"+" for n in range(1, 32)))
-_MAX_SEAMS = 250_000
+_MAX_RUNS = 250_000
 _NO_MARKER = re.compile(r"[\w\s,:]*")
 
 
 class _Sources:
-    """What an operation's arguments are made of."""
+    """The origins that occur in an operation's arguments."""
 
     def __init__(self, value: Any) -> None:
         self.origins: set[int] = set()
         self.has_template_text = False
-        """More of it than words and JSON's separators, so that a marker may be among it."""
-        self._seams = 0
+        """Whether the template wrote more than words and JSON's separators: perhaps a marker."""
+        self._runs = 0
         self._visit(value)
 
     def _visit(self, value: Any) -> None:
         if isinstance(value, str):
             for run in _RUN.finditer(origins_of(value)):
-                self._seams += run.start() > 0
-                if self._seams > _MAX_SEAMS:
+                self._runs += run.start() > 0
+                if self._runs > _MAX_RUNS:
                     raise untraceable("a text made of too many pieces")
                 if origin := run[0][0]:
                     self.origins.add(origin)
@@ -252,50 +252,54 @@ class _Sources:
         elif isinstance(value, COLLECTIONS):
             for item in value:
                 self._visit(item)
-        elif not isinstance(value, int | float | bytes | range | Undefined | None):
+        elif not isinstance(value, int | float | range | Undefined | None):
             self.origins.add(UNSURE)
 
 
 # One of Unicode's 32 noncharacters for each origin, as it is or as JSON and repr() escape it.
-_FIRST_SIGN = 0xFDD0
-_SIGN = re.compile(r"([\ufdd0-\ufdef]|\\ufd[de][0-9a-f])")
+_FIRST_SENTINEL = 0xFDD0
+_SENTINEL = re.compile(r"([\ufdd0-\ufdef]|\\ufd[de][0-9a-f])")
 
 
 def _rerun(
     result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> bytes | None:
-    """The result's origins, found by running the operation again with signs around content.
+    """The result's origins, found by running the operation again with sentinels around content.
 
-    They count only if the signs come out in pairs and changed nothing else.
+    None unless the sentinels come out in pairs and changed nothing else.
     """
     try:
-        signed = operation(*_signed(args), **{key: _signed(v) for key, v in kwargs.items()})
+        wrapped = operation(
+            *_with_sentinels(args), **{key: _with_sentinels(v) for key, v in kwargs.items()}
+        )
     except (ValueError, TypeError, LookupError):
         return None
-    pieces = _SIGN.split(signed)
+    pieces = _SENTINEL.split(wrapped)
     texts = pieces[::2]
-    codes = [ord(sign) if len(sign) == 1 else int(sign[2:], 16) for sign in pieces[1::2]]
-    origins = [0, *(code - _FIRST_SIGN for code in codes)]
+    codes = [ord(one) if len(one) == 1 else int(one[2:], 16) for one in pieces[1::2]]
+    origins = [0, *(code - _FIRST_SENTINEL for code in codes)]
     paired = not origins[-1] and all(bool(one) != bool(two) for one, two in pairwise(origins))
     if not paired or "".join(texts) != result:
         return None
     return b"".join(bytes([one]) * len(text) for one, text in zip(origins, texts, strict=True))
 
 
-def _signed(value: Any) -> Any:
+def _with_sentinels(value: Any) -> Any:
     if isinstance(value, Traced):
         whole, pieces = plain(value), []
         for run in _RUN.finditer(value._origins):
             text = whole[run.start() : run.end()]
-            # Outer white space stays outside the signs, where `indent` and its kin look for it.
+            # Outer white space stays outside the sentinels, where `indent` and its kin look for it.
             if (origin := run[0][0]) and (core := text.strip()):
-                text = text.replace(core, chr(_FIRST_SIGN + origin) + core + chr(_FIRST_SIGN), 1)
+                text = text.replace(
+                    core, chr(_FIRST_SENTINEL + origin) + core + chr(_FIRST_SENTINEL), 1
+                )
             pieces.append(text)
         return (Markup if isinstance(value, Markup) else str)("".join(pieces))
     if isinstance(value, dict):
-        return {_signed(key): _signed(item) for key, item in value.items()}
+        return {_with_sentinels(key): _with_sentinels(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_signed, value))
+        return type(value)(map(_with_sentinels, value))
     if isinstance(value, COLLECTIONS):
         raise TypeError("this collection cannot be rebuilt")
     return value
