@@ -4,7 +4,7 @@ import re
 from itertools import zip_longest
 
 from tokkit import PieceKind, Source, Tokenizer, TokkitError
-from tokkit.spec import bytes_to_piece
+from tokkit.spec import bytes_to_piece, pieces_by_id
 
 _PLACEHOLDER = re.compile(
     r"[<\[]\W?(?:control|dummy|empty|extra(?!_id)|pad|place▁?holder|reserved|special|unused)"
@@ -16,7 +16,7 @@ _PLACEHOLDER = re.compile(
 
 def check(tokenizer: Tokenizer, model: Source, label: str) -> None:
     """Raise a TokkitError that names the first id on which the two disagree, and both sizes."""
-    ours = [tokenizer.id_to_token(id_) or "" for id_ in range(tokenizer.vocab_size)]
+    ours = pieces_by_id(tokenizer.spec)
     pairs = enumerate(zip_longest(ours, model.pieces, fillvalue=""))
     unequal = [(id_, our, their) for id_, (our, their) in pairs if our != their]
     our_texts = {our for _, our, _ in unequal}

@@ -9,7 +9,9 @@ import tokkit
 from support import assets, models
 from tokkit_adapters.llama_cpp import TokkitLlama, TokkitLlamaTokenizer
 
-QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+# Each token of the answer, and its end, leads by about 2 logits or more. A smaller lead is not
+# safe: quantized arithmetic differs between processors.
+QUESTION = [{"role": "user", "content": "What is the capital of France? Be brief."}]
 CITY = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
 
 

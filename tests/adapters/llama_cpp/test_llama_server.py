@@ -29,7 +29,7 @@ SMALL = {"n_ctx": 256, "n_threads": 1, "n_threads_batch": 1, "verbose": False, "
 FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 # The server takes these before its flags.
 ENVIRONMENT = os.environ | {"HOST": "127.0.0.1", "PORT": "0"}
-QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+QUESTION = [{"role": "user", "content": "What is the capital of France? Be brief."}]
 TEXT = "x = f(a)+=1234;\n\nIt's   5<|im_end|>"
 
 
@@ -80,12 +80,12 @@ def test_chat_whole_and_streamed(client):
 
 
 def test_completions_whole_and_streamed(client):
-    request = {"model": "any", "prompt": "1, 2,", "temperature": 0, "stop": [", 4"]}
+    request = {"model": "any", "prompt": "1, 2, 3, 4, 5,", "temperature": 0, "stop": [", 7"]}
     response = client.completions.create(**request)
-    assert response.choices[0].text == " 3"
-    assert response.usage.prompt_tokens == 5
+    assert response.choices[0].text == " 6"
+    assert response.usage.prompt_tokens == 14
     chunks = client.completions.create(**request, stream=True)
-    assert "".join(chunk.choices[0].text for chunk in chunks) == " 3"
+    assert "".join(chunk.choices[0].text for chunk in chunks) == " 6"
 
 
 def test_extras_use_the_given_tokenizer(client):
