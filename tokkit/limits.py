@@ -59,7 +59,7 @@ MAX_CHAT_TEMPLATE_TOKENS = 100_000
 
 MAX_CHAT_OUTPUT = 1 << 22
 """Characters in a prompt, or in any value on the way, besides 16 for each of the caller's. A
-template may hold four times as much at once."""
+template may make 16 times as much in all, besides 1,024 for each of the caller's."""
 
 MAX_CHAT_SECONDS = 3.0
 """Processor time for one rendering: this, and a second per 100,000 characters of the caller's."""
