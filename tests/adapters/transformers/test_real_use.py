@@ -40,12 +40,12 @@ def language_model():
 def test_generation_stops_at_a_string_and_streams(language_model):
     model, ours, _ = language_model
     streamer = transformers.TextIteratorStreamer(ours, skip_prompt=True, timeout=120)
-    options = {"max_new_tokens": 12, "do_sample": False, "stop_strings": [", fiv"]}
-    prompt = ours("one, two, three,", return_tensors="pt")
+    options = {"max_new_tokens": 12, "do_sample": False, "stop_strings": [", te"]}
+    prompt = ours("one, two, three, four, five, six, seven, eight,", return_tensors="pt")
     options |= {**prompt, "tokenizer": ours, "streamer": streamer}
     thread = Thread(target=model.generate, kwargs=options)
     thread.start()
-    assert "".join(streamer) == " four, five"
+    assert "".join(streamer) == " nine, ten"
     thread.join()
 
 
