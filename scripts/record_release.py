@@ -1,0 +1,180 @@
+"""Record what a release promises, for the tests in tests/released to hold later versions to.
+
+Run it with the Python of an environment that has the release and its `test` extra, installed
+from a checkout with `pip install -e`. It writes tests/released/VERSION, which is never edited.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import warnings
+from base64 import b64encode
+from contextlib import chdir
+from importlib.metadata import version
+from pathlib import Path
+from string import ascii_lowercase
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import tokkit
+from support import charsmaps, interface, releases
+from tokkit import spec as s
+from tokkit_adapters.transformers import TokkitTokenizer
+
+CONTROLS = ["<unk>", "<s>", "</s>", "<pad>"]
+MERGES = [("t", "h"), ("th", "e"), ("i", "t"), ("e", "n"), ("k", "it"), ("kit", "e")]
+WORDS = [left + right for left, right in MERGES]
+LETTERS = [*ascii_lowercase, *"12,!'"]
+BYTES = [bytes([byte]) for byte in range(256)]
+TEMPLATES = {
+    "default": "{% for m in messages %}<s>{{ m.role }} {{ m.content }}</s>{% endfor %}",
+    "last": "{{ messages[-1].content }}<tool>",
+}
+
+
+def framed(model, **stages):
+    """A Spec with the control tokens, one more added token and the chat templates."""
+    controls = [s.AddedToken(id=id_, text=text, special=True) for id_, text in enumerate(CONTROLS)]
+    tool = s.AddedToken(id=len(model.pieces), text="<tool>", lstrip=True)
+    return s.Spec(
+        model=model,
+        added_tokens=[*controls, tool],
+        unk_id=0,
+        bos_id=1,
+        eos_id=2,
+        pad_id=3,
+        stop_ids=frozenset([2]),
+        chat_templates=TEMPLATES,
+        **stages,
+    )
+
+
+def scored(pieces):
+    return {"pieces": pieces, "scores": [-len(pieces) / (1 + id_) for id_ in range(len(pieces))]}
+
+
+def specs():
+    """One for each kind of model. Together they have every stage but those in Python."""
+    byte_level = [*CONTROLS, *map(s.bytes_to_piece, BYTES), *WORDS, "Ġthe"]
+    marked = [*CONTROLS, "▁", *LETTERS, *WORDS, "▁the"]
+    with_bytes = [*marked, *(f"<0x{byte:02X}>" for byte in range(256))]
+    continued = [*CONTROLS, *LETTERS, *WORDS, *(f"##{each}" for each in (*LETTERS, *WORDS))]
+    pair = [(1, 0), ("A", 0), (2, 0), ("B", 1), (2, 1)]
+    return {
+        "bpe": framed(
+            s.BPE(pieces=byte_level, merges=[*MERGES, ("Ġ", "the")]),
+            normalizers=[s.UnicodeForm(form="NFKC")],
+            splitters=[s.Split(pattern=r" ?\p{L}+|\d|\s+"), s.ByteLevel()],
+            decoders=[s.ByteLevel()],
+            trim_offsets="always",
+        ),
+        "scored-bpe": framed(
+            s.ScoredBPE(**scored(with_bytes), unk_id=0, byte_fallback=True),
+            normalizers=[s.Prepend(text=" "), s.Replace(pattern=" ", content="▁")],
+            decoders=[s.Replace(pattern="▁", content=" "), s.ByteFallback(), s.DropPrefixSpace()],
+            added_token_order="longest",
+            add_bos=True,
+        ),
+        "unigram": framed(
+            s.Unigram(**scored(marked), unk_id=0, unk_score=-50.0),
+            normalizers=[s.Precompiled(charsmap=charsmaps.build({"ﬁ": "fi", "T": "t"})), s.Strip()],
+            splitters=[s.Metaspace()],
+            decoders=[s.Metaspace()],
+            add_eos=True,
+        ),
+        "wordpiece": framed(
+            s.WordPiece(pieces=continued, unk_id=0),
+            normalizers=[s.BertNormalizer()],
+            splitters=[s.Split(pattern=r"\w+|\S", behavior="removed", invert=True)],
+            decoders=[s.WordPieceDecoder()],
+            add_bos=True,
+            add_eos=True,
+            pair_template=[s.Slot(content=content, type_id=type_) for content, type_ in pair],
+        ),
+        "word-level": framed(
+            s.WordLevel(pieces=[*CONTROLS, *WORDS, "cafe!", "hit"], unk_id=0),
+            normalizers=[s.Lowercase(), s.BaseCharacters()],
+            splitters=[s.Split(pattern=r"\s+", behavior="removed")],
+            decoders=[
+                s.CTCDecoder(),
+                s.SuffixDecoder(suffix="t"),
+                s.Join(separator="-"),
+                s.Trim(character="t", start=1),
+            ],
+        ),
+    }
+
+
+def write_tokenizers(files):
+    tokenizers = {name: tokkit.Tokenizer(spec) for name, spec in specs().items()}
+    for name, tok in tokenizers.items():
+        tok.save(files / f"{name}.tokkit.json", format="tokkit")
+    # Read from a tokenizer.json, it is saved as one. The others need a tokkit.json beside that.
+    tokenizers["bpe"] = tokkit.load(
+        tokenizers["bpe"].export("tokenizer.json"), chat_template=TEMPLATES
+    )
+    for name in ("bpe", "wordpiece", "scored-bpe"):
+        tokenizer = TokkitTokenizer(tokenizers[name], padding_side="left", model_max_length=24)
+        tokenizer.add_special_tokens({"mask_token": "<mask>"})
+        tokenizer.add_tokens(["tent"])
+        tokenizer.add_eos_token = True
+        tokenizer.save_pretrained(files / f"pretrained-{name}")
+
+
+def write_corpus(files):
+    tok = tokkit.load(files / "bpe.tokkit.json")
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        Path("texts.jsonl").write_text("".join(map(releases.json_line, releases.TEXTS)))
+        tokkit.tokenize_corpus(tok, ["texts.jsonl"], "corpus", **releases.CORPUS_OPTIONS)
+        manifest = Path("corpus/manifest.json")
+        manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
+        shutil.copytree("corpus", files / "corpus", ignore=shutil.ignore_patterns(".*"))
+
+
+def write_plugins(release, files):
+    (release / "plugins").mkdir()
+    for path in Path(tokkit.__file__).parents[1].glob("docs/examples/*/tokkit_*.py"):
+        shutil.copy(path, release / "plugins")
+
+    ranks = [*BYTES, *(word.encode() for word in WORDS)]
+    sizes = {"default_vocab_size": len(ranks) + 24, "default_num_special_tokens": 24}
+    tekken = {
+        "config": {"pattern": r" ?\p{L}+|\S|\s+", "version": "v3", **sizes},
+        "vocab": [{"token_bytes": b64encode(each).decode()} for each in ranks],
+    }
+    (files / "tekken.json").write_text(json.dumps(tekken))
+
+    (mecab := files / "mecab").mkdir()
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "東京", "の", "##の", "凧"]
+    (mecab / "vocab.txt").write_text("\n".join(pieces), encoding="utf-8")
+    config = {"word_tokenizer_type": "mecab", "mecab_kwargs": {"mecab_dic": "unidic_lite"}}
+    (mecab / "tokenizer_config.json").write_text(json.dumps(config))
+    plugins = releases.plugins(release).values()
+    tok = tokkit.load(mecab, plugins=plugins)
+    tok.save(files / "mecab.tokkit.json", format="tokkit", plugins=plugins)
+
+
+def write_json(path, entries):
+    """One entry on each line, so that the file can be read and searched."""
+    lines = (json.dumps({key: value}, ensure_ascii=False)[1:-1] for key, value in entries.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def main():
+    release = releases.RELEASED / version("tokkit")
+    if release.exists():
+        sys.exit(f"{release} exists, and a record is never rewritten. Raise the version first.")
+    (files := release / "files").mkdir(parents=True)
+    warnings.simplefilter("ignore", tokkit.TokkitWarning)
+    write_tokenizers(files)
+    write_corpus(files)
+    write_plugins(release, files)
+    names = sorted(path.name for path in files.iterdir())
+    write_json(release / "results.json", {name: releases.results(release, name) for name in names})
+    parts = {part: interface.interface(part) for part in interface.PARTS}
+    (release / "interface.json").write_text(json.dumps(parts, indent=0) + "\n")
+
+
+if __name__ == "__main__":
+    main()
