@@ -1,4 +1,4 @@
-"""Faults that a tokenizer can have and still load. Each is told with its remedy."""
+"""Find faults in a tokenizer that loads. Each warning says how to fix the fault."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,11 @@ _TURNS = (
 
 
 def problems(tokenizer: Tokenizer) -> list[str]:
-    return [*_endless_turns(tokenizer), *_duplicates(tokenizer.spec), *_lost_text(tokenizer.spec)]
+    return [
+        *_turns_without_stop(tokenizer),
+        *_duplicates(tokenizer.spec),
+        *_lost_text(tokenizer.spec),
+    ]
 
 
 def unknown_text(spec: Spec) -> Literal["bytes", "unknown token", "dropped"]:
@@ -49,7 +53,7 @@ def missing_bytes(spec: Spec) -> list[int]:
         if f"<0x{byte:02X}>" in fallbacks or (byte < 0x80 and chr(byte) in added):
             return True
         if byte == ord(" ") and not spec.is_byte_level:
-            return True  # It reaches the model as a marker.
+            return True  # A normalizer replaces the space, as with "▁".
         spelling = spellings[byte : byte + 1]
         forms = {prefix + spelling + suffix for prefix in prefixes for suffix in suffixes}
         return bool(spelling) and forms <= pieces
@@ -66,12 +70,12 @@ def _lost_text(spec: Spec) -> Iterator[str]:
         )
     missing = missing_bytes(spec)
     if harmful := [byte for byte in missing if byte not in _NEVER_IN_UTF8]:
-        fate = "dropped" if spec.model.unk_id is None else "encoded as the unknown token"
+        outcome = "dropped" if spec.model.unk_id is None else "encoded as the unknown token"
         others = [byte for byte in missing if byte in _NEVER_IN_UTF8]
         aside = f", and {_hex(others)}, which UTF-8 never uses" if others else ""
         yield (
             f"No token stands for {counted(len(missing), 'byte')}: {_hex(harmful)}{aside}. "
-            f"In a text they are {fate}. {remedy}"
+            f"In a text they are {outcome}. {remedy}"
         )
 
 
@@ -97,7 +101,7 @@ def _duplicates(spec: Spec) -> Iterator[str]:
         )
 
 
-def _endless_turns(tokenizer: Tokenizer) -> Iterator[str]:
+def _turns_without_stop(tokenizer: Tokenizer) -> Iterator[str]:
     from tokkit.chat.templates.sandbox import compile_template
 
     for name, source in sorted(tokenizer.spec.chat_templates.items()):
@@ -114,7 +118,7 @@ def _endless_turns(tokenizer: Tokenizer) -> Iterator[str]:
         if ending is None:
             continue
         added = {token.id: token.text for token in tokenizer.spec.added_tokens}
-        end = _first_mark(tokenizer, ending)
+        end = _first_nonblank(tokenizer, ending)
         if end is None or end not in added:
             text = tokenizer.decode(ending)
             yield (
@@ -145,9 +149,9 @@ def _ending_without_stop(tokenizer: Tokenizer, source: str) -> list[int] | None:
     if last is None or between is None:
         return None
     # Some templates end the latest reply with another token than earlier ones.
-    ends = [_first_mark(tokenizer, last), *between]
+    ends = [_first_nonblank(tokenizer, last), *between]
     return between if tokenizer.stop_ids.isdisjoint(ends) else None
 
 
-def _first_mark(tokenizer: Tokenizer, ids: list[int]) -> int | None:
+def _first_nonblank(tokenizer: Tokenizer, ids: list[int]) -> int | None:
     return next((id_ for id_ in ids if tokenizer.token_bytes(id_).strip()), None)

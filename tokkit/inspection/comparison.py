@@ -48,11 +48,11 @@ class Comparison:
     """What `compare` found."""
 
     differences: Sequence[Difference]
-    """In the vocabulary, the policy and the templates."""
+    """Differences in the vocabulary, the BOS/EOS policy and the chat templates."""
     examples: Sequence[Example]
-    """Up to three."""
+    """Up to three texts that get different ids."""
     texts: int
-    """How many were tried."""
+    """How many texts were tried."""
     differing_texts: int
 
     @property
@@ -80,13 +80,13 @@ def compare(
     examples: dict[str, Example] = {}
     tried = differing = 0
     for tried, whole in enumerate(texts, 1):
-        parse = next((mode for mode in modes if _differs(a, b, mode, whole)), None)
+        parse = next((mode for mode in modes if probes.differ(a, b, whole, mode)), None)
         if parse is None:
             continue
         differing += 1
         if len(examples) < _EXAMPLES and differing <= _SHRUNK_TEXTS:
-            text = shrink(whole, partial(_differs, a, b, parse))
-            ids_a, ids_b = _ids(a, parse, text), _ids(b, parse, text)
+            text = probes.shrink(whole, partial(probes.differ, a, b, parse_special=parse))
+            ids_a, ids_b = probes.ids(a, text, parse), probes.ids(b, text, parse)
             example = Example(text=text, parse_special=parse, a=ids_a, b=ids_b, index=tried - 1)
             examples.setdefault(text, example)
     return Comparison(
@@ -97,38 +97,12 @@ def compare(
     )
 
 
-def shrink(text: str, holds: Callable[[str], bool]) -> str:
-    """The text with ever smaller parts deleted for as long as `holds` stays true of it."""
-    # A text in which nothing can be deleted would otherwise take quadratic time.
-    budget = 20 * len(text) + 1_000_000
-    size = max(len(text) // 2, 1)
-    while size and budget > 0:
-        length, start = len(text), 0
-        while start < len(text) and budget > 0:
-            candidate = text[:start] + text[start + size :]
-            budget -= len(candidate)
-            if holds(candidate):
-                text = candidate
-            else:
-                start += size
-        size = max(size // 2, 1) if len(text) < length else size // 2
-    return text
-
-
-def _ids(tokenizer: Tokenizer, parse_special: bool, text: str) -> list[int]:
-    return tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=parse_special)
-
-
-def _differs(a: Tokenizer, b: Tokenizer, parse_special: bool, text: str) -> bool:
-    return _ids(a, parse_special, text) != _ids(b, parse_special, text)
-
-
 def _vocabulary(a: Tokenizer, b: Tokenizer) -> Iterator[Difference]:
     size = max(a.vocab_size, b.vocab_size)
     pieces_a, pieces_b = _used_pieces(a, size), _used_pieces(b, size)
     differing = [id_ for id_ in range(size) if pieces_a[id_] != pieces_b[id_]]
     if any(pieces_a[id_] and pieces_b[id_] for id_ in differing):
-        # Formats spell one token differently, so its bytes have the last word.
+        # Formats spell the same token differently, so compare the bytes that it stands for.
         bytes_a, bytes_b = _token_bytes(a.spec), _token_bytes(b.spec)
         differing = [
             id_
@@ -154,7 +128,7 @@ def _vocabulary(a: Tokenizer, b: Tokenizer) -> Iterator[Difference]:
 
 
 def _token_bytes(spec: Spec) -> Callable[[int], bytes]:
-    """Without the clean-up that takes the space from before punctuation."""
+    """Each token's bytes, without WordPiece's removal of the space before punctuation."""
     decoders = [
         replace(each, cleanup=False) if isinstance(each, WordPieceDecoder) else each
         for each in spec.decoders

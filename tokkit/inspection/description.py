@@ -27,7 +27,7 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """The facts about a tokenizer. `dataclasses.asdict` makes them fit for JSON."""
+    """The facts about a tokenizer. `dataclasses.asdict` turns them into JSON values."""
 
     format: str | None
     family: str | None
@@ -37,24 +37,24 @@ class Description:
     opening_ids: Sequence[int]
     """What `encode` puts before a text by default: the BOS, or nothing."""
     closing_ids: Sequence[int]
-    """What it puts after."""
+    """What `encode` puts after a text by default."""
     roles: Mapping[str, int]
     """The ids of `bos`, `eos`, `pad`, `unk` and the other roles that the tokenizer fills."""
     stop_ids: Sequence[int]
     pieces: Mapping[int, str | None]
     """The pieces of all the ids above."""
     chat_templates: Sequence[str]
-    """Their names."""
+    """The names of the chat templates."""
     has_fallback_template: bool
-    """There are none, and the family's is used instead."""
+    """Whether the file has no chat template, so that the family's is used."""
     origins: Mapping[str, str]
     """Where `family`, `add_bos`, `add_eos`, `stop_ids` and other decisions came from."""
     unknown_text: Literal["bytes", "unknown token", "dropped"]
     """What becomes of a character that has no piece."""
     missing_bytes: Sequence[int]
-    """Where that is `bytes`, those without a token."""
+    """The bytes that have no token, if `unknown_text` is `bytes`."""
     warnings: Sequence[str]
-    """What looks wrong, each with its remedy. `load` has warned already of what it had to guess."""
+    """What looks wrong, and how to fix it. The warnings of `load` are not repeated here."""
 
 
 def describe(tokenizer: Tokenizer) -> Description:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _SPACE = "␣"
-# Dark text on light ground reads in any theme. All are among a terminal's 256 colours.
+# Dark text on a light background reads in any theme. All are among a terminal's 256 colours.
 _COLOURS = ("#afd7ff", "#ffd7af", "#afffaf", "#ffafd7", "#d7d7ff", "#ffffaf")
 _INK = "#1c1c1c"
 _NOTEBOOK_TOKENS = 5000
@@ -47,7 +47,7 @@ def label(data: bytes) -> str:
     """
     text = data.decode("utf-8", "surrogateescape").replace("\\", "\\\\")
     text = visible(text).replace(_SPACE, "\\u2423").replace(" ", _SPACE)
-    # A mark would otherwise sit on the token before.
+    # A combining mark would otherwise attach to the previous token.
     return f"◌{text}" if text and unicodedata.category(text[0]).startswith("M") else text
 
 

@@ -1,4 +1,4 @@
-"""What a tokenizer has lost by being written and read again, in words."""
+"""Describe what a tokenizer loses when it is saved and loaded again."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
@@ -19,7 +19,7 @@ _ID_FIELDS = (
 _TEXT_FIELDS = ("decoders", "model", "added_tokens", "silent_ids")
 _SAMPLED_WORDS = 2000
 _RARE = 0.005
-"""The share of the vocabulary's own words up to which other ids are only worth a warning."""
+"""If at most this share of the vocabulary's words gets other ids, the difference is minor."""
 
 
 def functions(spec: Spec) -> list[Callable[[str], Any]]:
@@ -28,32 +28,31 @@ def functions(spec: Spec) -> list[Callable[[str], Any]]:
 
 
 def compare(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
-    """Why ordinary text gets other ids, if it does, and the lesser differences."""
-    grave = None
+    """The fatal difference (ordinary text gets other ids) if there is one, and the minor ones."""
+    fatal = None
     notes: list[str] = []
-    if _differ(original.spec, copy.spec, _ID_FIELDS):
-        grave, notes = _id_differences(original, copy)
-    may_decode_otherwise = not grave and _differ(original.spec, copy.spec, _TEXT_FIELDS)
+    if _fields_differ(original.spec, copy.spec, _ID_FIELDS):
+        fatal, notes = _id_differences(original, copy)
+    may_decode_otherwise = not fatal and _fields_differ(original.spec, copy.spec, _TEXT_FIELDS)
     if may_decode_otherwise and (text := _decoded_differently(original, copy)):
         notes.append(f"decoding gives other text: {text}")
     if missing := list(_missing(original.spec, copy.spec)):
         notes.append(f"the file does not hold {_listed(missing)}")
-    return grave, [*notes, *_framing(original.spec, copy.spec)]
+    return fatal, [*notes, *_framing(original.spec, copy.spec)]
 
 
-def _differ(original: Spec, copy: Spec, names: Iterable[str]) -> bool:
+def _fields_differ(original: Spec, copy: Spec, names: Iterable[str]) -> bool:
     return any(getattr(original, name) != getattr(copy, name) for name in names)
 
 
 def _id_differences(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
     def differing(texts: Iterable[str], parse_special: bool = False) -> list[str]:
-        return [
-            t for t in texts if _ids(original, t, parse_special) != _ids(copy, t, parse_special)
-        ]
+        return [text for text in texts if probes.differ(original, copy, text, parse_special)]
 
     lost = [each for each in functions(original.spec) if each not in functions(copy.spec)]
     if found := differing(probes.ORDINARY):
-        text = _shortened(found[0], lambda text: bool(differing([text])))
+        # A space at either end is a kind of difference of its own, and would hide the real one.
+        text = probes.shrink(found[0], lambda t: t == t.strip(" ") and bool(differing([t])))
         reason = _python_reason(lost) if lost else _reason(original, copy, text)
         example = _example(original, copy, text, False)
         return f"ordinary text gets other ids, because {reason}: {example}", []
@@ -81,10 +80,6 @@ def _id_differences(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, l
     return None, notes
 
 
-def _ids(tok: Tokenizer, text: str, parse_special: bool) -> list[int]:
-    return tok.encode(text, add_bos=False, add_eos=False, parse_special=parse_special)
-
-
 def _words(tok: Tokenizer) -> list[str]:
     """A sample of the vocabulary's words, and compounds of them to test the order of merges."""
     ids = range(0, tok.vocab_size, max(tok.vocab_size // _SAMPLED_WORDS, 1))
@@ -95,18 +90,8 @@ def _words(tok: Tokenizer) -> list[str]:
     return [f"a{word}" if word[0] == " " else word for word in words]
 
 
-def _shortened(text: str, differs: Callable[[str], bool]) -> str:
-    """The shortest few words of a text that still differ."""
-    words = text.split(" ")
-    for width in range(1, 5):
-        runs = (" ".join(words[at : at + width]) for at in range(len(words)))
-        if found := [run for run in runs if run == run.strip(" ") and differs(run)]:
-            return min(found, key=len)
-    return text
-
-
 def _example(original: Tokenizer, copy: Tokenizer, text: str, parse_special: bool) -> str:
-    before, after = (_ids(tok, text, parse_special) for tok in (original, copy))
+    before, after = (probes.ids(tok, text, parse_special) for tok in (original, copy))
     same = _first_difference(before, after)
     start = max(same - 2, 0) if max(len(before), len(after)) > 8 else 0
 
@@ -127,14 +112,14 @@ def _python_reason(lost: list[Callable[[str], Any]]) -> str:
 
 
 def _reason(original: Tokenizer, copy: Tokenizer, text: str) -> str:
-    """The first stage at which the two part ways on this text."""
+    """The first stage that treats this text differently in the two tokenizers."""
     before, after = _kind(original.spec), _kind(copy.spec)
     if before != after:
         return f"its model is {before} and the file's is {after}"
     added, kept = (
         {t.id for t in tok.spec.added_tokens if not t.special} for tok in (original, copy)
     )
-    if (added - kept).intersection(_ids(original, text, False)):
+    if (added - kept).intersection(probes.ids(original, text, False)):
         return "the file lacks an added token"
 
     def normalized(tok: Tokenizer) -> list[str]:
@@ -169,8 +154,8 @@ def _unicode_versions(spec: Spec) -> set[str]:
 def _decoded_differently(original: Tokenizer, copy: Tokenizer) -> str | None:
     """The first example of ids that decode to other text, with or without the control tokens."""
     for text in chain(probes.ORDINARY, *probes.unusual(original.spec).values()):
-        for ids in (_ids(original, text, True), original.encode(text, parse_special=True)):
-            # A token that the file lacks is told of as such.
+        for ids in (probes.ids(original, text, True), original.encode(text, parse_special=True)):
+            # `_missing` reports the tokens that the file lacks.
             if not all(id_ < copy.vocab_size and copy.id_to_token(id_) for id_ in ids):
                 continue
             for skip in (False, True):

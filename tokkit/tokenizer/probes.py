@@ -1,9 +1,10 @@
-"""The texts on which two tokenizers are compared, such as a written one and its original."""
+"""Finding a short text on which two tokenizers differ, such as a saved one and its original."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from tokkit.spec import Spec
+from tokkit.tokenizer.tokenizer import Tokenizer
 
 ORDINARY = (
     "Hello, world! The quick brown fox jumps over the lazy dog.",
@@ -26,7 +27,7 @@ ORDINARY = (
     "مرحبا بالعالم. שלום עולם.",
     "Great 👍 thanks 😀🎉",
 )
-"""Prose, code and data as people write them. Other ids here are a reason to refuse."""
+"""Prose, code and data as people write them. Saving refuses a file that changes their ids."""
 
 _KINDS = ("the", "A", "12", " ", "\n", "'s", "/", "中")
 UNUSUAL = {
@@ -41,7 +42,7 @@ UNUSUAL = {
         "\u095b \u212b",
     ),
     "compatibility characters": ("ﬁ ﬁ\u0301 ｆｕｌｌ ｶﾞ ½ x² ™", "it'ſ", "ΟΔΟΣ ǅ"),
-    "unusual runs of letters, digits, signs and spaces": tuple(
+    "unusual runs of letters, digits, punctuation and spaces": tuple(
         "x" + "".join(run) + "y" for run in product(_KINDS, repeat=3)
     ),
     "unusual white space": ("a\xa0b\u3000c\u2009d\u2028e", "a\vb\fc\x85d", "中\u3000\u3000文"),
@@ -57,7 +58,7 @@ _MOST_TOKENS = 300
 
 
 def unusual(spec: Spec) -> dict[str, tuple[str, ...]]:
-    """By what they have in common, texts on which other ids are worth a warning."""
+    """Rare texts, grouped by kind. Saving only warns if a file changes their ids."""
     texts = [token.text for token in sorted(spec.added_tokens, key=lambda token: token.special)]
     some = texts[: _MOST_TOKENS // 2] + texts[_MOST_TOKENS // 2 :][-_MOST_TOKENS // 2 :]
     return {
@@ -77,3 +78,30 @@ def _overlaps(texts: list[str]) -> Iterator[str]:
         for start in range(1, len(text)):
             if other := beginnings.get(text[start:]):
                 yield text[:start] + other
+
+
+def ids(tokenizer: Tokenizer, text: str, parse_special: bool = False) -> list[int]:
+    """The text's ids without BOS and EOS."""
+    return tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=parse_special)
+
+
+def differ(a: Tokenizer, b: Tokenizer, text: str, parse_special: bool = False) -> bool:
+    return ids(a, text, parse_special) != ids(b, text, parse_special)
+
+
+def shrink(text: str, holds: Callable[[str], bool]) -> str:
+    """Delete parts of the text, large ones first, while `holds` stays true of the rest."""
+    # A text in which nothing can be deleted would otherwise take quadratic time.
+    budget = 20 * len(text) + 1_000_000
+    size = max(len(text) // 2, 1)
+    while size and budget > 0:
+        length, start = len(text), 0
+        while start < len(text) and budget > 0:
+            candidate = text[:start] + text[start + size :]
+            budget -= len(candidate)
+            if holds(candidate):
+                text = candidate
+            else:
+                start += size
+        size = max(size // 2, 1) if len(text) < length else size // 2
+    return text
