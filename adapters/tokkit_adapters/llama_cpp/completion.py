@@ -53,7 +53,7 @@ class _ModelProxy:
 
     def generate(self, tokens: Sequence[int], **options: Any) -> Iterator[int]:
         for id_ in self._llama.generate(tokens, **options):
-            if self._is_native_stop(id_):
+            if llama_vocab_is_eog(self._llama._model.vocab, id_):
                 yield id_
             elif id_ in self._stop_ids:
                 # The loop ends only at an id that llama.cpp knows, so it is given one of those.
@@ -61,9 +61,6 @@ class _ModelProxy:
             else:
                 self.unread.append(id_)
                 yield id_
-
-    def _is_native_stop(self, id_: int) -> bool:
-        return bool(llama_vocab_is_eog(self._llama._model.vocab, id_))
 
 
 def _whole_characters(

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from llama_cpp import LLAMA_TOKEN_NULL, Llama
+from llama_cpp import Llama
 from llama_cpp.llama_tokenizer import BaseLlamaTokenizer
 
 from tokkit import Source, Tokenizer, TokkitError
@@ -55,14 +55,21 @@ class TokkitLlama(Llama):
         if tokenizer is None:
             adapter = TokkitLlamaTokenizer(model_file.own_tokenizer(path, overrides))
         else:
-            adapter, file = _adapted(tokenizer), model_file.read(path)
+            if not isinstance(tokenizer, BaseLlamaTokenizer):
+                tokenizer = TokkitLlamaTokenizer(tokenizer)
+            if not isinstance(tokenizer, TokkitLlamaTokenizer):
+                raise TokkitError(
+                    f"TokkitLlama cannot use a {type(tokenizer).__name__}. Pass the file, folder "
+                    "or Hub id that it was made from, or a tokkit.Tokenizer."
+                )
+            adapter, file = tokenizer, model_file.read(path)
             vocabulary.check(adapter.tokkit_tokenizer, file, path)
             overrides = model_file.role_overrides(adapter.tokkit_tokenizer) | overrides
         self._given_tokenizer = None if tokenizer is None else adapter.tokkit_tokenizer
 
         if llama_kwargs.get("chat_format") is None and llama_kwargs.get("chat_handler") is None:
             llama_kwargs["chat_format"] = _DEFAULT_FORMAT
-        self._load(path, adapter, overrides, llama_kwargs)
+        self._load(path, overrides, tokenizer=adapter, **llama_kwargs)
         self.kv_overrides = kv_overrides
         used = adapter.tokkit_tokenizer
         self._stop_ids = set(used.stop_ids)
@@ -70,27 +77,20 @@ class TokkitLlama(Llama):
         if self.verbose and file and len(file.pieces) != used.vocab_size:
             print(f"{vocabulary.sizes(used, file)} The rest is padding.", file=sys.stderr)
 
-    def _load(
-        self,
-        path: str,
-        adapter: TokkitLlamaTokenizer,
-        overrides: Overrides,
-        options: dict[str, Any],
-    ) -> None:
+    def _load(self, path: str, overrides: Overrides, **options: Any) -> None:
         self._loading = True
         try:
-            super().__init__(path, tokenizer=adapter, kv_overrides=overrides or None, **options)
+            super().__init__(path, kv_overrides=overrides or None, **options)
         except ValueError as error:
             # The error does not say why llama.cpp refused the file. If the cause is an unknown
             # pre-tokenizer, no weights have been read yet, so a second attempt is cheap.
             refused = str(error).startswith("Failed to load model")
-            used = adapter.tokkit_tokenizer
+            used = options["tokenizer"].tokkit_tokenizer
             may_be_pre = refused and isinstance(used.spec.model, BPE)
             pre = model_file.substitute_pre(used) if may_be_pre else None
             if pre is None or model_file.PRE in overrides:
                 raise
-            overrides = {model_file.PRE: pre, **overrides}
-            super().__init__(path, tokenizer=adapter, kv_overrides=overrides, **options)
+            super().__init__(path, kv_overrides={model_file.PRE: pre, **overrides}, **options)
         self._loading = False
 
     def _set_up_chat(self, tokenizer: Tokenizer, file: Source | None) -> None:
@@ -129,29 +129,7 @@ class TokkitLlama(Llama):
         self, prompt: str | list[int], suffix: str | None = None, **options: Any
     ) -> Iterator[Any]:
         tokenizer = self.tokenizer_.tokkit_tokenizer
-        if suffix is None:
-            ids = prompts.plain(tokenizer, prompt)
-        else:
-            markers = self._infill_markers()
-            ids = prompts.infill(tokenizer, prompt, suffix, markers, suffix_first=self.spm_infill)
+        ids = prompts.encode(self, tokenizer, prompt, suffix)
         prompts.check(ids, self.n_vocab())
         text = prompt if isinstance(prompt, str) else None
         return completion.complete(self, ids, text, self._stop_ids, **options)
-
-    def _infill_markers(self) -> dict[str, int]:
-        """The fill-in-the-middle ids by role. The tokenizer's take priority over the GGUF's."""
-        native = self._model.token_prefix(), self._model.token_suffix(), self._model.token_middle()
-        found = zip(prompts.FIM_ROLES, native, strict=True)
-        markers = {role: id_ for role, id_ in found if id_ != LLAMA_TOKEN_NULL}
-        return markers | dict(self.tokenizer_.tokkit_tokenizer.spec.named_ids)
-
-
-def _adapted(tokenizer: TokenizerOrSource | BaseLlamaTokenizer) -> TokkitLlamaTokenizer:
-    if isinstance(tokenizer, TokkitLlamaTokenizer):
-        return tokenizer
-    if isinstance(tokenizer, BaseLlamaTokenizer):
-        raise TokkitError(
-            f"TokkitLlama cannot use a {type(tokenizer).__name__}. Pass the file, folder or Hub id "
-            "that it was made from, or a tokkit.Tokenizer."
-        )
-    return TokkitLlamaTokenizer(tokenizer)

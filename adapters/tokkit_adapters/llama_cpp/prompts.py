@@ -1,39 +1,39 @@
 """The ids that a completion starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+from llama_cpp import LLAMA_TOKEN_NULL, Llama
 
 from tokkit import Tokenizer, TokkitError
 
-FIM_ROLES = ("fim_prefix", "fim_suffix", "fim_middle")
+_FIM_ROLES = ("fim_prefix", "fim_suffix", "fim_middle")
 _SEPARATOR = "☺"
 """A character that is put before a text to take the prefix space, and that merges with nothing."""
 
 
-def plain(tokenizer: Tokenizer, prompt: str | Sequence[int]) -> list[int]:
-    """A string gets BOS and EOS as the tokenizer decides. A list of ids is left unchanged."""
-    return tokenizer.encode(prompt, parse_special=True) if isinstance(prompt, str) else [*prompt]
-
-
-def infill(
-    tokenizer: Tokenizer,
-    prefix: str | Sequence[int],
-    suffix: str,
-    markers: Mapping[str, int],
-    *,
-    suffix_first: bool,
+def encode(
+    llama: Llama, tokenizer: Tokenizer, prompt: str | Sequence[int], suffix: str | None
 ) -> list[int]:
-    """A fill-in-the-middle prompt, in which the text on both sides stays text."""
-    if missing := [role for role in FIM_ROLES if role not in markers]:
-        if not suffix:
-            return plain(tokenizer, prefix)
+    """The prompt's ids. With a suffix it is a fill-in-the-middle prompt, in which text stays text.
+
+    A string gets BOS and EOS as the tokenizer decides. A list of ids is left unchanged.
+    """
+    native = llama._model.token_prefix(), llama._model.token_suffix(), llama._model.token_middle()
+    markers = dict(zip(_FIM_ROLES, native, strict=True)) | dict(tokenizer.spec.named_ids)
+    missing = [role for role in _FIM_ROLES if markers[role] == LLAMA_TOKEN_NULL]
+    if suffix is None or (missing and not suffix):
+        if isinstance(prompt, str):
+            return tokenizer.encode(prompt, parse_special=True)
+        return list(prompt)
+    if missing:
         raise TokkitError(
             f"suffix= needs fill-in-the-middle tokens, and this model has no {', '.join(missing)}. "
             "Leave suffix out, or name those ids in the named_ids of the tokenizer's Spec."
         )
-    prefix_ids = _bare(tokenizer, prefix) if isinstance(prefix, str) else prefix
+    prefix_ids = _bare(tokenizer, prompt) if isinstance(prompt, str) else prompt
     before = [markers["fim_prefix"], *prefix_ids]
     after = [markers["fim_suffix"], *_continuing(tokenizer, suffix)]
-    sides = after + before if suffix_first else before + after
+    sides = after + before if llama.spm_infill else before + after
     return [*tokenizer.encode("", add_eos=False), *sides, markers["fim_middle"]]
 
 
