@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -19,26 +19,25 @@ _SPACES = (
 )
 
 
-def in_id_order(vocabulary: Mapping[str, int]) -> list[str]:
-    """A piece-to-id table as a list, with `""` where no piece has the id."""
-    ids = list(vocabulary.values())
+def in_id_order(pieces: Iterable[str], ids: Iterable[int], word: str = "id") -> list[str]:
+    """Each piece at its id, and `""` where no piece has the id. `word` is for error messages."""
+    pieces, ids = list(pieces), list(ids)
     if ids == list(range(len(ids))):
-        return list(vocabulary)
-    if min(ids) < 0 or max(ids) >= MAX_VOCABULARY:
-        piece, id_ = next(item for item in vocabulary.items() if not 0 <= item[1] < MAX_VOCABULARY)
-        raise TokkitError(
-            f"the id {id_} of {piece!r:.80} is not between 0 and {MAX_VOCABULARY - 1:,}. "
-            "Correct it, or download the file again."
-        )
-    pieces = [""] * (max(ids) + 1)
-    for piece, id_ in vocabulary.items():
-        if pieces[id_]:
+        return pieces
+    ordered = [""] * min(max(ids) + 1, MAX_VOCABULARY)
+    for piece, id_ in zip(pieces, ids, strict=True):
+        if not 0 <= id_ < MAX_VOCABULARY:
             raise TokkitError(
-                f"{pieces[id_]!r:.80} and {piece!r:.80} both have the id {id_}. "
-                "Give each piece an id of its own."
+                f"the {word} {id_} of {piece!r:.80} is not between 0 and {MAX_VOCABULARY - 1:,}. "
+                "Correct it, or download the file again."
             )
-        pieces[id_] = piece
-    return pieces
+        if ordered[id_]:
+            raise TokkitError(
+                f"{ordered[id_]!r:.80} and {piece!r:.80} both have the {word} {id_}. "
+                "Give each one of its own."
+            )
+        ordered[id_] = piece
+    return ordered
 
 
 def split_merges(lines: Iterable[str]) -> list[tuple[str, str]]:
@@ -73,7 +72,7 @@ def _read_vocab_json(file: BinaryIO) -> Source:
     for piece, id_ in vocabulary.items():
         if type(id_) is not int:
             raise TokkitError(f"the id of {piece!r:.80} is {id_!r:.80}. Make it a whole number.")
-    return Source(model="BPE", pieces=in_id_order(vocabulary))
+    return Source(model="BPE", pieces=in_id_order(vocabulary, vocabulary.values()))
 
 
 def _add_merges(source: Source, file: BinaryIO) -> Source:

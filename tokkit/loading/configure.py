@@ -70,7 +70,7 @@ def _add_tokens(tokens: TokenIndex, settings: Settings, complete: bool, label: s
         done = {token.text for token in listed}
         for text, flags in controls.items():
             if text not in done and (id_ := tokens.id(text)) is not None:
-                token = tokens.added_token(id_) or AddedToken(id=id_, text=text)
+                token = tokens.by_id.get(id_) or AddedToken(id=id_, text=text)
                 tokens.add(replace(replace(token, **flags), special=True))
 
 
@@ -124,8 +124,8 @@ def _with_roles(spec: Spec, tokens: TokenIndex, settings: Settings, complete: bo
     renamed = opening not in ([], [ids["bos_id"]]) or closing not in ([], [ids["eos_id"]])
     if complete and renamed and not spec.template:
         # The config names another BOS or EOS, but encoding must keep adding the file's own.
-        template = (*map(_slot, opening), Slot(content="A"), *map(_slot, closing))
-        spec = replace(spec, template=template)
+        contents: list[Any] = [*opening, "A", *closing]
+        spec = replace(spec, template=tuple(Slot(content=each) for each in contents))
     others = {role: named[role] for role in _NAMED_ROLES if role in named}
     return replace(spec, named_ids={**spec.named_ids, **others}, **ids)
 
@@ -192,7 +192,3 @@ def _flags(entry: object) -> dict[str, Any]:
 
 def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _slot(id_: int) -> Slot:
-    return Slot(content=id_)

@@ -38,7 +38,7 @@ def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
                 f"special_tokens does not fit this tokenizer: {clash}. Give each token the id "
                 "that it has already, or an unused one."
             )
-        tokens.add(replace(tokens.added_token(id_) or token, special=True))
+        tokens.add(replace(tokens.by_id.get(id_, token), special=True))
     return replace(spec, added_tokens=tokens.added)
 
 

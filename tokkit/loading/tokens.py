@@ -7,20 +7,17 @@ from tokkit.spec import AddedToken, Spec
 class TokenIndex:
     def __init__(self, spec: Spec) -> None:
         self._pieces = spec.model.pieces
-        self._by_id = {token.id: token for token in spec.added_tokens}
+        self.by_id = {token.id: token for token in spec.added_tokens}
         self._by_text = {token.text: token.id for token in spec.added_tokens}
 
     @property
     def added(self) -> tuple[AddedToken, ...]:
-        return tuple(self._by_id.values())
-
-    def added_token(self, id_: int) -> AddedToken | None:
-        return self._by_id.get(id_)
+        return tuple(self.by_id.values())
 
     def text(self, id_: int) -> str:
         """The token with this id, or `""`."""
-        if id_ in self._by_id:
-            return self._by_id[id_].text
+        if id_ in self.by_id:
+            return self.by_id[id_].text
         return self._pieces[id_] if 0 <= id_ < len(self._pieces) else ""
 
     def id(self, text: str | None) -> int | None:
@@ -37,7 +34,7 @@ class TokenIndex:
         return None
 
     def add(self, token: AddedToken) -> None:
-        self._by_id[token.id] = token
+        self.by_id[token.id] = token
         self._by_text[token.text] = token.id
 
     @cached_property

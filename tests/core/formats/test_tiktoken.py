@@ -52,7 +52,7 @@ def test_other_text_is_not_taken_for_ranks(text):
         ("YWI= 4 5\n", "line 5"),
         ("YWI= ٤\n", "line 5"),
         ("YWI= " + "9" * 5000, "line 5"),
-        ("YWI= 2\n", "two lines have the rank 2"),
+        ("YWI= 2\n", "'YSA=' and 'YWI=' both have the rank 2"),
         ("YWI= 99999999999\n", "limit"),
     ],
     ids=lambda value: value[:20],

@@ -83,11 +83,6 @@ DECODERS: list[tuple[dict[str, Any], tuple[Decoder, ...]]] = [
 ]
 
 
-def fixed_length(length: int) -> Split:
-    """The `FixedLength` pre-tokenizer."""
-    return Split(pattern=rf"[\s\S]{{1,{length}}}")
-
-
 def unicode_scripts() -> Split:
     """The `UnicodeScripts` pre-tokenizer: a word is a run of one script.
 

@@ -35,7 +35,7 @@ def _bpe(
             f"BPE dropout ({dropout}) makes ids random and is not supported. Set it to null."
         )
     model = BPE(
-        pieces=in_id_order(vocab),
+        pieces=in_id_order(vocab, vocab.values()),
         merges=read_merges(merges),
         unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix or "",
@@ -69,7 +69,7 @@ def _wordpiece(
     max_input_chars_per_word: int,
 ) -> _Read:
     model = WordPiece(
-        pieces=in_id_order(vocab),
+        pieces=in_id_order(vocab, vocab.values()),
         unk_id=_unk_id(vocab, unk_token),
         continuing_prefix=continuing_subword_prefix,
         max_word_length=max_input_chars_per_word,
@@ -78,7 +78,7 @@ def _wordpiece(
 
 
 def _word_level(*, vocab: dict[str, int], unk_token: str) -> _Read:
-    model = WordLevel(pieces=in_id_order(vocab), unk_id=_unk_id(vocab, unk_token))
+    model = WordLevel(pieces=in_id_order(vocab, vocab.values()), unk_id=_unk_id(vocab, unk_token))
     return model, vocab, len(vocab)
 
 

@@ -19,7 +19,7 @@ _NOT_FIRST_IN_DECOMPOSITION = "[\\p{M}\u1161-\u1175\u11a8-\u11c2]"
 
 def normalizer(stages: Sequence[object]) -> Component | None:
     found = _components(stages, equivalents.NORMALIZERS, _normalizers)
-    return _sequence("normalizers", found)
+    return sequence("normalizers", found)
 
 
 def pre_tokenizer(stages: Sequence[object]) -> Component | None:
@@ -28,23 +28,19 @@ def pre_tokenizer(stages: Sequence[object]) -> Component | None:
             if split.pattern == equivalents.BYTE_LEVEL_SPLIT.pattern:
                 stages = [*others, spec.ByteLevel(split=equivalents.BYTE_LEVEL_SPLIT)]
     fixed = equivalents.PRE_TOKENIZERS
-    return _sequence("pretokenizers", _components(stages, fixed, _pre_tokenizers))
+    return sequence("pretokenizers", _components(stages, fixed, _pre_tokenizers))
 
 
 def decoder(stages: Sequence[object]) -> Component | None:
     if list(stages) == [equivalents.NO_DECODER]:
         return None
     found = _components(stages or [spec.Join()], equivalents.DECODERS, _decoders)
-    return _sequence("decoders", found)
+    return sequence("decoders", found)
 
 
-def byte_level(*, add_prefix_space: bool, trim_offsets: bool, use_regex: bool) -> Component:
-    return {
-        "type": "ByteLevel",
-        "add_prefix_space": add_prefix_space,
-        "trim_offsets": trim_offsets,
-        "use_regex": use_regex,
-    }
+def byte_level(add_prefix_space: bool, use_regex: bool) -> Component:
+    options = {"add_prefix_space": add_prefix_space, "trim_offsets": True, "use_regex": use_regex}
+    return {"type": "ByteLevel", **options}
 
 
 def _components(
@@ -62,7 +58,7 @@ def _components(
             rest = rest[1:]
 
 
-def _sequence(key: str, components: Iterable[Component]) -> Component | None:
+def sequence(key: str, components: Iterable[Component]) -> Component | None:
     found = list(components)
     return {"type": "Sequence", key: found} if len(found) > 1 else next(iter(found), None)
 
@@ -137,8 +133,7 @@ def _pre_tokenizers(stage: object) -> Iterator[Component]:
                 "invert": stage.invert,
             }
         case spec.ByteLevel(add_prefix_space=prefix, split=None | equivalents.BYTE_LEVEL_SPLIT):
-            use_regex = stage.split is not None
-            yield byte_level(add_prefix_space=prefix, trim_offsets=True, use_regex=use_regex)
+            yield byte_level(add_prefix_space=prefix, use_regex=stage.split is not None)
         case spec.ByteLevel():
             if stage.add_prefix_space:
                 # The space has to come before the split, and only Metaspace can put it there.
@@ -152,7 +147,7 @@ def _pre_tokenizers(stage: object) -> Iterator[Component]:
 def _decoders(stage: object) -> Iterator[Component]:
     match stage:
         case spec.ByteLevel():
-            yield byte_level(add_prefix_space=True, trim_offsets=True, use_regex=True)
+            yield byte_level(add_prefix_space=True, use_regex=True)
         case spec.Metaspace():
             yield _metaspace(stage)
         case spec.Replace():
@@ -168,10 +163,5 @@ def _decoders(stage: object) -> Iterator[Component]:
             yield {"type": "WordPiece", "prefix": prefix, "cleanup": cleanup}
         case spec.SuffixDecoder(suffix=suffix):
             yield {"type": "BPEDecoder", "suffix": suffix}
-        case spec.CTCDecoder():
-            yield {
-                "type": "CTC",
-                "pad_token": stage.pad_token,
-                "word_delimiter_token": stage.word_delimiter,
-                "cleanup": stage.cleanup,
-            }
+        case spec.CTCDecoder(pad_token=pad, word_delimiter=word, cleanup=clean):
+            yield {"type": "CTC", "pad_token": pad, "word_delimiter_token": word, "cleanup": clean}

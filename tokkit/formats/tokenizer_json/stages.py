@@ -109,7 +109,7 @@ def _delimiter(*, delimiter: _Character) -> spec.Split:
 
 
 def _fixed_length(*, length: Annotated[int, Meta(ge=1)] = 5) -> spec.Split:
-    return equivalents.fixed_length(length)
+    return spec.Split(pattern=rf"[\s\S]{{1,{length}}}")
 
 
 PRE_TOKENIZER: Section[spec.Splitter] = Section(
@@ -121,7 +121,7 @@ PRE_TOKENIZER: Section[spec.Splitter] = Section(
         "Split": _split,
         "CharDelimiterSplit": _delimiter,
         "FixedLength": _fixed_length,
-        "UnicodeScripts": lambda: equivalents.unicode_scripts(),
+        "UnicodeScripts": equivalents.unicode_scripts,
     },
     fixed=equivalents.PRE_TOKENIZERS,
     defaults={"Punctuation": {"behavior": "Isolated"}},

@@ -95,16 +95,10 @@ def _post_processor(spec: Spec) -> Component | None:
     processors = []
     if spec.trim_offsets != "never":
         keeps_prefix = spec.trim_offsets == "except_prefix"
-        processors.append(
-            stage_writer.byte_level(
-                add_prefix_space=keeps_prefix, trim_offsets=True, use_regex=False
-            )
-        )
+        processors.append(stage_writer.byte_level(add_prefix_space=keeps_prefix, use_regex=False))
     if spec.add_bos or spec.add_eos or spec.template or spec.pair_template:
         processors.append(_template_processing(spec))
-    if len(processors) > 1:
-        return {"type": "Sequence", "processors": processors}
-    return next(iter(processors), None)
+    return stage_writer.sequence("processors", processors)
 
 
 def _template_processing(spec: Spec) -> Component:

@@ -5,14 +5,16 @@ its metadata. That digest is of the file as tiktoken writes it, so line ends do 
 """
 
 import re
-from binascii import a2b_base64
+import warnings
+from binascii import a2b_base64, b2a_base64
 from typing import BinaryIO
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.text import head, read_text
+from tokkit.formats.vocab import in_id_order
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_VOCABULARY
-from tokkit.spec import Spec, bytes_to_piece
+from tokkit.spec import Spec, bytes_to_piece, piece_to_bytes
 from tokkit.spec.source import Source
 
 # Whisper's file ends with an empty token, written as `=`.
@@ -35,18 +37,6 @@ def _check_lines(text: str) -> None:
         )
 
 
-def _by_rank(tokens: list[str], ranks: list[int]) -> list[str]:
-    """The tokens by id, with `""` where a rank is left out."""
-    if ranks == list(range(len(ranks))):
-        return tokens
-    ordered = [""] * (max(ranks) + 1)
-    for token, rank in zip(tokens, ranks, strict=True):
-        if ordered[rank]:
-            raise TokkitError(f"two lines have the rank {rank}. Give each token one of its own.")
-        ordered[rank] = token
-    return ordered
-
-
 def _read(file: BinaryIO) -> Source:
     from hashlib import sha256
 
@@ -61,7 +51,7 @@ def _read(file: BinaryIO) -> Source:
             f"its ranks pass the limit of {MAX_VOCABULARY:,} tokens. "
             "Correct them, or download the file again."
         )
-    tokens = _by_rank(fields[::2], ranks)
+    tokens = in_id_order(fields[::2], ranks, "rank")
     canonical = "".join([f"{token} {rank}\n" for rank, token in enumerate(tokens) if token])
     return Source(
         model="BPE",
@@ -72,9 +62,32 @@ def _read(file: BinaryIO) -> Source:
 
 
 def _write(spec: Spec) -> bytes:
-    from tokkit.formats.tiktoken.writer import write
+    spelling = piece_to_bytes if spec.is_byte_level else _as_text
+    controls = {token.id for token in spec.added_tokens if token.special} | spec.silent_ids
+    added = {token.id for token in spec.added_tokens}
+    ranks: dict[bytes, int] = {}
+    for id_, piece in enumerate(spec.model.pieces):
+        data = None if id_ in controls else spelling(piece)
+        # An added token is no rank, but a single byte has to stay one.
+        if data and (id_ not in added or len(data) == 1):
+            ranks[data] = id_
+    # The other 13 bytes never occur in UTF-8.
+    needed = (*range(0xC0), *range(0xC2, 0xF5))
+    if lacking := sum(bytes([byte]) not in ranks for byte in needed):
+        warnings.warn(
+            f"This vocabulary has no token for {lacking} bytes, and tiktoken fails on text with "
+            "one of them. Give it only text that the vocabulary covers.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+    ordered = sorted(ranks.items(), key=lambda item: item[1])
+    return b"".join(b"%s %d\n" % (b2a_base64(data, newline=False), rank) for data, rank in ordered)
 
-    return write(spec)
+
+def _as_text(piece: str) -> bytes:
+    if byte := re.fullmatch("<0x([0-9A-F]{2})>", piece):
+        return bytes.fromhex(byte[1])
+    return piece.replace("▁", " ").encode()
 
 
 FORMAT = Format(
