@@ -119,10 +119,8 @@ def _from_alphabet(piece: str) -> str:
 
 def _replace(decoder: Replace, pieces: Sequence[str]) -> list[str]:
     pattern = pattern_of(decoder)
-    match pattern.single_class:
-        case ((first, last),) if first == last:
-            old = chr(first)
-            return [piece.replace(old, decoder.content) for piece in pieces]
+    if old := pattern.sole_character:
+        return [piece.replace(old, decoder.content) for piece in pieces]
     replaced = []
     for piece in pieces:
         bounds = [0, *(bound for span in pattern.find(piece) for bound in span), len(piece)]

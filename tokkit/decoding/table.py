@@ -2,12 +2,7 @@
 
 from tokkit.decoding import chain
 from tokkit.frozen import Frozen
-from tokkit.spec import (
-    Decoder,
-    DropPrefixSpace,
-    Join,
-    Spec,
-)
+from tokkit.spec import Decoder, DropPrefixSpace, Join, Spec
 from tokkit.spec.decoders import split_at_join, treats_first_apart
 
 # An id's flags. The kernel's decoder.hpp has the same values.

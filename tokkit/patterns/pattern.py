@@ -43,6 +43,14 @@ class Pattern:
         return self._root.ranges if isinstance(self._root, Chars) else None
 
     @property
+    def sole_character(self) -> str | None:
+        """The one character that the pattern matches, if that is all that it does."""
+        match self.single_class:
+            case [(first, last)] if first == last and not 0xD800 <= first <= 0xDFFF:
+                return chr(first)
+        return None
+
+    @property
     def shortest(self) -> int:
         """No match has fewer characters."""
         return shortest(self._root)

@@ -83,23 +83,14 @@ def _compile(step: Step) -> kernel.LocalStep | kernel.Rewriter | kernel.Splitter
             return kernel.Strip(stripped_by(step), step.left, step.right)
         case Replace():
             return kernel.Replace(_automaton(step), step.content)
-        case Split(behavior="merged_with_next", invert=False) if marker := _sole_character(step):
-            return kernel.MarkerSplitter(marker)
         case Split():
-            behavior = kernel.Behavior[step.behavior]
-            return kernel.PatternSplitter(
-                _automaton(step), behavior, step.invert, common_digits(step)
-            )
+            marker = pattern_of(step).sole_character
+            if marker and step.behavior == "merged_with_next" and not step.invert:
+                return kernel.MarkerSplitter(marker)
+            behavior, digits = kernel.Behavior[step.behavior], common_digits(step)
+            return kernel.PatternSplitter(_automaton(step), behavior, step.invert, digits)
         case PythonNormalizer() | PythonSplitter():
             raise TypeError(f"{step} is not native")
-
-
-def _sole_character(step: Split) -> str | None:
-    """The one character that the pattern matches, if that is all that it does."""
-    match pattern_of(step).single_class:
-        case [(first, last)] if first == last and not 0xD800 <= first <= 0xDFFF:
-            return chr(first)
-    return None
 
 
 def _automaton(step: Split | Replace) -> kernel.Automaton:

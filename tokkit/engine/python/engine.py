@@ -14,8 +14,8 @@ from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_a
 from tokkit.engine.python.cache import WordCache
 from tokkit.engine.python.characters import replace_surrogates
 from tokkit.engine.python.models import build_model
-from tokkit.engine.python.offsets import Layout, Recorder, lay_out, locate
-from tokkit.engine.python.pieces import Token, WordModel
+from tokkit.engine.python.offsets import Layout, Recorder, lay_out
+from tokkit.engine.python.pieces import WordModel
 from tokkit.engine.python.pipeline import Normalization, Operation, links, prepare, run, run_first
 from tokkit.engine.python.rewriters import Rewriter
 from tokkit.engine.python.splitters import Cutter, PatternCutter
@@ -66,7 +66,7 @@ class PythonEngine:
 
     @cached_property
     def _model(self) -> WordModel:
-        """Beside `encode_word`, only a few offsets need it."""
+        """Beside `encode_word`, only offsets need it."""
         return build_model(self._spec)
 
     @cached_property
@@ -137,11 +137,7 @@ class PythonEngine:
 
     def _layout(self, word: str) -> Layout:
         words = follow(self._after_cache, Aligned.of(word, lead=0))
-        return lay_out(self._spec, words, self._tokens)
-
-    def _tokens(self, word: str) -> list[Token]:
-        tokens = locate(self._spec.model, word, self._model_ids(word))
-        return list(self._model.tokens(word)) if tokens is None else tokens
+        return lay_out(self._spec, words, self._model)
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None

@@ -1,56 +1,18 @@
 """Give each id the characters that it stands for."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from tokkit.engine.interface import Trace
 from tokkit.engine.python.alignment import Aligned
-from tokkit.engine.python.characters import WHITE_SPACE, utf8
-from tokkit.engine.python.pieces import BYTE_PIECES, Token
-from tokkit.spec import BPE, Model, Spec, Unigram, WordLevel, WordPiece
+from tokkit.engine.python.characters import WHITE_SPACE
+from tokkit.engine.python.pieces import WordModel
+from tokkit.spec import Spec, Unigram
 
 _TRIMMED = WHITE_SPACE + "Ġ"
 
 _Margins: TypeAlias = tuple[int, int]
 """How many spaces a token's spelling begins and ends with."""
-
-
-def locate(model: Model, word: str, ids: Sequence[int]) -> list[Token] | None:
-    """Lay the ids' pieces along the word, which needs none of the model's tables.
-
-    Gives None where the pieces do not tell: around unknown and dropped characters.
-    """
-    if not ids or (len(ids) == 1 and isinstance(model, WordPiece | WordLevel)):
-        return [(id_, 0, len(word)) for id_ in ids]
-    if model.unk_id in ids:
-        return None
-    prefix = model.continuing_prefix if isinstance(model, BPE | WordPiece) else ""
-    suffix = model.end_suffix if isinstance(model, BPE) else ""
-    texts = [model.pieces[id_] for id_ in ids]
-    if not (prefix or suffix) and "".join(texts) == word:
-        ends = list(accumulate(map(len, texts)))
-        return list(zip(ids, [0, *ends], ends, strict=False))
-    tokens: list[Token] = []
-    start = 0
-    while len(tokens) < len(ids) and start < len(word):
-        index = len(tokens)
-        text = texts[index].removeprefix(prefix if start else "")
-        text = text.removesuffix(suffix if index == len(ids) - 1 else "")
-        if text and word.startswith(text, start):
-            tokens.append((ids[index], start, start + len(text)))
-            start += len(text)
-            continue
-        spelling = [BYTE_PIECES[byte] for byte in utf8(word[start])]
-        byte_ids = ids[index : index + len(spelling)]
-        # Unigram gives each byte the whole unknown run, and affixes are spelt in bytes too.
-        if isinstance(model, Unigram) or prefix or suffix:
-            return None
-        if spelling != [model.pieces[id_] for id_ in byte_ids]:
-            return None
-        tokens += [(id_, start, start + 1) for id_ in byte_ids]
-        start += 1
-    return tokens if (len(tokens), start) == (len(ids), len(word)) else None
 
 
 class Layout(NamedTuple):
@@ -67,12 +29,12 @@ class Layout(NamedTuple):
         return 112 + 80 * len(self.tokens) + 64 * len(self.margins)
 
 
-def lay_out(spec: Spec, words: list[Aligned], tokens_of: Callable[[str], list[Token]]) -> Layout:
+def lay_out(spec: Spec, words: list[Aligned], word_model: WordModel) -> Layout:
     """The Layout of the word that these were made from, and are aligned with."""
     model = spec.model
     placed, margins = [], []
     for number, word in enumerate(words):
-        for id_, start, end in tokens_of(word.text):
+        for id_, start, end in word_model.tokens(word.text):
             placed.append((id_, word.starts[start], word.ends[end - 1], number))
             if spec.trim_offsets != "never":
                 # The unknown token of a Unigram model is trimmed by the text that it stands for.

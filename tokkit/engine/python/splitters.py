@@ -30,11 +30,9 @@ class PatternCutter(Cutter):
         self._pattern = steps.pattern_of(step)
         self._keeps_only_matches = step.behavior == "removed" and step.invert
         self.removes = step.behavior == "removed"
-        self._marker = None
+        begins_words = step.behavior == "merged_with_next" and not step.invert
+        self._marker = self._pattern.sole_character if begins_words else None
         """The character that begins each word, if that is all there is to the step."""
-        match self._pattern.single_class, step.behavior, step.invert:
-            case [(first, last)], "merged_with_next", False if first == last:
-                self._marker = chr(first)
 
     def words(self, text: str) -> list[str]:
         if self._step.behavior == "isolated":
