@@ -21,7 +21,6 @@ from tokkit.spec import (
     pieces_by_id,
 )
 from tokkit_plugins.shared import choice
-from tokkit_plugins.shared.roles import FAMILY_POLICY
 
 _NAME = "legacy-llama2c-binary"
 _FORMAT = "tokenizer.bin"
@@ -122,7 +121,7 @@ def _build(source: Source) -> Spec:
         unk_id=_UNK,
         stop_ids=frozenset({_BOS, _EOS}),
         add_bos=True,
-        origins={**FAMILY_POLICY, "stop_ids": "EOS, and BOS, at which llama2.c ends a story"},
+        origins={"stop_ids": "EOS, and BOS, at which llama2.c ends a story"},
     )
 
 
