@@ -38,7 +38,8 @@ def _collect_fields(cls: type, kw_only: bool) -> dict[str, Field[Any]]:
     body = {name: getattr(cls, name) for name in annotations if hasattr(cls, name)}
     body = {name: copy(each) if isinstance(each, Field) else each for name, each in body.items()}
     body |= {"__annotations__": annotations, "__module__": cls.__module__, "__doc__": "A copy."}
-    new = dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(type(cls.__name__, (), body))
+    new: type = type(cls.__name__, (), body)
+    dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(new)
     tables = (getattr(each, "__dataclass_fields__", {}) for each in (*cls.__mro__[:0:-1], new))
     return {name: each for table in tables for name, each in table.items()}
 
@@ -79,15 +80,13 @@ class Frozen(_MarkedFrozen):
         cls._shown = [f.name for f in own if f.repr]
 
     def __init__(self, /, *args: Any, **values: Any) -> None:
-        given = len(args) + len(values)
-        values.update(zip(self._positional, args, strict=False))
-        if len(values) < given:
-            raise TypeError(f"{type(self).__name__}() got too many positional arguments")
-        if not self._required <= values.keys() <= self._defaults.keys():
-            raise TypeError(f"{type(self).__name__}() {self._argument_error(values)}")
-        vars(self).update(self._defaults, **values)
+        named = dict(zip(self._positional, args, strict=False), **values)
+        is_complete = self._required <= named.keys() <= self._defaults.keys()
+        if not is_complete or len(named) < len(args) + len(values):
+            inspect.signature(type(self)).bind(*args, **values)  # Raises, and names the argument.
+        vars(self).update(self._defaults, **named)
         for name, factory in self._factories.items():
-            if name not in values:
+            if name not in named:
                 vars(self)[name] = factory()
         self.__post_init__()
 
@@ -114,8 +113,3 @@ class Frozen(_MarkedFrozen):
 
     def _key(self) -> tuple[Any, ...]:
         return tuple(map(vars(self).__getitem__, self._compared))
-
-    def _argument_error(self, values: dict[str, Any]) -> str:
-        if unknown := values.keys() - self._defaults.keys():
-            return f"got an unexpected keyword argument {min(unknown)!r}"
-        return f"lacks the argument {min(self._required - values.keys())!r}"

@@ -50,23 +50,14 @@ def read(name: str, encoding: str | None = None, *, is_json: bool = False) -> In
     if name == STDIN:
         name, data = "standard input", _standard_input()
     else:
-        data = path(name).read_bytes()
+        data = Path(os.path.expanduser(name)).read_bytes()  # noqa: PTH111
     return Input(name, _decode(name, data, encoding, is_json=is_json))
 
 
-def path(name: str) -> Path:
-    """The path that a name stands for, also where the shell has left a `~` in it."""
-    try:
-        return Path(name).expanduser()
-    except RuntimeError:
-        return Path(name)
-
-
 def names_a_file(text: str) -> bool:
-    try:
-        return path(text).exists() and not path(text).is_dir()
-    except OSError:  # The text is too long to be a file name.
-        return False
+    # Unlike pathlib, these do not raise for an unknown user or for a text too long to be a name.
+    name = os.path.expanduser(text)  # noqa: PTH111
+    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
 
 
 def _standard_input() -> bytes:

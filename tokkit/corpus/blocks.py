@@ -1,10 +1,9 @@
 """The units of work: a part of one input, and its ids."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from numpy.typing import NDArray
 
 BLOCK_SIZE = 1 << 20
 """The approximate number of input bytes in a block."""
@@ -57,9 +56,9 @@ class Part(Block):
 class Encoded:
     input: int
     position: int
-    ids: "NDArray[Any]"
-    ends: "NDArray[Any]"
+    ids: NDArray[Any]
+    ends: NDArray[Any]
     """Where each document ends in `ids`. Any further ids belong to an unfinished document."""
-    numbers: "NDArray[Any]"
+    numbers: NDArray[Any]
     """The line or row of each document."""
     bad: list[BadRecord]

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
@@ -17,7 +17,7 @@ from distributed.client import FutureCancelledError
 from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.encoding import encode
 from tokkit.corpus.manifest import Settings
-from tokkit.corpus.workers import Pending, in_order
+from tokkit.corpus.workers import in_order
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.tokenizer import Tokenizer
 
@@ -47,9 +47,7 @@ def on_cluster(
     job = (platform.node(), out.resolve(), settings.tokenizer_sha256)
     name = f"tokkit-{uuid5(NAMESPACE_URL, repr(job))}"
 
-    def submit(block: Block) -> Pending:
-        future: Pending = client.submit(_encode, name, settings, block, pure=False)
-        return future
+    submit = partial(client.submit, _encode, name, settings, pure=False)
 
     @lru_cache(maxsize=1)
     def threads_at(second: int) -> int:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -19,21 +19,15 @@ _NPY_HEADER = 128
 _START_OVER = "Choose another folder, or pass force=True to replace that corpus."
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> AbstractContextManager[object]:
     """Keep other runs out. The operating system releases the lock if the process is killed."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        return FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise TokkitError(
             f"{folder}: another run is writing here. Wait for it, or choose another folder."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:

@@ -1,7 +1,7 @@
 """One run, from the plan to the finished manifest."""
 
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from hashlib import sha256
 from importlib.util import find_spec
@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from tokkit.corpus import folder, manifest, sources
-from tokkit.corpus.blocks import BadRecord, Block, Encoded
-from tokkit.corpus.manifest import Input, Manifest
+from tokkit.corpus.blocks import Block, Encoded
+from tokkit.corpus.manifest import Manifest
 from tokkit.corpus.shards import ShardWriter
 from tokkit.corpus.workers import on_threads
 from tokkit.errors import TokkitError, TokkitWarning
@@ -61,7 +61,13 @@ def run(
     with folder.locked(out):
         plan = folder.resume(out, plan, force)
         if not plan.complete:
-            results = _encoded(plan, tok, workers, out)
+            blocks = _remaining(plan, tok)
+            if isinstance(workers, int):
+                results = on_threads(blocks, tok, plan.settings, workers)
+            else:
+                from tokkit.corpus.cluster import on_cluster
+
+                results = on_cluster(blocks, tok, plan.settings, workers, out)
             with ShardWriter(out, plan) as writer, closing(results):
                 for block in results:
                     _report_bad(plan, block, skip_bad)
@@ -81,26 +87,10 @@ def _remaining(plan: Manifest, tok: Tokenizer) -> Iterator[Block]:
         yield from sources.blocks(index, source, done if index == first else 0, plan.settings, tok)
 
 
-def _encoded(
-    plan: Manifest, tok: Tokenizer, workers: int | str, out: Path
-) -> Generator[Encoded, None, None]:
-    blocks, settings = _remaining(plan, tok), plan.settings
-    if isinstance(workers, int):
-        return on_threads(blocks, tok, settings, workers)
-    from tokkit.corpus.cluster import on_cluster
-
-    return on_cluster(blocks, tok, settings, workers, out)
-
-
 def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
     source = plan.inputs[block.input]
-    if block.bad and not skip:
-        raise TokkitError(
-            f"{_described(source, block.bad[0])}. Correct it, or pass skip_bad=True, and run again."
-        )
-    for bad in block.bad[: max(_MAX_WARNINGS - plan.skipped, 0)]:
-        warnings.warn(f"Skipped {_described(source, bad)}.", TokkitWarning, stacklevel=4)
-
-
-def _described(source: Input, bad: BadRecord) -> str:
-    return f"{source.path}, {source.unit} {bad.number}: {bad.cause}"
+    for bad in block.bad[: max(_MAX_WARNINGS - plan.skipped, 0) if skip else 1]:
+        problem = f"{source.path}, {source.unit} {bad.number}: {bad.cause}"
+        if not skip:
+            raise TokkitError(f"{problem}. Correct it, or pass skip_bad=True, and run again.")
+        warnings.warn(f"Skipped {problem}.", TokkitWarning, stacklevel=4)

@@ -1,7 +1,6 @@
 """Reads one column of a Parquet file, some rows at a time."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
 from tokkit.corpus.blocks import BLOCK_SIZE, BadRecord, Records
@@ -10,11 +9,6 @@ from tokkit.errors import TokkitError
 
 _MAX_ROWS = 1024
 """Rows in a block. Byte sizes alone are no guide, since Parquet stores a repeated value once."""
-
-
-def require_pyarrow() -> None:
-    if find_spec("pyarrow") is None:
-        raise TokkitError("reading Parquet needs pyarrow. Install tokkit's `parquet` extra.")
 
 
 def blocks(index: int, source: Input, done: int, field: str) -> Iterator[Records]:

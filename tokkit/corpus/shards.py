@@ -18,22 +18,16 @@ from tokkit.corpus.manifest import Manifest, Shard
 NAME_PATTERN = r"shard-\d{5,}\.(ids|offsets)\.npy"
 
 
-class ShardWriter:
+class ShardWriter(ExitStack):
     """Appends shards to a manifest. If the `with` block fails, the unfinished shard is deleted."""
 
     def __init__(self, folder: Path, plan: Manifest) -> None:
+        super().__init__()
         self._folder = folder
         self._plan = plan
-        self._files = ExitStack()
         self._arrays: tuple[BinaryIO, BinaryIO] | None = None
         self._documents = self._tokens = 0
         self._last = (0, 0, 0)
-
-    def __enter__(self) -> "ShardWriter":
-        return self
-
-    def __exit__(self, *failure: Any) -> None:
-        self._files.__exit__(*failure)
 
     def add(self, block: Encoded) -> None:
         """A shard ends with the first document that fills it."""
@@ -70,8 +64,8 @@ class ShardWriter:
         if self._arrays is None:
             ids_path, offsets_path = (self._folder / name for name in self._names())
             self._arrays = (
-                self._files.enter_context(_growing_array(ids_path, self._plan.dtype)),
-                self._files.enter_context(_growing_array(offsets_path, "int64")),
+                self.enter_context(_growing_array(ids_path, self._plan.dtype)),
+                self.enter_context(_growing_array(offsets_path, "int64")),
             )
             self._arrays[1].write(np.zeros(1, np.int64).data)
         self._arrays[0].write(ids.data)
@@ -80,7 +74,7 @@ class ShardWriter:
         self._tokens += len(ids)
 
     def _end_shard(self) -> None:
-        self._files.close()
+        self.close()
         self._sync_log()
         self._plan.shards.append(Shard(*self._names(), self._documents, self._tokens, *self._last))
         self._arrays = None

@@ -7,6 +7,7 @@ import stat
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
@@ -58,8 +59,8 @@ def check_input(name: str | os.PathLike[str], format: str | None) -> Input:
             f"{path}: its ending is none of {', '.join(_ENDINGS)}, with or without .gz. Unpack it "
             f"if it is compressed otherwise, or pass input_format=... ({', '.join(FORMATS)})."
         )
-    if format == "parquet":
-        parquet.require_pyarrow()
+    if format == "parquet" and find_spec("pyarrow") is None:
+        raise TokkitError("reading Parquet needs pyarrow. Install tokkit's `parquet` extra.")
     return Input(absolute, format, status.st_size, status.st_mtime_ns)
 
 

@@ -2,18 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.encoding import encode
 from tokkit.corpus.manifest import Settings
 from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer
-
-
-class Pending(Protocol):
-    def result(self) -> Encoded: ...
 
 
 def on_threads(
@@ -29,10 +24,10 @@ def on_threads(
 
 
 def in_order(
-    blocks: Iterable[Block], submit: Callable[[Block], Pending], threads: Callable[[], int]
+    blocks: Iterable[Block], submit: Callable[[Block], Future[Encoded]], threads: Callable[[], int]
 ) -> Generator[Encoded, None, None]:
     """Yield the results in order. Three blocks are queued for each thread, to keep it busy."""
-    pending: deque[Pending] = deque()
+    pending: deque[Future[Encoded]] = deque()
     remaining, failure = iter(blocks), None
     while True:
         try:

@@ -1,5 +1,6 @@
 """Find how much of a text fits a budget of tokens, without encoding all of it."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 
 _CHARACTERS_PER_TOKEN = 4
@@ -19,9 +20,8 @@ def fitting_length(length: int, budget: int, count: Callable[[int], int]) -> int
         if count(probe) <= budget:
             fits, step = probe, step * 2
             continue
-        while probe - fits > 1:
-            middle = (fits + probe) // 2
-            fits, probe = (middle, probe) if count(middle) <= budget else (fits, middle)
+        probe = bisect_right(range(length), budget, fits + 1, probe, key=count)
+        fits = probe - 1
         further = _further_fit(probe, min(probe + _LOOK_AHEAD, length), budget, count)
         if further is None:
             break
