@@ -1,7 +1,7 @@
 """A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
 
 import warnings
-from functools import partial
+from functools import lru_cache, partial
 
 from tokkit.chat import masks
 from tokkit.chat.markers import Markers
@@ -25,7 +25,7 @@ class Prompter:
         self._engines = engines
         self._spec = engines.spec
         self._special_tokens = _special_tokens(engines.spec)
-        self._markers_by_source: dict[str, Markers] = {}
+        self._markers = lru_cache(_REMEMBERED_TEMPLATES)(partial(Markers, engines))
 
     def render(self, request: ChatRequest, choice: str | None) -> str:
         template = self._template(request, choice)
@@ -39,7 +39,7 @@ class Prompter:
         if trust:
             ids = self._engines.fastest.encode(traced.plain(prompt), True, framing.Frame())
         else:
-            ids = self._markers(template).encode(prompt)
+            ids = self._markers(template.source).encode(prompt)
         return [*self._opening(prompt, ids, add_bos), *ids]
 
     def encode_with_mask(
@@ -58,7 +58,7 @@ class Prompter:
             stop_ids = {*self._spec.stop_ids, self._spec.eos_id}
             stops = [token.text for token in self._spec.added_tokens if token.id in stop_ids]
             marks = masks.inferred(request, prompt, render, stops)
-        tokens = self._markers(template).tokenize(traced.plain(prompt) if trust else prompt)
+        tokens = self._markers(template.source).tokenize(traced.plain(prompt) if trust else prompt)
         ids = list(tokens.ids)
         opening = self._opening(prompt, ids, add_bos)
         return [*opening, *ids], [0] * len(opening) + masks.of_tokens(marks, tokens.offsets)
@@ -100,15 +100,6 @@ class Prompter:
             stacklevel=4,
         )
         return compile_template(self._spec.fallback_chat_template)
-
-    def _markers(self, template: Template) -> Markers:
-        markers = self._markers_by_source.get(template.source)
-        if markers is None:
-            if len(self._markers_by_source) >= _REMEMBERED_TEMPLATES:
-                self._markers_by_source = {}
-            markers = Markers(self._engines, template.source)
-            self._markers_by_source[template.source] = markers
-        return markers
 
 
 def _special_tokens(spec: Spec) -> dict[str, str]:

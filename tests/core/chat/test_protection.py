@@ -98,7 +98,6 @@ def test_any_chain_of_operations_is_followed_or_refused(expressions, parts):
     [
         "{{ namespace(v=x) }}",
         "{{ ('<|end|>' ~ x ~ x)|truncate(17, true, '', 0) }}",
-        "{% autoescape false %}{{ x }}{% endautoescape %}",
     ],
 )
 def test_what_cannot_be_traced_is_refused_unless_content_is_trusted(body):

@@ -13,7 +13,7 @@ from jinja2 import nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, LoopContext, markup_join
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
@@ -41,7 +41,6 @@ class Template:
 
     source: str
     marks_generation: bool
-    _escapes: bool
     _compiled: jinja2.Template
 
     def render(
@@ -52,10 +51,7 @@ class Template:
         With `tracing` it keeps the origins of `Traced` variables, and with `marking` as well it
         flags what is written inside `{% generation %}`.
         """
-        if tracing and self._escapes:
-            raise traced.untraceable("{% autoescape %}")
-        budget = Budget(input_size)
-        token = _RUN.set(_Run(budget, tracing, marking))
+        token = _RUN.set(_Run(Budget(input_size), tracing, marking))
         try:
             return _concatenate(
                 self._compiled.root_render_func(self._compiled.new_context(dict(variables)))
@@ -78,9 +74,10 @@ def compile_template(source: str) -> Template:
             raise TokkitError(f"The chat template is far longer than any real one. {remedy}")
         tree = _SANDBOX.parse(source)
         marks = any(node.name == "_mark" for node in tree.find_all(nodes.ExtensionAttribute))
-        escapes = tree.find(nodes.EvalContextModifier) is not None
+        if tree.find(nodes.EvalContextModifier):
+            raise TokkitError(f"The chat template uses autoescape, as no real one does. {remedy}")
         tree = Instrument().visit(tree).set_environment(_SANDBOX)
-        return Template(source, marks, escapes, _SANDBOX.from_string(tree))
+        return Template(source, marks, _SANDBOX.from_string(tree))
     except (jinja2.TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise TokkitError(f"The chat template is broken{line}: {error} {remedy}") from error
@@ -134,20 +131,16 @@ _LAZY = frozenset({"map", "reject", "rejectattr", "select", "selectattr", "uniqu
 
 
 def _filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    takes_context, consumes, label = (
-        hasattr(function, "jinja_pass_arg"),
-        name in _CONSUMING,
-        "|" + name,
-    )
+    takes_context = hasattr(function, "jinja_pass_arg")
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         operation = function
         if takes_context:
             operation, args = partial(function, args[0]), args[1:]
-        if consumes or (name in _LAZY and isinstance(args[0], (str, Iterator))):
+        if name in _CONSUMING or (name in _LAZY and isinstance(args[0], (str, Iterator))):
             args = (_listed(args[0]), *args[1:])
-        return _apply(label, operation, *args, **kwargs)
+        return _apply("|" + name, operation, *args, **kwargs)
 
     return run
 
@@ -166,7 +159,7 @@ def _listed(items: Iterable[Any]) -> list[Any]:
 
 
 @jinja2.pass_eval_context
-def _text(_: nodes.EvalContext, value: Any) -> Any:
+def _text(_: object, value: Any) -> Any:
     """What `{{ value }}` prints. Asking for the context keeps it from running at compile time."""
     if isinstance(value, (str, int, float, jinja2.Undefined)):
         return value
@@ -183,12 +176,6 @@ def _concatenate(pieces: Iterable[str]) -> str:
             budget.require(size)
     text: str = budget.admit(traced.concatenate(parts))
     return text
-
-
-@jinja2.pass_eval_context
-def _tilde(context: nodes.EvalContext, values: tuple[Any, ...]) -> str:
-    text = _concatenate([str(_text(context, value)) for value in values])
-    return markup_join(values) if context.autoescape else text
 
 
 class _Generation(Extension):
@@ -221,16 +208,6 @@ class _Namespace(Namespace):
         return text
 
 
-class _Dict:
-    """`dict`, without the class's other attributes."""
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
-        return dict(*args, **kwargs)
-
-    def fromkeys(self, keys: Iterable[Any], value: Any = None) -> dict[Any, Any]:
-        return dict.fromkeys(_listed(keys), value)
-
-
 def _raise_exception(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
@@ -250,10 +227,6 @@ def _tojson(
     return json.dumps(
         x, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
-
-
-def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(owner, name)(*args, **kwargs)
 
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -287,10 +260,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             "tokkit inspect": _inspected,
             "tokkit list": _listed,
             "tokkit steps": lambda items, writes: _RUN.get().budget.steps(items, writes),
-            "tokkit tilde": _tilde,
+            "tokkit tilde": lambda values: _concatenate([str(_text(None, v)) for v in values]),
         }
         self.globals |= {
-            "dict": _Dict(),
+            "dict": lambda *args, **kwargs: dict(*args, **kwargs),  # Without the class's methods.
             "namespace": _Namespace,
             "raise_exception": _raise_exception,
             "strftime_now": partial(_apply, "strftime_now", _strftime_now),
@@ -341,7 +314,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 return function(*args, **kwargs)
             if name == "join" and args:
                 args = (_listed(args[0]), *args[1:])
-            return _apply("." + name, partial(_call_method, name), owner, *args, **kwargs)
+            return _apply("." + name, getattr(type(owner), name), owner, *args, **kwargs)
         _RUN.get().budget.tick()
         return _admit(super().call(context, function, *map(_inspected, args), **kwargs))
 

@@ -108,22 +108,22 @@ def follow(
     rule = _RULES.get(name) if args else None
     if rule and (known := rule(result, *args, **kwargs)) is not None:
         return known
-    sources = _Sources([args, list(kwargs.values())])
-    if not sources.origins:
+    origins, has_template_text = _survey([args, list(kwargs.values())])
+    if not origins:
         return Markup(plain(result)) if isinstance(result, Markup) else result
     if not isinstance(result, str):
         raise untraceable(name)
-    if any(one & GENERATED for one in sources.origins):
+    if any(one & GENERATED for one in origins):
         raise TokkitError(
             f"Cannot make an assistant mask: the template passes a generation block through "
             f"{name}. Move that inside the block."
         )
-    if sources.has_template_text or len(sources.origins) > 1:
-        rerun = None if UNSURE in sources.origins else _rerun(result, operation, args, kwargs)
+    if has_template_text or len(origins) > 1:
+        rerun = None if UNSURE in origins else _rerun(result, operation, args, kwargs)
         if rerun is not None:
             return _like(result, result, rerun)
-    origin = UNSURE if sources.has_template_text else 0
-    for one in sources.origins:
+    origin = UNSURE if has_template_text else 0
+    for one in origins:
         origin |= one
     return _like(result, result, bytes([origin]) * len(result))
 
@@ -227,33 +227,22 @@ _MAX_RUNS = 250_000
 _NO_MARKER = re.compile(r"[\w\s,:]*")
 
 
-class _Sources:
-    """The origins that occur in an operation's arguments."""
-
-    def __init__(self, value: Any) -> None:
-        self.origins: set[int] = set()
-        self.has_template_text = False
-        """Whether the template wrote more than words and JSON's separators: perhaps a marker."""
-        self._runs = 0
-        self._visit(value)
-
-    def _visit(self, value: Any) -> None:
-        if isinstance(value, str):
+def _survey(arguments: Any) -> tuple[set[int], bool]:
+    """The origins in some arguments, and whether the template's text in them may hold a marker."""
+    origins, has_template_text, boundaries, pending = set(), False, 0, [arguments]
+    while pending:
+        if isinstance(value := pending.pop(), str):
             for run in _RUN.finditer(origins_of(value)):
-                self._runs += run.start() > 0
-                if self._runs > _MAX_RUNS:
+                if (boundaries := boundaries + (run.start() > 0)) > _MAX_RUNS:
                     raise untraceable("a text made of too many pieces")
-                if origin := run[0][0]:
-                    self.origins.add(origin)
+                origins.add(origin := run[0][0])
                 if not origin & CONTENT and not _NO_MARKER.fullmatch(value, *run.span()):
-                    self.has_template_text = True
-        elif isinstance(value, dict):
-            self._visit([*value, *value.values()])
-        elif isinstance(value, COLLECTIONS):
-            for item in value:
-                self._visit(item)
+                    has_template_text = True
+        elif isinstance(value, (dict, *COLLECTIONS)):
+            pending += value.items() if isinstance(value, dict) else value
         elif not isinstance(value, int | float | range | Undefined | None):
-            self.origins.add(UNSURE)
+            origins.add(UNSURE)
+    return origins - {0}, has_template_text
 
 
 # One of Unicode's 32 noncharacters for each origin, as it is or as JSON and repr() escape it.
