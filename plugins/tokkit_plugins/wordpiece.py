@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from tokkit import Claim, Family, PieceKind, Source, Spec, TokkitError, hookimpl
 from tokkit.spec import (
-    AddedToken,
     BaseCharacters,
     BertNormalizer,
     DropPrefixSpace,
@@ -17,8 +16,8 @@ from tokkit.spec import (
     WordPiece,
     WordPieceDecoder,
 )
-from tokkit_plugins.shared import choice, ggml, wrappers
-from tokkit_plugins.shared.roles import FAMILY_POLICY, Conventions, apply_conventions
+from tokkit_plugins.shared import choice, ggml
+from tokkit_plugins.shared.roles import Conventions, apply_conventions, control_tokens
 
 _TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
 _GGUF = ggml.Defaults(ids={"bos": 101, "unk": 100, "sep": 102, "pad": 0, "mask": 103})
@@ -46,13 +45,13 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
-    wrappers.warn_of_missing_steps(source)
+    choice.warn_of_missing_steps(source)
     if source.spec is not None:
         return apply_conventions(source, source.spec, _conventions(_TOKENS))
     if (source.format, source.model) == ("gguf", "bert"):
         return _framed(_from_gguf(source), "the family's rule, which no key changes")
     if source.format == "vocab.txt":
-        return _framed(_from_list(source), FAMILY_POLICY["add_bos"])
+        return _framed(_from_list(source), "the family's default")
     raise choice.unsupported(source, "wordpiece")
 
 
@@ -137,10 +136,7 @@ def _from_list(source: Source) -> Spec:
     strip_accents = config.get("strip_accents")
     spec = Spec(
         model=WordPiece(pieces=source.pieces, unk_id=ids[tokens["unk"]]),
-        added_tokens=[
-            AddedToken(id=id_, text=text, special=True) for text, id_ in specials.items()
-        ],
-        origins=FAMILY_POLICY,
+        added_tokens=control_tokens(specials),
     )
     normalizer = BertNormalizer(
         pad_chinese=bool(config.get("tokenize_chinese_chars", True)),

@@ -38,14 +38,8 @@ class Registry:
         self.plugins = find_plugins(core, plugins, disable)
         self._formats = [(p, each) for p in (core, *self.plugins) for each in p.formats]
         self._families = [(p, each) for p in self.plugins for each in p.families]
-
-    @property
-    def formats(self) -> list[Format]:
-        return [each for _, each in self._formats]
-
-    @property
-    def families(self) -> list[Family]:
-        return [each for _, each in self._families]
+        self.formats = [each for _, each in self._formats]
+        self.families = [each for _, each in self._families]
 
     def format(self, name: str) -> Format:
         return _named("format", name, self._formats)

@@ -68,7 +68,8 @@ def find_plugins(core: Plugin, plugins: Iterable[object], disable: Iterable[str]
 def expect(value: object, kind: type[_Result], function: str) -> _Result:
     """What a plugin's function returned, once it is known to be of the right type."""
     if not isinstance(value, kind):
-        raise TypeError(f"{function} gave a {type(value).__name__}, not a tokkit.{kind.__name__}")
+        wanted = "bytes" if kind is bytes else f"a tokkit.{kind.__name__}"
+        raise TypeError(f"{function} gave a {type(value).__name__}, not {wanted}")
     return value
 
 
@@ -81,12 +82,11 @@ def how_to_disable(plugin: Plugin) -> str:
 @cache
 def _installed() -> list[tuple[Plugin, metadata.EntryPoint]]:
     """The plugins' entry points, none imported yet."""
-    found = []
-    for point in metadata.entry_points(group="tokkit"):
-        package = point.dist.metadata if point.dist else None
-        name, version = (package["Name"], package["Version"]) if package else (None, None)
-        found.append((Plugin(name=point.name, distribution=name, version=version), point))
-    return found
+    return [
+        (Plugin(name=point.name, distribution=package["Name"], version=package["Version"]), point)
+        for point in metadata.entry_points(group="tokkit")
+        if point.dist and (package := point.dist.metadata)
+    ]
 
 
 @cache

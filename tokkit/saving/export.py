@@ -17,7 +17,7 @@ from tokkit.formats.tokkit_json import codec, twin
 from tokkit.hookspecs import Format
 from tokkit.loading.candidates import find
 from tokkit.loading.places import LocalFolder, about
-from tokkit.registry import Registry
+from tokkit.registry import Registry, expect
 from tokkit.saving import losses
 from tokkit.saving.reopening import reopen
 from tokkit.spec import Spec
@@ -26,7 +26,9 @@ from tokkit.tokenizer import Tokenizer
 
 def export(tok: Tokenizer, format: str, *, lossy: bool, plugins: Iterable[object]) -> bytes:
     registry = Registry(FORMATS, plugins=plugins)
-    return _checked(tok, _writable(registry, format), registry, lossy)
+    if (chosen := _writable(registry, format)) is tokkit_json.FORMAT:
+        return _whole(tok.spec, registry, None)
+    return _checked(tok, chosen, registry, lossy)
 
 
 def save(
@@ -71,9 +73,10 @@ def save(
 
 
 def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:
-    if format is tokkit_json.FORMAT:
-        return _whole(tok.spec, registry, None)
-    data = _written(tok.spec, format, registry)
+    assert format.write is not None
+    context = [registry.write_context()] if format.needs_context else []
+    with registry.blaming(format) if format not in FORMATS else nullcontext():
+        data = expect(format.write(tok.spec, *context), bytes, "write")
     fatal: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
@@ -89,16 +92,6 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
         )
     for note in filter(None, (fatal, *notes)):
         warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)
-    return data
-
-
-def _written(spec: Spec, format: Format, registry: Registry) -> bytes:
-    assert format.write is not None
-    context = [registry.write_context()] if format.needs_context else []
-    with registry.blaming(format) if format not in FORMATS else nullcontext():
-        data = format.write(spec, *context)
-        if not isinstance(data, bytes):
-            raise TypeError(f"write gave a {type(data).__name__}, not bytes")
     return data
 
 

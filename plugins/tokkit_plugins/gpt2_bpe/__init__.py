@@ -7,7 +7,7 @@ from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hook
 from tokkit.spec import Slot
 from tokkit_plugins.gpt2_bpe.names import NAMES
 from tokkit_plugins.gpt2_bpe.ranks import RANKS
-from tokkit_plugins.shared import byte_level, choice, ggml_bpe, wrappers
+from tokkit_plugins.shared import byte_level, choice, ggml_bpe
 from tokkit_plugins.shared.patterns import GPT2
 from tokkit_plugins.shared.roles import Conventions, apply_conventions
 
@@ -41,15 +41,14 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
-    wrappers.warn_of_missing_steps(source)
+    choice.warn_of_missing_steps(source)
     if (name := ggml_bpe.pre_name(source)) is not None:
         return ggml_bpe.build(source, _pre(source, name))
     if source.spec is not None:
         return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "tiktoken":
-        return apply_conventions(
-            source, byte_level.from_ranks(source, _ranks(source)), _CONVENTIONS
-        )
+        spec = byte_level.from_ranks(source, _ranks(source))
+        return apply_conventions(source, spec, _CONVENTIONS)
     if source.format == "vocab.json":
         return _from_merges(source)
     raise choice.unsupported(source, "gpt2-bpe")
@@ -100,9 +99,8 @@ def _from_merges(source: Source) -> Spec:
     declared = choice.declared_class(source) in _ROBERTA_CLASSES
     is_roberta = declared or tuple(source.pieces[:4]) == _ROBERTA_TOKENS[:4]
     specials = _ROBERTA_TOKENS if is_roberta else ("<|endoftext|>",)
-    spec = apply_conventions(
-        source, byte_level.from_merges(source, GPT2, specials=specials), _CONVENTIONS
-    )
+    spec = byte_level.from_merges(source, GPT2, specials=specials)
+    spec = apply_conventions(source, spec, _CONVENTIONS)
     if not is_roberta or spec.bos_id is None or spec.eos_id is None:
         return spec
     bos, eos = Slot(content=spec.bos_id), Slot(content=spec.eos_id)

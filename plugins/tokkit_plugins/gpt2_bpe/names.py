@@ -108,11 +108,8 @@ def _deepseek_coder(scripts: str) -> tuple[str, ...]:
 
 
 def _flint(case: tuple[str, str]) -> tuple[str, ...]:
-    return (
-        _THREE_DIGITS,
-        _KANJI_KANA,
-        _cased(case, digits="", punctuation=_PUNCTUATION + r"[\r\n]*"),
-    )
+    words = _cased(case, digits="", punctuation=_PUNCTUATION + r"[\r\n]*")
+    return _THREE_DIGITS, _KANJI_KANA, words
 
 
 def _tekken_num3(case: tuple[str, str]) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from tokkit import Claim, Source, Spec, TokkitError
-from tokkit.spec import BPE, AddedToken, ByteLevel, ScoredBPE, Split, UnicodeForm
+from tokkit.spec import BPE, ByteLevel, ScoredBPE, Split, UnicodeForm
 from tokkit_plugins.shared.patterns import canonical
-from tokkit_plugins.shared.roles import FAMILY_POLICY
+from tokkit_plugins.shared.roles import control_tokens
 from tokkit_plugins.shared.search import positions
 
 
@@ -51,12 +51,9 @@ def from_ranks(source: Source, ranks: RankFile) -> Spec:
         # tiktoken encodes the matches, and nothing between them.
         splitters=(Split(pattern=pattern, behavior="removed", invert=True), ByteLevel()),
         decoders=(ByteLevel(),),
-        added_tokens=tuple(
-            AddedToken(id=id_, text=text, special=True) for text, id_ in specials.items()
-        ),
+        added_tokens=control_tokens(specials),
         bos_id=bos_id,
         add_bos=bos_id is not None,
-        origins=FAMILY_POLICY,
     )
 
 
@@ -74,10 +71,7 @@ def from_merges(
         normalizers=(UnicodeForm(form="NFC"),) if nfc else (),
         splitters=(ByteLevel(add_prefix_space=prefix, split=split),),
         decoders=(ByteLevel(),),
-        added_tokens=tuple(
-            AddedToken(id=id_, text=text, special=True) for text, id_ in found.items()
-        ),
-        origins=FAMILY_POLICY,
+        added_tokens=control_tokens(found),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tokkit import Source, Spec
+from tokkit.spec import AddedToken
 
 _FIELDS = ("bos", "eos", "pad", "unk")
 
@@ -20,6 +21,11 @@ class Conventions(NamedTuple):
     """The fallback chat template."""
     template_tokens: Collection[str] = ()
     """The tokens that the template writes. It is used only if the tokenizer has them all."""
+
+
+def control_tokens(ids: Mapping[str, int]) -> tuple[AddedToken, ...]:
+    """`Spec.added_tokens` for control tokens with these texts and ids."""
+    return tuple(AddedToken(id=id_, text=text, special=True) for text, id_ in ids.items())
 
 
 def apply_conventions(source: Source, spec: Spec, conventions: Conventions) -> Spec:

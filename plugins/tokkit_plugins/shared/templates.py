@@ -31,10 +31,5 @@ _TEMPLATE = Template("""\
 
 def turns(*, start: str = "", before_role: str, after_role: str, end: str, trim: bool) -> str:
     """A template for plain conversations. The arguments are the contents of Jinja strings."""
-    return _TEMPLATE.substitute(
-        start=start,
-        before_role=before_role,
-        after_role=after_role,
-        end=end,
-        text="(text | trim)" if trim else "text",
-    )
+    tokens = {"start": start, "before_role": before_role, "after_role": after_role, "end": end}
+    return _TEMPLATE.substitute(tokens, text="(text | trim)" if trim else "text")

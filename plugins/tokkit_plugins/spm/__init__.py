@@ -2,7 +2,7 @@
 
 from tokkit import Claim, Family, Source, Spec, hookimpl
 from tokkit.spec import BPE, Metaspace, Prepend, Replace, ScoredBPE, Unigram
-from tokkit_plugins.shared import choice, ggml_bpe, wrappers
+from tokkit_plugins.shared import choice, ggml_bpe
 from tokkit_plugins.shared.roles import Conventions, apply_conventions
 from tokkit_plugins.spm import gguf, model_file
 from tokkit_plugins.spm.gguf import NAMES
@@ -46,7 +46,7 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
-    wrappers.warn_of_missing_steps(source)
+    choice.warn_of_missing_steps(source)
     if source.spec is not None:
         return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "sentencepiece":

@@ -20,7 +20,6 @@ from tokkit.spec import (
     Unigram,
 )
 from tokkit_plugins.shared import choice
-from tokkit_plugins.shared.roles import FAMILY_POLICY
 from tokkit_plugins.shared.search import positions
 
 MARKER = "▁"
@@ -202,5 +201,5 @@ def build(source: Source) -> Spec:
         stop_ids=frozenset(() if eos_id is None else (eos_id,)),
         add_bos=declared in _BOS_CLASSES and bos_id is not None,
         add_eos=declared in _EOS_CLASSES and eos_id is not None,
-        origins={**FAMILY_POLICY, "stop_ids": "the file's EOS"},
+        origins={"stop_ids": "the file's EOS"},
     )

@@ -24,6 +24,7 @@ def pre_name(spec: Spec, known: Mapping[str, str], context: WriteContext) -> str
         *(family.gguf_pre for family in families if family.gguf_pre),
         *(name for family in families for name in family.other_gguf_pres),
     ]
+    usual = [family.gguf_pre for family in families if family.name == spec.family]
     rare = [text for texts in probes.UNUSUAL.values() for text in texts]
     wanted = _words(spec, probes.ORDINARY)
     wanted_rare = _words(spec, rare)
@@ -39,21 +40,17 @@ def pre_name(spec: Spec, known: Mapping[str, str], context: WriteContext) -> str
             continue
         tried.append(signature)
         ordinary = _agreement(meaning, probes.ORDINARY, wanted)
-        if ordinary == len(wanted) and whole and (own or _is_usual(name, spec, context)):
+        if ordinary == len(wanted) and whole and (own or name in usual):
             return name
         if (ordinary, whole) >= best_fit[:2]:
             fit = (ordinary, whole, _agreement(meaning, rare, wanted_rare))
             best, best_fit = max((best, best_fit), (name, fit), key=lambda pair: pair[1])
     # A plugin that is not at hand may still be what the file's own name is for.
-    if known.get("pre") and spec.family not in [family.name for family in families]:
+    if known.get("pre") and not usual:
         return known["pre"]
     if best is None:
         raise TokkitError("no plugin knows a tokenizer.ggml.pre name. Enable one for this family.")
     return best
-
-
-def _is_usual(name: str, spec: Spec, context: WriteContext) -> bool:
-    return any(each.name == spec.family and each.gguf_pre == name for each in context.families)
 
 
 def _meaning(model: str, name: str, context: WriteContext) -> Spec | None:

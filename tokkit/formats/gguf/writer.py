@@ -4,6 +4,7 @@ import re
 import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +69,10 @@ def write(spec: Spec, context: WriteContext) -> bytes:
         writer.add_chat_template(
             [{"name": name, "template": text} for name, text in spec.chat_templates.items()]
         )
-        try:
+        with closing(writer):
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_tensors_to_file()
-        finally:
-            writer.close()
         return path.read_bytes()
 
 

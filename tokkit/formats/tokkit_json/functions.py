@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from tokkit.errors import TokkitError
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import Family
-from tokkit.spec import PythonNormalizer, PythonSplitter, Spec
+from tokkit.spec import Spec
 
 
 class NamedFunction(Frozen, kw_only=False):
@@ -36,9 +36,7 @@ def with_functions(spec: Spec, families: Iterable[Family]) -> Spec:
     offered = {function_name(each): each for family in families for each in family.functions}
 
     def restored(stage: Any) -> Any:
-        if not isinstance(stage, PythonNormalizer | PythonSplitter):
-            return stage
-        if not isinstance(named := stage.function, NamedFunction):
+        if not isinstance(named := getattr(stage, "function", None), NamedFunction):
             return stage
         if named.name not in offered:
             raise named.refusal()
