@@ -1,15 +1,14 @@
 """Llama 3, and the byte-level BPEs that split as it does, with digits in threes."""
 
 from tokkit import Claim, Family, Source, hookimpl
-from tokkit_plugins.shared import byte_level, ggml_bpe, templates
-from tokkit_plugins.shared.family import byte_level_family
-from tokkit_plugins.shared.ggml_bpe import PreTokenizer
-from tokkit_plugins.shared.patterns import gpt4
-from tokkit_plugins.shared.roles import Conventions
+from tokkit_plugins.toolkit import byte_level, gguf_bpe
+from tokkit_plugins.toolkit.conventions import Conventions, turn_template
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer
+from tokkit_plugins.toolkit.patterns import gpt4
 
 _PATTERN = gpt4()
 
-NAMES = ggml_bpe.table(
+NAMES = gguf_bpe.table(
     (
         "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2",
         PreTokenizer(splits=[_PATTERN], ignore_merges=True, add_bos=True),
@@ -38,10 +37,10 @@ _CONVENTIONS = Conventions(
         "eom": ("<|eom_id|>",),
     },
     stops=("<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|im_end|>"),
-    template=templates.turns(
+    template=turn_template(
         start="<|begin_of_text|>",
         before_role="<|start_header_id|>",
-        after_role=r"<|end_header_id|>\n\n",
+        after_role="<|end_header_id|>\n\n",
         end="<|eot_id|>",
         trim=True,
     ),
@@ -57,7 +56,7 @@ def _claim(source: Source) -> Claim | None:
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    family = byte_level_family(
+    family = byte_level.family(
         "llama3",
         pre_names=NAMES,
         ranks=byte_level.RankFile(
@@ -67,7 +66,7 @@ def tokkit_families() -> list[Family]:
             bos="<|begin_of_text|>",
         ),
         ranks_sha256="82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55",
-        control_tokens=_special_tokens().keys(),
+        controls=_special_tokens().keys(),
         conventions=_CONVENTIONS,
         claim=_claim,
     )

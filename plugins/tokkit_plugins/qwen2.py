@@ -1,18 +1,17 @@
 """Qwen, and the byte-level BPEs that split as it does, with single digits."""
 
 from tokkit import Claim, Family, Source, hookimpl
-from tokkit_plugins.shared import byte_level, choice, ggml_bpe, templates
-from tokkit_plugins.shared.family import byte_level_family
-from tokkit_plugins.shared.ggml_bpe import PreTokenizer
-from tokkit_plugins.shared.patterns import gpt4
-from tokkit_plugins.shared.roles import Conventions
+from tokkit_plugins.toolkit import byte_level, classes, gguf_bpe
+from tokkit_plugins.toolkit.conventions import Conventions, turn_template
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer
+from tokkit_plugins.toolkit.patterns import gpt4
 
 _PATTERN = gpt4(digits=r"\p{N}")
 _PATTERN_WITH_MARKS = gpt4(
     letters=r"[\p{L}\p{M}]+", digits=r"\p{N}", punctuation=r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
 )
 
-NAMES = ggml_bpe.table(
+NAMES = gguf_bpe.table(
     ("qwen2 deepseek-r1-qwen f2llmv2", PreTokenizer(splits=[_PATTERN], nfc=True)),
     ("qwen35", PreTokenizer(splits=[_PATTERN_WITH_MARKS], nfc=True)),
     (
@@ -32,9 +31,7 @@ def _special_tokens() -> dict[str, int]:
 _CONVENTIONS = Conventions(
     roles={"eos": ("<|endoftext|>",), "eot": ("<|im_end|>",)},
     stops=("<|endoftext|>", "<|im_end|>"),
-    template=templates.turns(
-        before_role="<|im_start|>", after_role=r"\n", end=r"<|im_end|>\n", trim=False
-    ),
+    template=turn_template(before_role="<|im_start|>", after_role="\n", end="<|im_end|>\n"),
     template_tokens=("<|im_start|>", "<|im_end|>"),
 )
 
@@ -42,21 +39,21 @@ _CONVENTIONS = Conventions(
 def _claim(source: Source) -> Claim | None:
     if byte_level.split_patterns(source) in ([_PATTERN], [_PATTERN_WITH_MARKS]):
         return Claim(reason="it splits as Qwen does", specificity=50)
-    if source.format == "vocab.json" and choice.declared_class(source) == "Qwen2Tokenizer":
+    if source.format == "vocab.json" and classes.declared_class(source) == "Qwen2Tokenizer":
         return Claim(reason="tokenizer_class is Qwen2Tokenizer", specificity=50)
     return None
 
 
 @hookimpl
 def tokkit_families() -> list[Family]:
-    family = byte_level_family(
+    family = byte_level.family(
         "qwen2",
         pre_names=NAMES,
         ranks=byte_level.RankFile(
             name="Qwen", pattern=_PATTERN, special_tokens=_special_tokens, nfc=True
         ),
         ranks_sha256="b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186",
-        control_tokens=_CONTROL,
+        controls=_CONTROL,
         conventions=_CONVENTIONS,
         claim=_claim,
     )

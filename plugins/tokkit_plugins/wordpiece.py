@@ -16,11 +16,11 @@ from tokkit.spec import (
     WordPiece,
     WordPieceDecoder,
 )
-from tokkit_plugins.shared import choice, ggml
-from tokkit_plugins.shared.roles import Conventions, apply_conventions, control_tokens
+from tokkit_plugins.toolkit import classes, gguf
+from tokkit_plugins.toolkit.conventions import Conventions, apply_conventions, control_tokens
 
 _TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
-_GGUF = ggml.Defaults(ids={"bos": 101, "unk": 100, "sep": 102, "pad": 0, "mask": 103})
+_GGUF = gguf.Defaults(ids={"bos": 101, "unk": 100, "sep": 102, "pad": 0, "mask": 103})
 
 _PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
 _CHINESE = (
@@ -45,14 +45,14 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
-    choice.warn_of_missing_steps(source)
+    classes.warn_of_missing_steps(source)
     if source.spec is not None:
         return apply_conventions(source, source.spec, _conventions(_TOKENS))
     if (source.format, source.model) == ("gguf", "bert"):
         return _framed(_from_gguf(source), "the family's rule, which no key changes")
     if source.format == "vocab.txt":
         return _framed(_from_list(source), "the family's default")
-    raise choice.unsupported(source, "wordpiece")
+    raise classes.unsupported(source, "wordpiece")
 
 
 def _conventions(tokens: dict[str, str]) -> Conventions:
@@ -88,13 +88,13 @@ def _as_trained(spec: Spec, normalizer: BertNormalizer) -> Spec:
 
 def _from_gguf(source: Source) -> Spec:
     """A GGUF marks the pieces that begin a word with `▁`, instead of the others with `##`."""
-    lowercase = ggml.setting(source, "normalizer.lowercase", True)
-    strip_accents = ggml.setting(source, "normalizer.strip_accents", lowercase)
-    unk_id = ggml.role_ids(source, _GGUF).get("unk")
+    lowercase = gguf.setting(source, "normalizer.lowercase", True)
+    strip_accents = gguf.setting(source, "normalizer.strip_accents", lowercase)
+    unk_id = gguf.role_ids(source, _GGUF).get("unk")
     if source.dialect == "original":
         model = WordPiece(pieces=_with_hashes(source), unk_id=unk_id)
         normalizer = BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
-        return _as_trained(ggml.base_spec(source, model, _GGUF), normalizer)
+        return _as_trained(gguf.base_spec(source, model, _GGUF), normalizer)
 
     marks = r"\p{M}" if strip_accents else ""
     normalizers: list[Normalizer] = [BaseCharacters()] if strip_accents else []
@@ -102,10 +102,10 @@ def _from_gguf(source: Source) -> Spec:
     if lowercase:
         normalizers.append(Lowercase(unicode="15.1", simple=True))
     model = WordPiece(
-        pieces=ggml.pieces(source), unk_id=unk_id, continuing_prefix="", max_word_length=None
+        pieces=gguf.pieces(source), unk_id=unk_id, continuing_prefix="", max_word_length=None
     )
     return replace(
-        ggml.base_spec(source, model, _GGUF),
+        gguf.base_spec(source, model, _GGUF),
         normalizers=tuple(normalizers),
         splitters=(_words(_PUNCTUATION + _CHINESE, "15.1"), Prepend(text="▁")),
         decoders=(Replace(pattern="▁", content=" "), DropPrefixSpace()),
@@ -119,7 +119,7 @@ def _with_hashes(source: Source) -> list[str]:
         return piece[1:] if piece.startswith("▁") and len(piece) > 1 else f"##{piece}"
 
     kinds = source.kinds or [PieceKind.NORMAL] * len(source.pieces)
-    return list(map(respell, ggml.pieces(source), kinds))
+    return list(map(respell, gguf.pieces(source), kinds))
 
 
 def _from_list(source: Source) -> Spec:

@@ -7,9 +7,9 @@ from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hook
 from tokkit.spec import Slot
 from tokkit_plugins.gpt2_bpe.names import NAMES
 from tokkit_plugins.gpt2_bpe.ranks import RANKS
-from tokkit_plugins.shared import byte_level, choice, ggml_bpe
-from tokkit_plugins.shared.patterns import GPT2
-from tokkit_plugins.shared.roles import Conventions, apply_conventions
+from tokkit_plugins.toolkit import byte_level, classes, gguf_bpe
+from tokkit_plugins.toolkit.conventions import Conventions, apply_conventions
+from tokkit_plugins.toolkit.patterns import GPT2
 
 _CONVENTIONS = Conventions(
     roles={
@@ -29,7 +29,7 @@ _ROBERTA_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
 
 
 def _claim(source: Source) -> Claim | None:
-    if claim := ggml_bpe.claim(source, NAMES) or byte_level.claim_ranks(source, RANKS):
+    if claim := gguf_bpe.claim(source, NAMES) or byte_level.claim_ranks(source, RANKS):
         return claim
     if (
         (source.format, source.model) in (("gguf", "gpt2"), ("vocab.json", "BPE"))
@@ -41,9 +41,9 @@ def _claim(source: Source) -> Claim | None:
 
 
 def _build(source: Source) -> Spec:
-    choice.warn_of_missing_steps(source)
-    if (name := ggml_bpe.pre_name(source)) is not None:
-        return ggml_bpe.build(source, _pre(source, name))
+    classes.warn_of_missing_steps(source)
+    if (name := gguf_bpe.pre_name(source)) is not None:
+        return gguf_bpe.build(source, _pre(source, name))
     if source.spec is not None:
         return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "tiktoken":
@@ -51,10 +51,10 @@ def _build(source: Source) -> Spec:
         return apply_conventions(source, spec, _CONVENTIONS)
     if source.format == "vocab.json":
         return _from_merges(source)
-    raise choice.unsupported(source, "gpt2-bpe")
+    raise classes.unsupported(source, "gpt2-bpe")
 
 
-def _pre(source: Source, name: str) -> ggml_bpe.PreTokenizer:
+def _pre(source: Source, name: str) -> gguf_bpe.PreTokenizer:
     if source.pattern is not None:
         return NAMES.get(name, NAMES["default"])
     if name in ("", "default"):
@@ -96,10 +96,10 @@ def _from_merges(source: Source) -> Spec:
             "this vocab.json marks words with '</w>' or '▁', so it is not of GPT-2's kind, and "
             "the file does not say how it is used. Load the model's tokenizer.json."
         )
-    declared = choice.declared_class(source) in _ROBERTA_CLASSES
+    declared = classes.declared_class(source) in _ROBERTA_CLASSES
     is_roberta = declared or tuple(source.pieces[:4]) == _ROBERTA_TOKENS[:4]
-    specials = _ROBERTA_TOKENS if is_roberta else ("<|endoftext|>",)
-    spec = byte_level.from_merges(source, GPT2, specials=specials)
+    controls = _ROBERTA_TOKENS if is_roberta else ("<|endoftext|>",)
+    spec = byte_level.from_merges(source, GPT2, controls=controls)
     spec = apply_conventions(source, spec, _CONVENTIONS)
     if not is_roberta or spec.bos_id is None or spec.eos_id is None:
         return spec

@@ -5,8 +5,15 @@ That is not always how the model was trained. llama.cpp knows no classes for let
 """
 
 from tokkit.spec import Lowercase, Replace
-from tokkit_plugins.shared.ggml_bpe import PreTokenizer, table
-from tokkit_plugins.shared.patterns import CONTRACTION, GPT2, PUNCTUATION, SPACES, WORD_PREFIX, gpt4
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, table
+from tokkit_plugins.toolkit.patterns import (
+    CONTRACTION,
+    GPT2,
+    PUNCTUATION,
+    SPACES,
+    WORD_PREFIX,
+    gpt4,
+)
 
 _DIGIT = r"\p{N}"
 _THREE_DIGITS = r"\p{N}{1,3}"

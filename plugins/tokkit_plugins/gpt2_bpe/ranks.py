@@ -1,8 +1,8 @@
 """The well-known rank files of this family, by SHA-256, and what each leaves out."""
 
 from tokkit_plugins.gpt2_bpe.names import GPT4O
-from tokkit_plugins.shared.byte_level import RankFile
-from tokkit_plugins.shared.patterns import GPT2, gpt4
+from tokkit_plugins.toolkit.byte_level import RankFile
+from tokkit_plugins.toolkit.patterns import GPT2, gpt4
 
 
 def _llama4_tokens() -> dict[str, int]:

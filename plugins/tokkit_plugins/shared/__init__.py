@@ -1,1 +1,3 @@
-"""Code that several built-in plugins share. This package is not a plugin itself."""
+from tokkit_plugins.toolkit import classes as choice
+
+__all__ = ["choice"]

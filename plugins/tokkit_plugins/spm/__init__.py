@@ -2,11 +2,11 @@
 
 from tokkit import Claim, Family, Source, Spec, hookimpl
 from tokkit.spec import BPE, Metaspace, Prepend, Replace, ScoredBPE, Unigram
-from tokkit_plugins.shared import choice, ggml_bpe
-from tokkit_plugins.shared.roles import Conventions, apply_conventions
 from tokkit_plugins.spm import gguf, model_file
 from tokkit_plugins.spm.gguf import NAMES
 from tokkit_plugins.spm.model_file import MARKER
+from tokkit_plugins.toolkit import classes, gguf_bpe
+from tokkit_plugins.toolkit.conventions import Conventions, apply_conventions
 
 _GGUF_MODELS = {"llama": gguf.build_llama, "t5": gguf.build_t5}
 
@@ -42,20 +42,20 @@ def _claim(source: Source) -> Claim | None:
         or (source.spec is not None and _marks_spaces(source.spec))
     ):
         return Claim(reason="it is a SentencePiece-style vocabulary", specificity=10)
-    return ggml_bpe.claim(source, NAMES)
+    return gguf_bpe.claim(source, NAMES)
 
 
 def _build(source: Source) -> Spec:
-    choice.warn_of_missing_steps(source)
+    classes.warn_of_missing_steps(source)
     if source.spec is not None:
         return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "sentencepiece":
         return apply_conventions(source, model_file.build(source), Conventions(stops=_TURN_ENDS))
     if source.format == "gguf" and source.model in _GGUF_MODELS:
         return _GGUF_MODELS[source.model](source)
-    if (name := ggml_bpe.pre_name(source)) in NAMES:
-        return ggml_bpe.build(source, NAMES[name])
-    raise choice.unsupported(source, "spm")
+    if (name := gguf_bpe.pre_name(source)) in NAMES:
+        return gguf_bpe.build(source, NAMES[name])
+    raise classes.unsupported(source, "spm")
 
 
 @hookimpl

@@ -13,10 +13,10 @@ from tokkit.spec import (
     UnicodeForm,
     Unigram,
 )
-from tokkit_plugins.shared import ggml
-from tokkit_plugins.shared.ggml_bpe import PreTokenizer, table
 from tokkit_plugins.spm import model_file
 from tokkit_plugins.spm.model_file import MARKER, ids_of
+from tokkit_plugins.toolkit import gguf
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, table
 
 _LINES = PreTokenizer(splits=[r"[^\n]+|\n+"], spelling="marker")
 
@@ -40,30 +40,30 @@ NAMES = table(
 )
 """The `tokenizer.ggml.pre` names of BPEs by rank that mark spaces as SentencePiece does."""
 
-_LLAMA = ggml.Defaults(ids={"unk": 0, "bos": 1, "eos": 2}, add_bos=True)
-_T5 = ggml.Defaults(ids={"pad": 0, "eos": 1, "unk": 2}, add_eos=True)
+_LLAMA = gguf.Defaults(ids={"unk": 0, "bos": 1, "eos": 2}, add_bos=True)
+_T5 = gguf.Defaults(ids={"pad": 0, "eos": 1, "unk": 2}, add_eos=True)
 _LONGEST_KEPT_PREFIX = 32
 
 
 def _filled(source: Source) -> Source:
     """The source with llama.cpp's values for what the file omits."""
     scores = list(map(float, source.scores)) or [0.0] * len(source.pieces)
-    return replace(source, pieces=ggml.pieces(source), scores=scores)
+    return replace(source, pieces=gguf.pieces(source), scores=scores)
 
 
 def build_llama(source: Source) -> Spec:
     """The model `llama`: BPE by score, with no normalization but the marker."""
     source = _filled(source)
-    add_prefix = ggml.setting(source, "add_space_prefix", True)
+    add_prefix = gguf.setting(source, "add_space_prefix", True)
     model = ScoredBPE(
         pieces=source.pieces,
         scores=source.scores,
-        unk_id=ggml.role_ids(source, _LLAMA).get("unk"),
+        unk_id=gguf.role_ids(source, _LLAMA).get("unk"),
         byte_fallback=True,
         fuse_unk=True,
     )
     return replace(
-        ggml.base_spec(source, model, _LLAMA),
+        gguf.base_spec(source, model, _LLAMA),
         normalizers=model_file.normalizers(charsmap=b"", add_prefix=add_prefix, squeeze=False),
         decoders=model_file.decoders(
             add_prefix=add_prefix, emits_unknown="<0xFF>" not in source.pieces
@@ -75,11 +75,11 @@ def build_llama(source: Source) -> Spec:
 def build_t5(source: Source) -> Spec:
     """The model `t5`: Unigram, after a precompiled character map."""
     source = _filled(source)
-    add_prefix = ggml.setting(source, "add_space_prefix", False)
-    squeeze = ggml.setting(source, "remove_extra_whitespaces", False)
-    unk_id = ggml.role_ids(source, _T5).get("unk")
+    add_prefix = gguf.setting(source, "add_space_prefix", False)
+    squeeze = gguf.setting(source, "remove_extra_whitespaces", False)
+    unk_id = gguf.role_ids(source, _T5).get("unk")
     stages: list[Normalizer] = []
-    if ggml.setting(source, "normalizer.nfc", False):
+    if gguf.setting(source, "normalizer.nfc", False):
         stages.append(UnicodeForm(form="NFC", unicode="16.0"))
     if source.dialect == "original":
         has_bytes = PieceKind.BYTE in source.kinds
@@ -92,7 +92,7 @@ def build_t5(source: Source) -> Spec:
         stages += _mapping(source) + _spacing(add_prefix=add_prefix, squeeze=squeeze)
         add_prefix = add_prefix or squeeze
     return replace(
-        ggml.base_spec(source, model, _T5),
+        gguf.base_spec(source, model, _T5),
         normalizers=tuple(stages),
         decoders=model_file.decoders(add_prefix=add_prefix, emits_unknown=not model.byte_fallback),
     )

@@ -19,8 +19,8 @@ from tokkit.spec import (
     Strip,
     Unigram,
 )
-from tokkit_plugins.shared import choice
-from tokkit_plugins.shared.search import positions
+from tokkit_plugins.toolkit import classes
+from tokkit_plugins.toolkit.search import positions
 
 MARKER = "▁"
 _UNKNOWN_PENALTY = 10.0
@@ -188,7 +188,7 @@ def build(source: Source) -> Spec:
     make_model = unigram if source.model == "UNIGRAM" else _merging
     controls = {source.pieces[id_]: id_ for id_ in ids_of(source, PieceKind.CONTROL)}
     bos_id, eos_id, pad_id = (controls.get(trainer[f"{r}_piece"]) for r in ("bos", "eos", "pad"))
-    declared = choice.declared_class(source)
+    declared = classes.declared_class(source)
     return Spec(
         model=make_model(source, unk_id, byte_fallback=trainer["byte_fallback"]),
         normalizers=tuple(stages),

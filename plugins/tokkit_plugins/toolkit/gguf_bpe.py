@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from tokkit import Claim, Source, Spec, TokkitError
+from tokkit import Claim, Family, Source, Spec, TokkitError
 from tokkit.spec import (
     BPE,
     ByteFallback,
@@ -18,8 +18,10 @@ from tokkit.spec import (
     Split,
     UnicodeForm,
 )
-from tokkit_plugins.shared import ggml
-from tokkit_plugins.shared.patterns import ASCII_CONTRACTION, CONTRACTION
+from tokkit_plugins.toolkit import classes, gguf
+from tokkit_plugins.toolkit.patterns import ASCII_CONTRACTION, CONTRACTION
+
+__all__ = ["PreTokenizer", "build", "claim", "family", "pre_name", "table"]
 
 _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
     "bytes": (ByteLevel(),),
@@ -61,7 +63,7 @@ def pre_name(source: Source) -> str | None:
     """The `pre` name of a BPE in a GGUF, or `""` if it has none. None for any other file."""
     if source.format != "gguf" or source.model not in ("gpt2", "gemma4", "whitespace"):
         return None
-    return "gemma4" if source.model == "gemma4" else ggml.setting(source, "pre", "")
+    return "gemma4" if source.model == "gemma4" else gguf.setting(source, "pre", "")
 
 
 def claim(source: Source, names: Mapping[str, PreTokenizer]) -> Claim | None:
@@ -81,20 +83,20 @@ def build(source: Source, pre: PreTokenizer) -> Spec:
             "Convert the model again, or load its tokenizer.json."
         )
     ids = {} if source.model == "gemma4" else {"bos": 11, "eos": 11} if pre.has_bos else {"eos": 11}
-    defaults = ggml.Defaults(ids=ids, add_bos=bool(pre.add_bos), stop_texts=pre.stop_texts)
-    pieces = ggml.pieces(source)
+    defaults = gguf.Defaults(ids=ids, add_bos=bool(pre.add_bos), stop_texts=pre.stop_texts)
+    pieces = gguf.pieces(source)
     whole = [piece for piece in pieces if not piece.strip("\n")] if pre.whole_newlines else []
     model = BPE(
         pieces=pieces,
         merges=source.merges or (),
-        unk_id=ggml.role_ids(source, defaults).get("unk") if pre.emits_unknown else None,
+        unk_id=gguf.role_ids(source, defaults).get("unk") if pre.emits_unknown else None,
         byte_fallback=pre.spelling != "bytes" and not pre.emits_unknown,
         ignore_merges=pre.ignore_merges,
         whole_words=frozenset(whole),
         merge_unknown=True,
         repeated_merge="first",
     )
-    spec = ggml.base_spec(source, model, defaults)
+    spec = gguf.base_spec(source, model, defaults)
     if pre.add_bos == "always" and not spec.add_bos and spec.bos_id is not None:
         origins = {**spec.origins, "add_bos": "the family's rule, which overrules the file"}
         spec = replace(spec, add_bos=True, origins=origins)
@@ -111,13 +113,31 @@ def build(source: Source, pre: PreTokenizer) -> Spec:
     splits = _splits(source, pre)
     if source.model == "whitespace":
         splits = (Split(pattern=r"\s+", behavior="removed"), *splits)
-        if ggml.setting(source, "normalizer.lowercase", pre_name(source) != "whitespace"):
+        if gguf.setting(source, "normalizer.lowercase", pre_name(source) != "whitespace"):
             normalizers.append(Lowercase(unicode="15.1", simple=True))
     return replace(
         spec,
         normalizers=(*normalizers, *pre.normalizers),
         splitters=(*splits, ByteLevel()) if pre.spelling == "bytes" else splits,
         decoders=decoders,
+    )
+
+
+def family(name: str, pre_names: Mapping[str, PreTokenizer]) -> Family:
+    """A family that claims and builds the GGUFs with these `pre` names. The first is its own."""
+    own, *others = pre_names
+
+    def build_named(source: Source) -> Spec:
+        if (pre := pre_name(source)) is None:
+            raise classes.unsupported(source, name)
+        return build(source, pre_names.get(pre, pre_names[own]))
+
+    return Family(
+        name=name,
+        claim=lambda source: claim(source, pre_names),
+        build=build_named,
+        gguf_pre=own,
+        other_gguf_pres=tuple(others),
     )
 
 
@@ -134,7 +154,7 @@ def _splits(source: Source, pre: PreTokenizer) -> tuple[Split, ...]:
 
 
 def _prepends_marker(source: Source) -> bool:
-    scheme = ggml.setting(source, "metaspace.prepend_scheme", "never")
+    scheme = gguf.setting(source, "metaspace.prepend_scheme", "never")
     if scheme not in ("never", "first"):
         raise TokkitError(
             f"tokenizer.ggml.metaspace.prepend_scheme is {scheme[:40]!r}, which llama.cpp "

@@ -1,5 +1,7 @@
 """Split patterns that several families build on, as their tokenizers were trained."""
 
+__all__ = ["CONTRACTION", "GPT2", "PUNCTUATION", "SPACES", "WORD_PREFIX", "gpt4"]
+
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 ASCII_CONTRACTION = r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
 """llama.cpp's spelling, in which `'ſ` is no contraction."""

@@ -1,13 +1,30 @@
 """Byte-level BPE outside GGUF: rank files, vocab.json with merges.txt, and tokenizer.json."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from tokkit import Claim, Source, Spec, TokkitError
+from tokkit import Claim, Family, Source, Spec, TokkitError
 from tokkit.spec import BPE, ByteLevel, ScoredBPE, Split, UnicodeForm
-from tokkit_plugins.shared.patterns import canonical
-from tokkit_plugins.shared.roles import control_tokens
-from tokkit_plugins.shared.search import positions
+from tokkit_plugins.toolkit import classes, gguf_bpe
+from tokkit_plugins.toolkit.conventions import (
+    Conventions,
+    apply_conventions,
+    control_tokens,
+    with_fallback_template,
+)
+from tokkit_plugins.toolkit.patterns import canonical
+from tokkit_plugins.toolkit.search import positions
+
+__all__ = [
+    "RankFile",
+    "claim_ranks",
+    "family",
+    "from_merges",
+    "from_ranks",
+    "known_ranks",
+    "split_patterns",
+]
 
 
 class RankFile(NamedTuple):
@@ -29,6 +46,7 @@ def known_ranks(source: Source, known: Mapping[str, RankFile]) -> RankFile | Non
 
 
 def claim_ranks(source: Source, known: Mapping[str, RankFile]) -> Claim | None:
+    """A claim on a rank file whose SHA-256 is a key of `known`."""
     if (ranks := known_ranks(source, known)) is None:
         return None
     return Claim(reason=f"the ranks are those of {ranks.name}", specificity=50)
@@ -58,12 +76,12 @@ def from_ranks(source: Source, ranks: RankFile) -> Spec:
 
 
 def from_merges(
-    source: Source, pattern: str, *, specials: Collection[str], nfc: bool = False
+    source: Source, pattern: str, *, controls: Collection[str], nfc: bool = False
 ) -> Spec:
-    """The Spec of a vocab.json with its merges. Pieces in `specials` become control tokens."""
+    """The Spec of a vocab.json with its merges. Pieces in `controls` become control tokens."""
     if source.merges is None:
         raise TokkitError("this vocabulary has no merges. Put its merges.txt in the same folder.")
-    found = {source.pieces[id_]: id_ for id_ in positions(source.pieces, specials)}
+    found = {source.pieces[id_]: id_ for id_ in positions(source.pieces, controls)}
     split = Split(pattern=pattern if source.pattern is None else source.pattern)
     prefix = source.config.get("add_prefix_space") is True
     return Spec(
@@ -84,3 +102,47 @@ def split_patterns(source: Source) -> list[str] | None:
     stages = [*source.spec.normalizers, *source.spec.splitters]
     splits = [stage.split if isinstance(stage, ByteLevel) else stage for stage in stages]
     return [canonical(split.pattern) for split in splits if isinstance(split, Split)]
+
+
+def family(
+    name: str,
+    *,
+    pre_names: Mapping[str, gguf_bpe.PreTokenizer],
+    ranks: RankFile,
+    ranks_sha256: str,
+    controls: Collection[str],
+    conventions: Conventions,
+    claim: Callable[[Source], Claim | None],
+) -> Family:
+    """A family that builds its model from a GGUF, a rank file, a vocab.json or a tokenizer.json.
+
+    Args:
+        name: The family's name.
+        pre_names: The `tokenizer.ggml.pre` names to claim. The first is the model's own.
+        ranks: What the model's rank file leaves out. A vocab.json is split in the same way.
+        ranks_sha256: The digest of the rank file to claim.
+        controls: The pieces of a vocab.json that are control tokens.
+        conventions: The roles of the control tokens.
+        claim: Claims any further files.
+    """
+    in_gguf = gguf_bpe.family(name, pre_names)
+    rank_files = {ranks_sha256: ranks}
+
+    def claim_any(source: Source) -> Claim | None:
+        return claim(source) or in_gguf.claim(source) or claim_ranks(source, rank_files)
+
+    def build(source: Source) -> Spec:
+        if source.format == "gguf":
+            return with_fallback_template(in_gguf.build(source), conventions)
+        if source.spec is not None:
+            spec = source.spec
+        elif source.format == "tiktoken":
+            known = known_ranks(source, rank_files)
+            spec = from_ranks(source, known or ranks._replace(special_tokens=dict))
+        elif source.format == "vocab.json":
+            spec = from_merges(source, ranks.pattern, controls=controls, nfc=ranks.nfc)
+        else:
+            raise classes.unsupported(source, name)
+        return apply_conventions(source, spec, conventions)
+
+    return replace(in_gguf, claim=claim_any, build=build)

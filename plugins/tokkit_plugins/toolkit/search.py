@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+__all__ = ["positions"]
+
 _BLOCK = 512
 
 

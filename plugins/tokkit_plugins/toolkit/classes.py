@@ -5,6 +5,8 @@ import warnings
 
 from tokkit import Source, TokkitError, TokkitWarning
 
+__all__ = ["declared_class", "unsupported", "warn_of_missing_steps"]
+
 _CLASSES = {
     "numbers the pieces differently": (
         *("XLMRoberta", "XLMRobertaXL", "Camembert", "Bartpho", "MBart", "MBart50", "Nllb"),

@@ -2,12 +2,40 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from string import Template
 from typing import NamedTuple
 
 from tokkit import Source, Spec
 from tokkit.spec import AddedToken
 
+__all__ = ["Conventions", "apply_conventions", "control_tokens", "turn_template"]
+
 _FIELDS = ("bos", "eos", "pad", "unk")
+_TEMPLATE = Template("""\
+{%- if tools or documents or messages | selectattr('tool_calls') | list -%}
+    {{- raise_exception('The fallback template has no tools or documents. '
+                        ~ 'Load the tokenizer with the chat_template of the model.') -}}
+{%- endif -%}
+{{- '$start' -}}
+{%- for message in messages -%}
+    {%- set text -%}
+        {%- if message.content is string -%}
+            {{- message.content -}}
+        {%- else -%}
+            {%- for part in message.content or [] -%}
+                {%- if part.text is not string -%}
+                    {{- raise_exception('The fallback template takes text parts only.') -}}
+                {%- endif -%}
+                {{- part.text -}}
+            {%- endfor -%}
+        {%- endif -%}
+    {%- endset -%}
+    {{- '$before_role' + message.role + '$after_role' + $text + '$end' -}}
+{%- endfor -%}
+{%- if add_generation_prompt -%}
+    {{- '${before_role}assistant$after_role' -}}
+{%- endif -%}
+""")
 
 
 class Conventions(NamedTuple):
@@ -64,5 +92,15 @@ def with_fallback_template(spec: Spec, conventions: Conventions) -> Spec:
     return replace(spec, fallback_chat_template=conventions.template)
 
 
-FAMILY_POLICY = {"add_bos": "the family's default", "add_eos": "the family's default"}
-"""The `Spec.origins` of a format that does not say whether to add BOS and EOS."""
+def turn_template(
+    *, start: str = "", before_role: str, after_role: str, end: str, trim: bool = False
+) -> str:
+    """A Jinja chat template for plain turns, without tools.
+
+    It writes `start`, and then for each message `before_role`, the role, `after_role`, the content
+    and `end`. With `trim`, white space around the content is removed.
+    """
+    texts = {"start": start, "before_role": before_role, "after_role": after_role, "end": end}
+    quoted = {name: text.replace("\\", "\\\\").replace("'", "\\'") for name, text in texts.items()}
+    literals = {name: text.replace("\n", "\\n") for name, text in quoted.items()}
+    return _TEMPLATE.substitute(literals, text="(text | trim)" if trim else "text")

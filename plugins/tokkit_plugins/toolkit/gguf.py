@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeVar
 
 from tokkit import GGUF_ROLE_KEYS, PieceKind, Source, Spec, TokkitError
 from tokkit.spec import AddedToken, Model
-from tokkit_plugins.shared.search import positions
+from tokkit_plugins.toolkit.search import positions
 
-T = TypeVar("T", str, int, bool, bytes)
+__all__ = ["Defaults", "base_spec", "pieces", "role_ids", "setting"]
+
+_T = TypeVar("_T", str, int, bool, bytes)
 
 _ROLE_TEXTS = {
     "eot": "<|eot_id|> <|im_end|> <|end|> <end_of_turn> <end_of_utterance> <EOT> _<EOT> [EOT] "
@@ -56,7 +58,7 @@ class Defaults(NamedTuple):
     """Tokens that end generation, besides those that do in every GGUF."""
 
 
-def key(source: Source, name: str, default: T) -> T:
+def _key(source: Source, name: str, default: _T) -> _T:
     """The value of a key, which must have the default's type."""
     value = source.metadata.get(name, default)
     if type(value) is not type(default):
@@ -67,9 +69,9 @@ def key(source: Source, name: str, default: T) -> T:
     return value
 
 
-def setting(source: Source, name: str, default: T) -> T:
+def setting(source: Source, name: str, default: _T) -> _T:
     """The value of `tokenizer.ggml.<name>`."""
-    return key(source, f"tokenizer.ggml.{name}", default)
+    return _key(source, f"tokenizer.ggml.{name}", default)
 
 
 def pieces(source: Source) -> Sequence[str]:
@@ -85,7 +87,7 @@ def role_ids(source: Source, defaults: Defaults) -> dict[str, int]:
     ids = {role: id_ for role, id_ in defaults.ids.items() if id_ < size}
     for role, names in GGUF_ROLE_KEYS.items():
         for name in names:
-            if 0 <= (id_ := key(source, name, -1)) < size:
+            if 0 <= (id_ := _key(source, name, -1)) < size:
                 ids[role] = id_
     return ids
 
@@ -195,7 +197,7 @@ def _added_tokens(
 def _policy(source: Source, role: str, default: bool, ids: Mapping[str, int]) -> tuple[bool, str]:
     """Whether BOS or EOS is added to each text, and where that decision comes from."""
     name = f"tokenizer.ggml.add_{role}_token"
-    wanted = key(source, name, default)
+    wanted = _key(source, name, default)
     if wanted and role not in ids:
         return False, f"the file has no {role.upper()} token"
     return wanted, f"the file's {name}" if name in source.metadata else "the family's default"
@@ -204,7 +206,7 @@ def _policy(source: Source, role: str, default: bool, ids: Mapping[str, int]) ->
 def _chat_templates(source: Source) -> dict[str, str]:
     prefix = "tokenizer.chat_template"
     templates = {
-        name[len(prefix) + 1 :] or "default": key(source, name, "")
+        name[len(prefix) + 1 :] or "default": _key(source, name, "")
         for name in source.metadata
         if name == prefix or name.startswith(f"{prefix}.")
     }
@@ -215,6 +217,6 @@ def _identity(source: Source) -> dict[str, str]:
     return {
         "model": source.model,
         "pre": setting(source, "pre", ""),
-        "name": key(source, "general.name", ""),
-        "architecture": key(source, "general.architecture", ""),
+        "name": _key(source, "general.name", ""),
+        "architecture": _key(source, "general.architecture", ""),
     }
