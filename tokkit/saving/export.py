@@ -14,6 +14,7 @@ from tokkit import atomic
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import FORMATS, tokkit_json
 from tokkit.formats.tokkit_json import codec, twin
+from tokkit.formats.tokkit_json.functions import unlisted_functions
 from tokkit.hookspecs import Format
 from tokkit.loading.candidates import find
 from tokkit.loading.places import LocalFolder, about
@@ -96,15 +97,13 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
 
 
 def _whole(spec: Spec, registry: Registry, twin_digest: str | None) -> bytes:
-    offered = [function for family in registry.families for function in family.functions]
-    for function in losses.functions(spec):
-        if function not in offered:
-            warnings.warn(
-                f"The Python function {tokkit_json.function_name(function)} is saved by name "
-                "alone. The file will load only where a plugin's Family lists it in `functions`.",
-                TokkitWarning,
-                stacklevel=4,
-            )
+    for name in unlisted_functions(spec, registry.families):
+        warnings.warn(
+            f"The Python function {name} is saved by name alone. "
+            "The file will load only where a plugin's Family lists it in `functions`.",
+            TokkitWarning,
+            stacklevel=4,
+        )
     return codec.write(spec, twin_digest)
 
 

@@ -5,6 +5,7 @@ Every class here is frozen, picklable data with keyword-only fields. `dataclasse
 """
 
 from tokkit.spec.alphabet import bytes_to_piece, piece_to_bytes
+from tokkit.spec.chat import ChatPiece, PythonChatFormat
 from tokkit.spec.decoders import (
     ByteFallback,
     CTCDecoder,
@@ -40,6 +41,7 @@ __all__ = [
     "ByteFallback",
     "ByteLevel",
     "CTCDecoder",
+    "ChatPiece",
     "Decoder",
     "DropPrefixSpace",
     "Join",
@@ -49,6 +51,7 @@ __all__ = [
     "Normalizer",
     "Precompiled",
     "Prepend",
+    "PythonChatFormat",
     "PythonNormalizer",
     "PythonSplitter",
     "Replace",

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Literal, TypeAlias
 
 from tokkit.frozen import Frozen
+from tokkit.spec.functions import PythonStage
 
 
 class UnicodeForm(Frozen):
@@ -82,10 +83,11 @@ class Precompiled(Frozen):
     """Strings that pass unchanged, with `longest` only. They come first, the longest first."""
 
 
-class PythonNormalizer(Frozen):
-    """Rewrite the text with a function. It must be pure, and defined at a module's top level."""
+class PythonNormalizer(PythonStage):
+    """Rewrite the text with a function."""
 
-    function: Callable[[str], str]
+    function: Callable[..., str]
+    """Takes the text, and gives the new text."""
 
 
 Normalizer: TypeAlias = (

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, Literal
 
 from tokkit.frozen import Frozen
+from tokkit.spec.chat import PythonChatFormat
 from tokkit.spec.decoders import Decoder
 from tokkit.spec.models import Model
 from tokkit.spec.normalizers import Normalizer
@@ -90,6 +91,8 @@ class Spec(Frozen):
 
     chat_templates: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Jinja sources by name. The usual one is `default`."""
+    chat_format: PythonChatFormat | None = field(default=None, repr=False)
+    """Writes the prompt when there is no Jinja template for the call."""
     fallback_chat_template: str | None = field(default=None, repr=False)
     """Used, with a warning, when there is no other."""
 

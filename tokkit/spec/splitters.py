@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias
 
 from tokkit.frozen import Frozen
+from tokkit.spec.functions import PythonStage
 
 
 class Split(Frozen):
@@ -51,13 +52,11 @@ class Metaspace(Frozen):
     """Begin a word at each marker."""
 
 
-class PythonSplitter(Frozen):
-    """Split with a function, which gives the `(start, end)` of each word, in order.
+class PythonSplitter(PythonStage):
+    """Split the text with a function."""
 
-    Text outside them is dropped. The function must be pure, and defined at a module's top level.
-    """
-
-    function: Callable[[str], Iterable[tuple[int, int]]]
+    function: Callable[..., Iterable[tuple[int, int]]]
+    """Takes the text, and gives each word's `(start, end)` in order. Other text is dropped."""
 
 
 Splitter: TypeAlias = Split | ByteLevel | Metaspace | PythonSplitter

@@ -24,6 +24,7 @@ from tokkit.spec import (
     Model,
     Normalizer,
     Precompiled,
+    PythonChatFormat,
     ScoredBPE,
     Slot,
     Spec,
@@ -50,6 +51,7 @@ def validate(spec: Spec) -> None:
     _check_items("spec", [spec], Spec)
     _check_items("model", [spec.model], Model)
     _check_items("added_tokens", spec.added_tokens, AddedToken)
+    _check_items("chat_format", [spec.chat_format] if spec.chat_format else [], PythonChatFormat)
     _check_stages(spec)
     _check_model(spec.model)
     _check_texts("an added token", [token.text for token in spec.added_tokens])

@@ -20,6 +20,9 @@ from tokkit.spec.source import Source
 
 VERSION = 1
 
+_LATER_FIELDS = ("arguments", "chat_format")
+"""Fields that tokkit 0.1 does not know. Left out while empty, so that it opens the file too."""
+
 _REMEDY = "Correct it, or save the tokenizer again."
 _NEWER = "It may be from a newer tokkit: upgrade, or save it again with this one."
 
@@ -40,7 +43,8 @@ def write(spec: Spec, twin_digest: str | None = None) -> bytes:
 
 
 def _object(value: Any) -> dict[str, Any]:
-    fields = {f.name: _plain(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)}
+    given = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    fields = {name: _plain(name, v) for name, v in given.items() if v or name not in _LATER_FIELDS}
     return {"type": type(value).__name__, **fields}
 
 
