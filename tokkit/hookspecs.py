@@ -1,4 +1,8 @@
-"""The plugin API: two hooks, and the data that they return."""
+"""The plugin API: the hooks, and the data that they return.
+
+To add a hook, declare `tokkit_things() -> Iterable[Thing]` here and give `Plugin` a field `things`.
+A `Thing` needs a `name`. The registry derives the rest.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
@@ -15,7 +19,7 @@ API_VERSION = 1
 
 hookspec = pluggy.HookspecMarker("tokkit")
 hookimpl = pluggy.HookimplMarker("tokkit")
-"""The decorator that marks a plugin's `tokkit_formats` and `tokkit_families`."""
+"""The decorator that marks a plugin's hooks, such as `tokkit_formats`."""
 
 
 class Format(Frozen):
@@ -87,7 +91,7 @@ class Family(Frozen):
     other_gguf_pres: Sequence[str] = ()
     """The other `pre` names that the family claims. When tokkit writes a GGUF, it chooses the name
     that splits text most like the tokenizer."""
-    functions: Sequence[Callable[[str], Any]] = ()
+    functions: Sequence[Callable[..., Any]] = ()
     """The functions that its Python stages use. A tokkit.json can refer only to listed ones."""
 
     def __post_init__(self) -> None:

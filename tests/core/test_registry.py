@@ -144,7 +144,7 @@ def test_a_fault_in_a_plugins_code_names_the_plugin(plugins, message):
         ({"tokkit_families": lambda: [words_family()]}, "lacks the decorator"),
         ({"tokkit_families": tokkit.hookimpl(lambda: ["x"])}, "not a tokkit.Family"),
         ({"tokkit_formats": tokkit.hookimpl(lambda: [words_format()] * 2)}, "'words' twice"),
-        ({}, "neither of the hooks"),
+        ({}, "none of the hooks"),
     ],
 )
 def test_a_plugin_that_is_passed_in_is_checked(attributes, message):

@@ -6,7 +6,7 @@ from tokkit.cli import options, output
 from tokkit.engine import has_kernel, load_kernel
 from tokkit.errors import TokkitError
 from tokkit.loading.reading import list_plugins
-from tokkit.registry import DISABLE_VARIABLE, Plugin
+from tokkit.registry import DISABLE_VARIABLE, KINDS, Plugin
 
 EXAMPLES = ("tokkit plugins", "tokkit plugins --json")
 
@@ -34,8 +34,7 @@ def _facts(plugin: Plugin) -> dict[str, Any]:
         "name": plugin.name,
         "distribution": plugin.distribution,
         "version": plugin.version,
-        "formats": [each.name for each in plugin.formats],
-        "families": [each.name for each in plugin.families],
+        **{field: [each.name for each in getattr(plugin, field)] for field in KINDS},
         "error": plugin.error,
         "disabled": plugin.disabled,
     }
@@ -47,7 +46,7 @@ def _state(plugin: Plugin) -> str:
     if plugin.error:
         return f"error: {plugin.error}"
     facts = _facts(plugin)
-    kinds = [kind for kind in ("families", "formats") if facts[kind]]
+    kinds = [kind for kind in sorted(KINDS) if facts[kind]]
     return "; ".join(f"{kind}: {', '.join(facts[kind])}" for kind in kinds) or "brings nothing"
 
 

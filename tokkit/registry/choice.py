@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from tokkit.errors import TokkitError
 from tokkit.hookspecs import Claim, Family, Format, WriteContext
@@ -15,17 +15,21 @@ from tokkit.registry.discovery import (
     expect,
     find_plugins,
     how_to_disable,
+    kind_of,
     listed,
+    noun,
+    parts_of,
 )
 from tokkit.spec import Spec
 from tokkit.spec.source import Source
 
+_Part = TypeVar("_Part", bound=Part)
 _ITSELF = "itself"
 """Stands for the version of the plugin that holds the built-in formats."""
 
 
 class Registry:
-    """The formats and families on offer for one call."""
+    """What the core and the plugins offer for one call."""
 
     def __init__(
         self,
@@ -36,16 +40,27 @@ class Registry:
     ) -> None:
         core = Plugin(name="core", distribution="tokkit", version=_ITSELF, formats=built_in)
         self.plugins = find_plugins(core, plugins, disable)
-        self._formats = [(p, each) for p in (core, *self.plugins) for each in p.formats]
-        self._families = [(p, each) for p in self.plugins for each in p.families]
-        self.formats = [each for _, each in self._formats]
-        self.families = [each for _, each in self._families]
+        self._parts = [(p, part) for p in (core, *self.plugins) for part in parts_of(p)]
+        self._formats, self._families = self._offers(Format), self._offers(Family)
+        self.formats, self.families = self.all(Format), self.all(Family)
+
+    def all(self, kind: type[_Part]) -> list[_Part]:
+        """Every `Format`, every `Family`, or all that another hook gives."""
+        return [part for _, part in self._offers(kind)]
+
+    def named(self, kind: type[_Part], name: str) -> _Part:
+        if found := [(plugin, part) for plugin, part in self._offers(kind) if part.name == name]:
+            return _only(noun(kind), found)
+        raise TokkitError(
+            f"unknown {noun(kind)} {name!r}. Choose from "
+            f"{listed(part.name for part in self.all(kind))}, or install a plugin for it."
+        )
 
     def format(self, name: str) -> Format:
-        return _named("format", name, self._formats)
+        return self.named(Format, name)
 
     def family(self, name: str) -> Family:
-        return _named("family", name, self._families)
+        return self.named(Family, name)
 
     def format_of(self, file: BinaryIO) -> Format | None:
         """The one format that the content matches, if any does."""
@@ -93,36 +108,30 @@ class Registry:
         return WriteContext(families=self.families, build=build)
 
     @contextmanager
-    def blaming(self, part: Format | Family) -> Iterator[None]:
+    def blaming(self, part: Part) -> Iterator[None]:
         """Turn whatever a plugin's code raises into a TokkitError that names the plugin."""
         try:
             yield
         except (TokkitError, Warning):
             raise
         except Exception as error:
-            plugin = next(p for p, each in (*self._formats, *self._families) if each is part)
+            plugin = next(p for p, each in self._parts if each is part)
             if plugin.version == _ITSELF:
                 raise TokkitError(
                     f"cannot be read as {part.name} ({described(error)}). "
                     "If the file is damaged, download it again."
                 ) from error
             raise TokkitError(
-                f"{plugin} failed in its {type(part).__name__.lower()} {part.name!r} "
+                f"{plugin} failed in its {noun(kind_of(part))} {part.name!r} "
                 f"({described(error)}). Check the file, or report this to the plugin's author. "
                 + how_to_disable(plugin)
             ) from error
 
-
-def _named(kind: str, name: str, offers: list[tuple[Plugin, Part]]) -> Part:
-    if found := [(plugin, part) for plugin, part in offers if part.name == name]:
-        return _only(kind, found)
-    raise TokkitError(
-        f"unknown {kind} {name!r}. Choose from {listed(part.name for _, part in offers)}, "
-        "or install a plugin for it."
-    )
+    def _offers(self, kind: type[_Part]) -> list[tuple[Plugin, _Part]]:
+        return [(plugin, part) for plugin, part in self._parts if isinstance(part, kind)]
 
 
-def _only(kind: str, offers: list[tuple[Plugin, Part]]) -> Part:
+def _only(kind: str, offers: list[tuple[Plugin, _Part]]) -> _Part:
     for plugin, _ in offers:
         if plugin.error:
             raise TokkitError(

@@ -1,12 +1,13 @@
 """Imports the plugins and calls their hooks, so that one's fault does not stop the others."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from itertools import permutations
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar, get_args
 
 import pluggy
 
@@ -16,9 +17,21 @@ from tokkit.frozen import Frozen
 from tokkit.hookspecs import API_VERSION, Family, Format
 
 DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
-_HOOKS = ("tokkit_formats", "tokkit_families")
-Part = TypeVar("Part", Format, Family)
+KINDS: dict[str, type[Any]] = {
+    name.removeprefix("tokkit_"): get_args(hook.__annotations__["return"])[0]
+    for name, hook in vars(hookspecs).items()
+    if name.startswith("tokkit_")
+}
+"""What each hook gives, by the field of `Plugin` that holds it: `{"formats": Format, ...}`."""
+_HOOKS = [f"tokkit_{field}" for field in KINDS]
 _Result = TypeVar("_Result")
+
+
+class Part(Protocol):
+    """Something that a hook gives, such as a `Format` or a `Family`."""
+
+    @property
+    def name(self) -> str: ...
 
 
 class Plugin(Frozen):
@@ -39,23 +52,37 @@ class Plugin(Frozen):
         return f"plugin {self.name!r} ({origin})"
 
 
+def parts_of(plugin: Plugin) -> list[Part]:
+    return [part for field in KINDS for part in getattr(plugin, field)]
+
+
+def noun(kind: type[Part]) -> str:
+    """What messages call a kind of part: `format`, `family`..."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", kind.__name__).lower()
+
+
+def kind_of(part: Part) -> type[Part]:
+    return next(kind for kind in KINDS.values() if isinstance(part, kind))
+
+
 def find_plugins(core: Plugin, plugins: Iterable[object], disable: Iterable[str]) -> list[Plugin]:
     """Every plugin, by name. `core` holds the built-in formats, whose names are taken."""
     installed = _installed()
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
         plugins = [plugins]
     unwanted = {disable} if isinstance(disable, str) else set(disable)
-    known = {name for plugin, _ in installed for name in (plugin.name, plugin.distribution)}
-    if unknown := unwanted - known:
+    known = {_normal(name) for each, _ in installed for name in (each.name, each.distribution)}
+    if unknown := {name for name in unwanted if _normal(name) not in known}:
         raise TokkitError(
             f"cannot disable {listed(unknown)}: no such plugin is installed. "
             f"The plugins are {listed(plugin.name for plugin, _ in installed)}."
         )
     unwanted.update(os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split())
+    disabled = set(map(_normal, unwanted))
 
     found, modules = [], set()
     for plugin, point in installed:
-        if unwanted & {plugin.name, plugin.distribution}:
+        if disabled & {_normal(plugin.name), _normal(plugin.distribution)}:
             found.append(replace(plugin, disabled=True))
         else:
             found.append(_import(plugin, point))
@@ -77,6 +104,11 @@ def how_to_disable(plugin: Plugin) -> str:
     if plugin.distribution is None:
         return "To do without it, leave it out of plugins=."
     return f"To do without it, pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}."
+
+
+def _normal(name: str | None) -> str:
+    """A name as packaging compares it, so that `My-Plug` is `my_plug`."""
+    return re.sub(r"[-_.]+", "-", str(name)).lower()
 
 
 @cache
@@ -104,10 +136,10 @@ def _adopt(namespace: object) -> Plugin:
             f"plugins= takes modules, not names such as {namespace!r}. Import it and pass the "
             "module. An installed plugin needs no mention."
         )
-    if isinstance(namespace, Format):
-        return Plugin(name=namespace.name, formats=(namespace,))
-    if isinstance(namespace, Family):
-        return Plugin(name=namespace.name, families=(namespace,))
+    for field, kind in KINDS.items():
+        if isinstance(namespace, kind):
+            alone: dict[str, Any] = {field: (namespace,)}
+            return Plugin(name=namespace.name, **alone)
     plugin = Plugin(name=getattr(namespace, "__name__", type(namespace).__name__))
     try:
         return _call_hooks(plugin, namespace)
@@ -132,15 +164,15 @@ def _call_hooks(plugin: Plugin, namespace: object) -> Plugin:
     if unmarked := {name for name in _HOOKS if hasattr(namespace, name)} - hooks:
         raise TokkitError(f"{listed(unmarked)} lacks the decorator @tokkit.hookimpl")
     if not hooks:
-        raise TokkitError(f"it implements neither of the hooks {listed(_HOOKS)}")
-    return replace(
-        plugin,
-        formats=_collect(manager.hook.tokkit_formats, Format),
-        families=_collect(manager.hook.tokkit_families, Family),
-    )
+        raise TokkitError(f"it implements none of the hooks {listed(_HOOKS)}")
+    parts: dict[str, Any] = {
+        field: _collect(getattr(manager.hook, f"tokkit_{field}"), kind)
+        for field, kind in KINDS.items()
+    }
+    return replace(plugin, **parts)
 
 
-def _collect(hook: pluggy.HookCaller, kind: type[Part]) -> tuple[Part, ...]:
+def _collect(hook: pluggy.HookCaller, kind: type[Any]) -> tuple[Part, ...]:
     results = hook()  # pluggy leaves out a result that is None.
     if len(results) < len(hook.get_hookimpls()) or any(isinstance(r, kind) for r in results):
         raise TokkitError(f"{hook.name} must return a list of tokkit.{kind.__name__}")
@@ -167,8 +199,7 @@ def _names(plugin: Plugin) -> set[str]:
         return set()
     return {
         *([f"plugin name {plugin.name!r}"] if plugin.distribution else []),
-        *(f"format name {each.name!r}" for each in plugin.formats),
-        *(f"family name {each.name!r}" for each in plugin.families),
+        *(f"{noun(kind_of(part))} name {part.name!r}" for part in parts_of(plugin)),
     }
 
 
