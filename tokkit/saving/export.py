@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from tokkit import atomic
@@ -21,7 +22,7 @@ from tokkit.loading.places import LocalFolder, about
 from tokkit.registry import Registry, expect
 from tokkit.saving import losses
 from tokkit.saving.reopening import reopen
-from tokkit.spec import Spec
+from tokkit.spec import PythonModel, Spec, Unigram
 from tokkit.tokenizer import Tokenizer
 
 
@@ -77,7 +78,7 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
     assert format.write is not None
     context = [registry.write_context()] if format.needs_context else []
     with registry.blaming(format) if format not in FORMATS else nullcontext():
-        data = expect(format.write(tok.spec, *context), bytes, "write")
+        data = expect(format.write(_with_stock_model(tok.spec), *context), bytes, "write")
     fatal: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
@@ -94,6 +95,16 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
     for note in filter(None, (fatal, *notes)):
         warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)
     return data
+
+
+def _with_stock_model(spec: Spec) -> Spec:
+    """No writer knows a `PythonModel`. It gets one that takes the fewest of the same pieces."""
+    if not isinstance(model := spec.model, PythonModel):
+        return spec
+    pieces, unk_id, scores = model.pieces, model.unk_id, [-1.0] * len(model.pieces)
+    return replace(
+        spec, model=Unigram(pieces=pieces, unk_id=unk_id, scores=scores, unk_score=-10.0)
+    )
 
 
 def _whole(spec: Spec, registry: Registry, twin_digest: str | None) -> bytes:

@@ -12,11 +12,12 @@ from tokkit.spec.decoders import (
     Decoder,
     DropPrefixSpace,
     Join,
+    PythonDecoder,
     SuffixDecoder,
     Trim,
     WordPieceDecoder,
 )
-from tokkit.spec.models import BPE, Model, ScoredBPE, Unigram, WordLevel, WordPiece
+from tokkit.spec.models import BPE, Model, PythonModel, ScoredBPE, Unigram, WordLevel, WordPiece
 from tokkit.spec.normalizers import (
     BaseCharacters,
     BertNormalizer,
@@ -52,6 +53,8 @@ __all__ = [
     "Precompiled",
     "Prepend",
     "PythonChatFormat",
+    "PythonDecoder",
+    "PythonModel",
     "PythonNormalizer",
     "PythonSplitter",
     "Replace",

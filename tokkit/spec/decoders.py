@@ -1,9 +1,10 @@
 """Decoders rewrite the list of pieces, one after another. What is left is joined into text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from tokkit.frozen import Frozen
+from tokkit.spec.functions import PythonStage
 from tokkit.spec.normalizers import Replace
 from tokkit.spec.splitters import ByteLevel, Metaspace
 
@@ -59,6 +60,17 @@ class CTCDecoder(Frozen):
     """Clean up as `WordPieceDecoder` does, and turn the delimiter into a space."""
 
 
+class PythonDecoder(PythonStage):
+    """Rewrite the pieces with a function."""
+
+    function: Callable[..., Iterable[str]]
+    """Takes the list of pieces, control tokens included, and gives the new pieces. It is also
+    called with each piece alone, to find that token's bytes."""
+    piecewise: bool = False
+    """Set this if no piece's text depends on its neighbours. Decoding is then a look-up, and a
+    stream gives text at once instead of at its end."""
+
+
 Decoder: TypeAlias = (
     ByteLevel
     | Metaspace
@@ -70,6 +82,7 @@ Decoder: TypeAlias = (
     | WordPieceDecoder
     | SuffixDecoder
     | CTCDecoder
+    | PythonDecoder
 )
 
 
@@ -77,6 +90,8 @@ def fits_table(decoders: Sequence[Decoder]) -> bool:
     """Whether a table can decode: each id has fixed bytes, and others as the first token."""
     piecewise, on_whole = split_at_join(decoders)
     if any(isinstance(decoder, SuffixDecoder | CTCDecoder) for decoder in piecewise):
+        return False
+    if any(isinstance(decoder, PythonDecoder) and not decoder.piecewise for decoder in piecewise):
         return False
     if ByteFallback() in piecewise:
         after_bytes = piecewise[piecewise.index(ByteFallback()) + 1 :]

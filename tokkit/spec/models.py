@@ -1,10 +1,11 @@
 """Models turn one word into ids."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from typing import Literal, TypeAlias
 
 from tokkit.frozen import Frozen
+from tokkit.spec.functions import PythonStage
 
 
 class _Vocabulary(Frozen):
@@ -87,4 +88,12 @@ class WordLevel(_Vocabulary):
     """A word is one piece, or unknown."""
 
 
-Model: TypeAlias = BPE | ScoredBPE | Unigram | WordPiece | WordLevel
+class PythonModel(_Vocabulary, PythonStage):
+    """Cut each word into pieces with a function. A word's result is cached."""
+
+    function: Callable[..., Iterable[str]]
+    """Takes the word and the vocabulary, a mapping from piece to id that leaves out the control
+    tokens. Gives the word's pieces in order. One that the vocabulary lacks is unknown."""
+
+
+Model: TypeAlias = BPE | ScoredBPE | Unigram | WordPiece | WordLevel | PythonModel

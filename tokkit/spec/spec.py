@@ -53,6 +53,9 @@ class Spec(Frozen):
     splitters: Sequence[Splitter | Normalizer] = ()
     """A normalizer among them rewrites each word."""
     decoders: Sequence[Decoder] = ()
+    target_model: Model | None = None
+    """For a translation model that cuts the target language differently, into the same pieces.
+    The transformers adapter encodes `text_target` with it."""
 
     added_tokens: Sequence[AddedToken] = field(default=(), repr=False)
     added_token_order: Literal["leftmost", "longest"] = "leftmost"

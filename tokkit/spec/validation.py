@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import reprlib
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
 from itertools import chain, islice
@@ -13,7 +14,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from tokkit import limits
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.spec import (
     BPE,
     AddedToken,
@@ -32,6 +33,7 @@ from tokkit.spec import (
     Trim,
     Unigram,
     WordPiece,
+    bytes_to_piece,
 )
 from tokkit.spec.decoders import fits_table
 from tokkit.spec.merges import PackedMerges
@@ -54,10 +56,15 @@ def validate(spec: Spec) -> None:
     _check_items("chat_format", [spec.chat_format] if spec.chat_format else [], PythonChatFormat)
     _check_stages(spec)
     _check_model(spec.model)
+    if target := spec.target_model:
+        _check_items("target_model", [target], Model)
+        _check_model(target)
+        _require(len(target.pieces) == len(spec.model.pieces), "target_model has other pieces")
     _check_texts("an added token", [token.text for token in spec.added_tokens])
     _check_texts("an added token", [token.normalized_text or "" for token in spec.added_tokens])
     _require(all(token.text for token in spec.added_tokens), "an added token is empty")
     _check_ids("added_tokens", (token.id for token in spec.added_tokens), limits.MAX_VOCABULARY)
+    _warn_of_covered_pieces(spec)
 
     size = vocabulary_size(spec)
     _require(size > 0, "the vocabulary is empty")
@@ -68,6 +75,24 @@ def validate(spec: Spec) -> None:
     _check_ids("silent_ids", spec.silent_ids, size)
     _check_template("template", spec.template, ["A"], size)
     _check_template("pair_template", spec.pair_template, ["A", "B"], size)
+
+
+def _warn_of_covered_pieces(spec: Spec) -> None:
+    """An id that is both a piece and an added token must have one text, however it is spelt."""
+    pieces = spec.model.pieces
+    for token in spec.added_tokens:
+        piece = pieces[token.id] if token.id < len(pieces) else ""
+        if piece in ("", token.text, token.normalized_text, bytes_to_piece(token.text.encode())):
+            continue
+        if piece.replace("▁", " ").strip() != token.text.replace("▁", " ").strip():
+            warnings.warn(
+                f"The id {token.id} is both the piece {piece!r:.80} and the added token "
+                f"{token.text!r:.80}, which takes its place. Give one of them another id: the "
+                f"first unused one is {vocabulary_size(spec)}.",
+                TokkitWarning,
+                stacklevel=4,
+            )
+            return
 
 
 def _check_stages(spec: Spec) -> None:

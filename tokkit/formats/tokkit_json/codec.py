@@ -20,7 +20,7 @@ from tokkit.spec.source import Source
 
 VERSION = 1
 
-_LATER_FIELDS = ("arguments", "chat_format")
+_LATER_FIELDS = ("arguments", "chat_format", "target_model")
 """Fields that tokkit 0.1 does not know. Left out while empty, so that it opens the file too."""
 
 _REMEDY = "Correct it, or save the tokenizer again."
