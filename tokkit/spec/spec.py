@@ -65,6 +65,10 @@ class Spec(Frozen):
     in bytes and then by id, takes all its places in the text that is left."""
     added_token_spaces: Literal["unicode", "ascii"] = "unicode"
     """The white space that `lstrip` and `rstrip` swallow."""
+    text_start: Literal["input", "normalized"] = "input"
+    """Where the splitters find the start of the text, for `Metaspace(prepend="first")`. With
+    `input` there is no start if the normalizers delete the first character. With `normalized` it
+    is the first character that they leave."""
     invalid_utf8: Literal["replace", "bytes"] = "replace"
     """What each stray byte of `bytes` input becomes: U+FFFD, or its `<0xNN>` piece."""
 
