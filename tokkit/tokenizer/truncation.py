@@ -1,10 +1,39 @@
 """Find how much of a text fits a budget of tokens, without encoding all of it."""
 
+import operator
+import sys
 from bisect import bisect_right
 from collections.abc import Callable
 
 _CHARACTERS_PER_TOKEN = 4
 _LOOK_AHEAD = 64
+
+
+def whole_number(name: str, value: int, *, least: int) -> int:
+    """The argument as an int, or an error that names it."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return min(number, sys.maxsize)
+
+
+def truncated(text: str, max_tokens: int, keep: str, count: Callable[[str], int]) -> str:
+    """As much of the text's `start` or `end` as fits."""
+    if not isinstance(text, str):
+        raise TypeError(f"truncate takes a str, not {type(text).__name__}")
+    if keep not in ("start", "end"):
+        raise ValueError(f"keep must be 'start' or 'end', not {keep!r}")
+    max_tokens = whole_number("max_tokens", max_tokens, least=0)
+    if max_tokens < count(""):
+        raise ValueError(f"max_tokens is {max_tokens}, but even no text takes {count('')} ids")
+
+    def part(length: int) -> str:
+        return text[:length] if keep == "start" else text[len(text) - length :]
+
+    return part(fitting_length(len(text), max_tokens, lambda length: count(part(length))))
 
 
 def fitting_length(length: int, budget: int, count: Callable[[int], int]) -> int:

@@ -1,0 +1,96 @@
+"""Drops a chat's oldest turns until its prompt fits a budget of tokens."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from functools import cache
+from typing import Any, TypeVar
+
+from tokkit.errors import TokkitError
+from tokkit.tokenizer import Tokenizer
+from tokkit.tokenizer.truncation import whole_number
+
+_Message = TypeVar("_Message")
+
+_SYSTEM_ROLES = ("system", "developer")
+_RESULT_ROLES = ("tool", "function", "ipython")
+
+
+def fit_chat(
+    tokenizer: Tokenizer,
+    messages: Iterable[_Message],
+    max_tokens: int,
+    *,
+    tools: Iterable[Any] | None = None,
+    **options: Any,
+) -> list[_Message]:
+    """The messages without their oldest turns, so that `encode_chat` gives at most `max_tokens`.
+
+    A turn is a user's message and everything up to the next one. System messages and the last turn
+    are always kept, and a tool call is never parted from its results. If that is still too long,
+    a `TokkitError` gives the sizes.
+
+    Args:
+        options: Passed to `encode_chat` with `tools`: `variables`, `template` and the others.
+    """
+    max_tokens = whole_number("max_tokens", max_tokens, least=0)
+    messages = _reusable(messages)
+    options = {name: _reusable(value) for name, value in {"tools": tools, **options}.items()}
+    total = len(tokenizer.encode_chat(messages, **options))
+    chat = list(messages)
+    if total <= max_tokens:
+        return chat
+
+    def kept_from(start: int) -> list[_Message]:
+        return [each for each in chat[:start] if _is_system(each)] + chat[start:]
+
+    @cache
+    def size(start: int) -> int:
+        return len(tokenizer.encode_chat(kept_from(start), **options))
+
+    starts = _turn_starts(chat)
+    if (least := size(starts[-1])) > max_tokens:
+        raise TokkitError(
+            f"the chat does not fit in {max_tokens:,} tokens. It has {total:,}, and its system "
+            f"messages, tools and last turn alone take {least:,}. Shorten those, or allow more."
+        )
+    first = bisect_left(starts, True, hi=len(starts) - 1, key=lambda at: size(at) <= max_tokens)
+    return kept_from(starts[first])
+
+
+def _reusable(value: Any) -> Any:
+    """The chat is encoded several times, and an iterator can be read only once."""
+    return list(value) if hasattr(value, "__next__") else value
+
+
+def _turn_starts(messages: list[Any]) -> list[int]:
+    """The indexes at which the chat can be cut, in order. The first is 0."""
+    starts = [0]
+    callers: dict[str, int] = {}
+    last_reply, awaits_result = 0, False
+    for index, message in enumerate(messages):
+        role = _field(message, "role")
+        if role == "user" and not awaits_result:
+            starts.append(index)
+        elif role in _RESULT_ROLES:
+            caller = callers.get(str(_field(message, "tool_call_id")), last_reply)
+            while starts[-1] > caller:
+                starts.pop()
+        calls = _field(message, "tool_calls")
+        calls = [] if not isinstance(calls, Iterable) else list(calls)
+        callers |= {str(id_): index for call in calls if (id_ := _field(call, "id"))}
+        if role not in ("user", *_SYSTEM_ROLES, *_RESULT_ROLES):
+            last_reply = index
+        if not _is_system(message):
+            # Templates without a tool role take the result as a user's message.
+            awaits_result = bool(calls)
+    return starts
+
+
+def _is_system(message: Any) -> bool:
+    return _field(message, "role") in _SYSTEM_ROLES
+
+
+def _field(record: Any, name: str) -> Any:
+    value = record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
+    return value.value if isinstance(value, Enum) else value

@@ -1,0 +1,1 @@
+"""Everyday jobs on plain text: chunking it, healing a prompt's end, and encoding a fragment."""
