@@ -19,6 +19,7 @@ from tokkit.corpus.workers import on_threads
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.tokkit_json import function_name
 from tokkit.spec import Spec
+from tokkit.spec.functions import with_python_stages
 from tokkit.spec.merges import PackedMerges
 from tokkit.tokenizer import Tokenizer
 
@@ -39,6 +40,11 @@ def fingerprint(spec: Spec) -> str:
             return function_name(value)
         return dict(value) if isinstance(value, Mapping) else list(value)
 
+    def as_recorded(stage: Any) -> Any:
+        """Manifests have the hash of a normalizer or splitter without its empty `arguments`."""
+        return stage if stage.arguments or stage is spec.model else {"function": stage.function}
+
+    spec = with_python_stages(spec, as_recorded)
     fields = [getattr(spec, name) for name in _ID_FIELDS]
     return sha256(msgspec.msgpack.encode(fields, enc_hook=plain, order="deterministic")).hexdigest()
 
