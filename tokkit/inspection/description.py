@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tokkit.inspection import checkup
 from tokkit.inspection.display import counted
-from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, framing
+from tokkit.spec import BPE, PythonModel, PythonNormalizer, PythonSplitter, framing
 from tokkit.spec.decoders import fits_table
 from tokkit.tokenizer import Tokenizer
 
@@ -88,8 +88,11 @@ def _stages(tokenizer: Tokenizer) -> Iterator[Stage]:
     spec, engine = tokenizer.spec, tokenizer.engine
     text_stages = [*spec.normalizers, *spec.splitters]
     reasons = [_why_not_native(stage) if engine == "native" else None for stage in text_stages]
+    model_reason = None
+    if engine == "native" and isinstance(spec.model, PythonModel):
+        model_reason = "it is a Python function"
     # The kernel takes a text through all of these stages, or through none.
-    text_engine: Literal["native", "python"] = "python" if any(reasons) else engine
+    text_engine: Literal["native", "python"] = "python" if any(reasons) or model_reason else engine
 
     if spec.added_tokens:
         controls = sum(token.special for token in spec.added_tokens)
@@ -105,7 +108,12 @@ def _stages(tokenizer: Tokenizer) -> Iterator[Stage]:
     sizes = [counted(len(spec.model.pieces), "piece")]
     if isinstance(spec.model, BPE):
         sizes.append(counted(len(spec.model.merges), "merge"))
-    yield Stage(kind="model", summary=_summary(spec.model, *sizes), engine=engine)
+    yield Stage(
+        kind="model",
+        summary=_summary(spec.model, *sizes),
+        engine="python" if model_reason else engine,
+        reason=model_reason,
+    )
 
     by_table = fits_table(spec.decoders)
     for index, decoder in enumerate(spec.decoders):

@@ -7,8 +7,9 @@ from unicodedata import is_normalized
 
 from tokkit.engine.python import normalize
 from tokkit.formats.tokkit_json import function_name
-from tokkit.spec import BPE, PythonNormalizer, PythonSplitter, ScoredBPE, Spec
+from tokkit.spec import BPE, ScoredBPE, Spec
 from tokkit.spec.framing import frame_slots
+from tokkit.spec.functions import PythonStage
 from tokkit.spec.vocabulary import pieces_by_id
 from tokkit.tokenizer import Tokenizer, probes
 
@@ -23,8 +24,8 @@ _RARE = 0.005
 
 
 def functions(spec: Spec) -> list[Callable[[str], Any]]:
-    stages = (*spec.normalizers, *spec.splitters)
-    return [s.function for s in stages if isinstance(s, PythonNormalizer | PythonSplitter)]
+    stages = (*spec.normalizers, *spec.splitters, spec.model)
+    return [stage.function for stage in stages if isinstance(stage, PythonStage)]
 
 
 def compare(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, list[str]]:
@@ -180,6 +181,10 @@ def _missing(original: Spec, copy: Spec) -> Iterator[str]:
     yield from (f"the {role}" for role in changed)
     if set(original.stop_ids) - set(copy.stop_ids):
         yield "some stop ids"
+    if original.target_model:
+        yield "the model for target texts"
+    if any(isinstance(decoder, PythonStage) for decoder in original.decoders):
+        yield "the Python decoder"
     if dict(original.chat_templates).items() - dict(copy.chat_templates).items():
         yield "the chat template"
 
