@@ -20,7 +20,7 @@ from tokkit.spec import (
     piece_scores,
     pieces_by_id,
 )
-from tokkit_plugins.shared import choice
+from tokkit_plugins.toolkit import classes
 
 _NAME = "legacy-llama2c-binary"
 _FORMAT = "tokenizer.bin"
@@ -98,7 +98,7 @@ def _claim(source: Source) -> Claim | None:
 
 def _build(source: Source) -> Spec:
     if source.format != _FORMAT:
-        raise choice.unsupported(source, _NAME)
+        raise classes.unsupported(source, _NAME)
     # BOS and EOS are stored between newlines, for llama2.c to print. Spaces are stored as
     # spaces, so a `▁` in the text is no piece.
     controls = [piece.strip("\n") or piece for piece in source.pieces[: _EOS + 1]]
