@@ -43,6 +43,8 @@ def _words(pattern: str, version: str = "16.0") -> Split:
     return Split(pattern=pattern, behavior="removed", invert=True, unicode=version)
 
 
+WHITESPACE_SPLIT = _words(r"\S+")
+
 NORMALIZERS: list[tuple[dict[str, Any], tuple[Normalizer | ByteLevel, ...]]] = [
     ({"type": "NFC"}, (UnicodeForm(form="NFC"),)),
     ({"type": "NFD"}, (UnicodeForm(form="NFD"),)),
@@ -65,7 +67,7 @@ NORMALIZERS: list[tuple[dict[str, Any], tuple[Normalizer | ByteLevel, ...]]] = [
 PRE_TOKENIZERS: list[tuple[dict[str, Any], tuple[Split, ...]]] = [
     ({"type": "BertPreTokenizer"}, (_words(rf"[{_PUNCTUATION}]|[^\s{_PUNCTUATION}]+", "8.0"),)),
     ({"type": "Whitespace"}, (_words(r"\w+|[^\w\s]+"),)),
-    ({"type": "WhitespaceSplit"}, (_words(r"\S+"),)),
+    ({"type": "WhitespaceSplit"}, (WHITESPACE_SPLIT,)),
     ({"type": "Digits", "individual_digits": True}, (Split(pattern=r"\p{N}", unicode="17.0"),)),
     ({"type": "Digits", "individual_digits": False}, (Split(pattern=r"\p{N}+", unicode="17.0"),)),
     *(

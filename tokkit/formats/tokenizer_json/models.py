@@ -66,7 +66,7 @@ def _wordpiece(
     vocab: dict[str, int],
     unk_token: str,
     continuing_subword_prefix: str,
-    max_input_chars_per_word: int,
+    max_input_chars_per_word: int | None,
 ) -> _Read:
     model = WordPiece(
         pieces=in_id_order(vocab, vocab.values()),

@@ -32,6 +32,19 @@ class _SpecialToken(Struct):
     ids: list[int]
 
 
+class _Run(Struct, forbid_unknown_fields=True):
+    """A part of a template in version 2.0: one of the texts, or some ids."""
+
+    seq: Literal["A", "B"] | None = None
+    ids: tuple[int, ...] = ()
+    type_id: int = 0
+
+    def slots(self) -> list[Slot]:
+        if self.seq:
+            return [Slot(content=self.seq, type_id=self.type_id)]
+        return [Slot(content=id_, type_id=self.type_id) for id_ in self.ids]
+
+
 _Template = list[dict[Literal["Sequence", "SpecialToken"], _Piece]]
 
 
@@ -88,12 +101,22 @@ def _template(
                 )
         return tuple(found)
 
-    processor = _Processor(single=slots(single), pair=slots(pair))
-    if [slot.content for slot in processor.single if isinstance(slot.content, str)] != ["A"]:
+    return _checked(slots(single), slots(pair))
+
+
+def _template_of_ids(*, single: list[_Run], pair: list[_Run]) -> _Processor:
+    def slots(template: list[_Run]) -> tuple[Slot, ...]:
+        return tuple(slot for run in template for slot in run.slots())
+
+    return _checked(slots(single), slots(pair))
+
+
+def _checked(single: Sequence[Slot], pair: Sequence[Slot]) -> _Processor:
+    if [slot.content for slot in single if isinstance(slot.content, str)] != ["A"]:
         raise TokkitError(
             "post_processor TemplateProcessing must use $A exactly once in 'single'. Correct it."
         )
-    return processor
+    return _Processor(single=single, pair=pair)
 
 
 _POST_PROCESSOR: Section[_Processor] = Section(
@@ -106,11 +129,15 @@ _POST_PROCESSOR: Section[_Processor] = Section(
         "TemplateProcessing": _template,
     },
 )
+_BY_VERSION = {
+    "1.0": _POST_PROCESSOR,
+    "2.0": replace(_POST_PROCESSOR, readers={"TemplateProcessing": _template_of_ids}),
+}
 
 
-def with_post_processor(spec: Spec, component: object) -> Spec:
+def with_post_processor(spec: Spec, component: object, version: str) -> Spec:
     """The Spec, framed as the post-processor says."""
-    processors = _POST_PROCESSOR.stages(component)
+    processors = _BY_VERSION[version].stages(component)
     framing = [each for each in processors if each.single]
     trimming = [each.trim_offsets for each in processors if each.trim_offsets != "never"]
     if len(framing) > 1:

@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import msgspec
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.text import read_json
-from tokkit.formats.tokenizer_json import equivalents, stages
+from tokkit.formats.tokenizer_json import equivalents, stages, version2
 from tokkit.formats.tokenizer_json.models import read_model
 from tokkit.formats.tokenizer_json.processors import with_post_processor
 from tokkit.spec import BPE, AddedToken, ByteLevel, Prepend, Spec, Unigram, piece_to_bytes
@@ -25,25 +25,37 @@ class _AddedToken(msgspec.Struct, forbid_unknown_fields=True):
     lstrip: bool = False
     rstrip: bool = False
     normalized: bool | None = None
+    control: bool = False
+    """New in version 2.0. It changes no id and no decoded text."""
 
 
 class _File(msgspec.Struct):
     """Other keys are passed over, as in `tokenizers`."""
 
     model: dict[str, msgspec.Raw]
-    version: Literal["1.0"] = "1.0"
+    version: str = "1.0"
     added_tokens: tuple[_AddedToken, ...] = ()
     normalizer: Any = None
+    piece_normalizer: Any = None
     pre_tokenizer: Any = None
     post_processor: Any = None
     decoder: Any = None
     truncation: Any = None
     padding: Any = None
+    role_to_token: dict[str, str] | None = None
 
 
 def read(file: BinaryIO) -> Source:
     content = _parse(read_json(file))
+    if content.version not in ("1.0", "2.0"):
+        raise TokkitError(
+            f"this tokenizer.json has version {content.version!r:.40}, and tokkit reads 1.0 and "
+            "2.0. Upgrade tokkit, or load another of the model's tokenizer files."
+        )
+    is_version2 = content.version == "2.0"
+    byte_level = is_version2 and version2.prepare_model(content.model)
     model, ids, size = read_model(content.model)
+    settings = {"truncation": content.truncation, "padding": content.padding}
     spec = Spec(
         model=model,
         normalizers=tuple(stages.NORMALIZER.stages(content.normalizer)),
@@ -52,10 +64,13 @@ def read(file: BinaryIO) -> Source:
         if content.decoder is None
         else tuple(stages.DECODER.stages(content.decoder)),
         unk_id=model.unk_id,
+        metadata={key: value for key, value in settings.items() if value is not None},
     )
+    if is_version2:
+        spec = version2.with_stages(spec, content.piece_normalizer, byte_level=byte_level)
     spec = replace(
-        with_post_processor(spec, content.post_processor),
-        added_tokens=_added_tokens(content.added_tokens, spec, ids, size),
+        with_post_processor(spec, content.post_processor, content.version),
+        added_tokens=_added_tokens(content, spec, ids, size),
         origins=dict.fromkeys(
             ("add_bos", "add_eos"),
             "the post-processor of tokenizer.json"
@@ -64,12 +79,14 @@ def read(file: BinaryIO) -> Source:
         ),
     )
     spec = replace(spec, pad_id=_pad_id(content.padding, vocabulary_size(spec)))
+    if is_version2:
+        version2.warn_of_overlaps(spec.added_tokens)
     return Source(
         model=type(model).__name__,
         pieces=model.pieces,
         scores=model.scores if isinstance(model, Unigram) else (),
         merges=model.merges if isinstance(model, BPE) else None,
-        metadata={"truncation": content.truncation, "padding": content.padding},
+        metadata={**settings, "role_to_token": content.role_to_token or {}},
         spec=spec,
     )
 
@@ -96,12 +113,12 @@ def _pad_id(padding: object, size: int) -> int | None:
 
 
 def _added_tokens(
-    entries: tuple[_AddedToken, ...], spec: Spec, ids: Mapping[str, int], size: int
+    content: _File, spec: Spec, ids: Mapping[str, int], size: int
 ) -> tuple[AddedToken, ...]:
     """`tokenizers` ignores the written ids: a token that is no piece gets the next free one."""
     tokens: dict[str, AddedToken] = {}
     moved = []
-    for entry in entries:
+    for entry in content.added_tokens:
         if not (text := entry.content):
             continue
         earlier = tokens.get(text)
@@ -113,7 +130,7 @@ def _added_tokens(
         token = AddedToken(
             id=id_,
             text=text,
-            special=entry.special or (earlier is not None and earlier.special),
+            special=entry.special or bool(earlier and earlier.special and content.version == "1.0"),
             lstrip=entry.lstrip,
             rstrip=entry.rstrip,
             single_word=entry.single_word,

@@ -1,25 +1,41 @@
 """Normalizers, pre-tokenizers and decoders, as stages. Parameters carry the file's field names."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from tokkit import spec
 from tokkit.formats.tokenizer_json import equivalents
 from tokkit.formats.tokenizer_json.components import Section
 from tokkit.patterns import escape
 
-_Character = Annotated[str, Meta(min_length=1, max_length=1)]
+Character = Annotated[str, Meta(min_length=1, max_length=1)]
+_Behavior = Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 _Count = Annotated[int, Meta(ge=0)]
-_Pattern = Annotated[dict[Literal["String", "Regex"], str], Meta(min_length=1, max_length=1)]
 
 
-def _regex(pattern: _Pattern) -> str:
-    return pattern["Regex"] if "Regex" in pattern else escape(pattern["String"])
+class _Regex(Struct, forbid_unknown_fields=True):
+    """Version 2.0 names the syntax. In version 1.0 a regex is a string, for Oniguruma."""
+
+    pattern: str
+    syntax: Literal["oniguruma", "fancy_regex"]
 
 
-def _syntax(pattern: _Pattern) -> Literal["perl", "oniguruma"]:
-    return "oniguruma" if "Regex" in pattern else "perl"
+class _Pattern(Struct, forbid_unknown_fields=True):
+    String: str | None = None
+    Regex: str | _Regex | None = None
+
+    def __post_init__(self) -> None:
+        if (self.String is None) == (self.Regex is None):
+            raise ValueError("Expected either String or Regex")
+
+    def fields(self) -> dict[str, Any]:
+        """The `pattern` and `syntax` of a stage."""
+        if self.Regex is None:
+            return {"pattern": escape(self.String or "")}
+        regex = _Regex(self.Regex, "oniguruma") if isinstance(self.Regex, str) else self.Regex
+        syntax = "perl" if regex.syntax == "fancy_regex" else regex.syntax
+        return {"pattern": regex.pattern, "syntax": syntax}
 
 
 def _bert_normalizer(
@@ -46,7 +62,7 @@ def _precompiled(*, precompiled_charsmap: bytes) -> spec.Precompiled:
 
 
 def _replace(*, pattern: _Pattern, content: str) -> spec.Replace:
-    return spec.Replace(pattern=_regex(pattern), content=content, syntax=_syntax(pattern))
+    return spec.Replace(**pattern.fields(), content=content)
 
 
 def _prepend(*, prepend: str) -> spec.Prepend:
@@ -77,7 +93,7 @@ def _byte_level(
 
 def _metaspace(
     *,
-    replacement: _Character,
+    replacement: Character,
     prepend_scheme: Literal["always", "first", "never"] = "always",
     split: bool | None = None,
     add_prefix_space: bool | None = None,
@@ -93,18 +109,13 @@ def _metaspace(
 def _split(
     *,
     pattern: _Pattern,
-    behavior: Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"],
-    invert: bool,
+    behavior: _Behavior = "Isolated",
+    invert: bool = False,
 ) -> spec.Split:
-    return spec.Split(
-        pattern=_regex(pattern),
-        behavior=equivalents.BEHAVIORS[behavior],
-        invert=invert,
-        syntax=_syntax(pattern),
-    )
+    return spec.Split(**pattern.fields(), behavior=equivalents.BEHAVIORS[behavior], invert=invert)
 
 
-def _delimiter(*, delimiter: _Character) -> spec.Split:
+def _delimiter(*, delimiter: Character) -> spec.Split:
     return spec.Split(pattern=escape(delimiter), behavior="removed")
 
 
@@ -124,7 +135,7 @@ PRE_TOKENIZER: Section[spec.Splitter] = Section(
         "UnicodeScripts": equivalents.unicode_scripts,
     },
     fixed=equivalents.PRE_TOKENIZERS,
-    defaults={"Punctuation": {"behavior": "Isolated"}},
+    defaults={"Punctuation": {"behavior": "Isolated"}, "Digits": {"individual_digits": False}},
 )
 
 
@@ -148,7 +159,7 @@ def _ctc(*, pad_token: str, word_delimiter_token: str, cleanup: bool) -> spec.CT
     )
 
 
-def _trim(*, content: _Character, start: _Count, stop: _Count) -> spec.Trim:
+def _trim(*, content: Character, start: _Count, stop: _Count) -> spec.Trim:
     return spec.Trim(character=content, start=start, stop=stop)
 
 

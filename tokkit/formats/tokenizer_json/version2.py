@@ -1,0 +1,149 @@
+"""What differs in version 2.0 of the format, which `tokenizers` 1.0 writes.
+
+`Metaspace` and `ByteLevel` are no pre-tokenizers there. A `piece_normalizer` marks the spaces, and
+the model says whether it is byte-level. Some components also follow a newer Unicode.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import msgspec
+
+from tokkit.errors import TokkitWarning
+from tokkit.formats.tokenizer_json import equivalents
+from tokkit.formats.tokenizer_json.components import Section, typed
+from tokkit.formats.tokenizer_json.stages import Character
+from tokkit.patterns import escape
+from tokkit.spec import (
+    AddedToken,
+    BertNormalizer,
+    ByteLevel,
+    Metaspace,
+    Prepend,
+    Replace,
+    Spec,
+    Split,
+    Strip,
+    UnicodeForm,
+)
+
+_NUMBER = "[\\p{N}\U0001246f\U00012475-\U0001247f\U00012550-\U00012686]"
+"""What `Digits` matches: Unicode 17's numbers, and the cuneiform ones that came after."""
+_MOST_DIGITS = 19
+
+
+def prepare_model(fields: dict[str, msgspec.Raw]) -> bool:
+    """Rewrite the model's fields as version 1.0 has them, and say whether it is byte-level."""
+    if "vocab" in fields and memoryview(fields["vocab"])[:1] == b"[":
+        rows = msgspec.json.Decoder(float_hook=_score).decode(fields["vocab"])
+        fields["vocab"] = msgspec.Raw(msgspec.json.encode(rows))
+    return bool(typed(fields.pop("byte_level", False), bool, "model BPE: byte_level"))
+
+
+def _score(literal: str) -> float:
+    """A number as `tokenizers` reads it: the digits, rounded, then divided by a power of ten.
+
+    That can be one bit off the nearest float. Its writer allows for this, and the bit decides ties.
+    """
+    mantissa, _, power = literal.lower().partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    exponent = int(power or 0) - len(fraction)
+    if len((whole + fraction).lstrip("-0")) > _MOST_DIGITS or not -308 <= exponent <= 0:
+        return float(literal)
+    return float(whole + fraction) / float(10**-exponent)
+
+
+def _metaspace(
+    *,
+    replacement: Character,
+    prepend: Literal["always", "first", "never"],
+    whitespace_match: Literal["only_space", "any_unicode"],
+) -> list[Any]:
+    if whitespace_match == "only_space":
+        return [Metaspace(replacement=replacement, prepend=prepend, split=False)]
+    # After the first stage the text has no newline, so one can stand for the prefix.
+    prefix = [] if prepend == "never" else [Prepend(text="\n", first_only=prepend == "first")]
+    return [
+        Replace(pattern=r"\s+", content=" "),
+        *prefix,
+        Strip(left=False),
+        Strip(characters=" "),
+        Replace(pattern=rf"\s+{escape(replacement)}?", content=replacement),
+    ]
+
+
+_PREFIX_SPACE = Prepend(text=" ", unless_present=True)
+_PIECE_NORMALIZER: Section[list[Any]] = Section(
+    key="piece_normalizer",
+    members="piece_normalizers",
+    readers={"Metaspace": _metaspace},
+    fixed=[({"type": "PrefixSpace"}, [[_PREFIX_SPACE]])],
+)
+
+
+def with_stages(spec: Spec, piece_normalizer: object, *, byte_level: bool) -> Spec:
+    """Complete a Spec whose other components were read as in version 1.0."""
+    marking = [stage for stages in _PIECE_NORMALIZER.stages(piece_normalizer) for stage in stages]
+    splitters = _fused(marking, [new for old in spec.splitters for new in _renewed(old)])
+    if byte_level:
+        match splitters:
+            case [Prepend() as prefix, equivalents.BYTE_LEVEL_SPLIT] if prefix == _PREFIX_SPACE:
+                splitters = [ByteLevel(add_prefix_space=True, split=equivalents.BYTE_LEVEL_SPLIT)]
+            case [equivalents.BYTE_LEVEL_SPLIT]:
+                splitters = [ByteLevel(split=equivalents.BYTE_LEVEL_SPLIT)]
+            case _:
+                splitters.append(ByteLevel())
+    return replace(
+        spec,
+        normalizers=tuple(new for old in spec.normalizers for new in _renewed(old)),
+        splitters=tuple(splitters),
+        # A byte-level model decodes by itself, whatever the decoder is.
+        decoders=(ByteLevel(),) if byte_level else spec.decoders,
+        text_start="normalized",
+    )
+
+
+def _fused(marking: list[Any], splitters: list[Any]) -> list[Any]:
+    """Join the two parts into which `tokenizers` cuts a `Metaspace`, as other code expects one."""
+    match marking:
+        case [Metaspace(replacement=marker) as metaspace]:
+            fused = [replace(metaspace, split=True)]
+        case [_, Prepend(first_only=False), *_, Replace(content=marker)] if not marker.isspace():
+            fused = [equivalents.WHITESPACE_SPLIT, Metaspace(replacement=marker)]
+        case _:
+            return marking + splitters
+    splits_at_marker = splitters[:1] == [Split(pattern=escape(marker), behavior="merged_with_next")]
+    return fused + splitters[1:] if splits_at_marker else marking + splitters
+
+
+def _renewed(stage: Any) -> Iterator[Any]:
+    """A stage with the Unicode version that its component has in `tokenizers` 1.0."""
+    match stage:
+        case UnicodeForm():
+            stage = replace(stage, unicode="17.0")
+        case BertNormalizer(strip_accents=True):
+            yield UnicodeForm(form="NFD", unicode="17.0")
+        case Split(unicode="8.0", behavior="isolated" | "removed"):  # Punctuation, and BERT's.
+            stage = replace(stage, unicode="16.0")
+        case Split(unicode="17.0"):  # Digits.
+            stage = replace(stage, pattern=stage.pattern.replace(r"\p{N}", _NUMBER))
+    yield stage
+
+
+def warn_of_overlaps(tokens: Sequence[AddedToken]) -> None:
+    """Where a `single_word` token is no word, `tokenizers` 1.0 looks for others inside it."""
+    starts = {token.text[0] for token in tokens}
+    for token in tokens:
+        tails = (token.text[at:] for at in range(1, len(token.text)) if token.text[at] in starts)
+        for tail in tails if token.single_word else ():
+            if any(tail.startswith(each.text) or each.text.startswith(tail) for each in tokens):
+                warnings.warn(
+                    f"tokenizer.json: another added token can begin inside the single_word token "
+                    f"{token.text!r:.80}. Where that one is part of a longer word, `tokenizers` "
+                    "finds the other and tokkit does not. Turn single_word off if you can.",
+                    TokkitWarning,
+                    stacklevel=2,
+                )
+                return
