@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tokkit.engine.steps import pattern_of
+from tokkit.errors import TokkitError
 from tokkit.spec import (
     ByteFallback,
     ByteLevel,
@@ -16,6 +17,7 @@ from tokkit.spec import (
     DropPrefixSpace,
     Join,
     Metaspace,
+    PythonDecoder,
     Replace,
     SuffixDecoder,
     Trim,
@@ -73,6 +75,8 @@ def rewrite(decoder: Decoder, pieces: Sequence[str], *, first: bool) -> list[str
             if not decoder.cleanup:
                 return bare
             return [_clean_up(piece).replace(decoder.word_delimiter, " ") for piece in bare]
+        case PythonDecoder():
+            return [piece and "".join(_call(decoder, [piece])) for piece in pieces]
 
 
 def run(decoders: Sequence[Decoder], pieces: list[str], verbatim: list[bool]) -> bytes:
@@ -84,6 +88,9 @@ def run(decoders: Sequence[Decoder], pieces: list[str], verbatim: list[bool]) ->
 
 
 def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
+    if isinstance(decoder, PythonDecoder) and not decoder.piecewise:
+        kept = {piece for piece, verbatim in items if verbatim}
+        return [(new, new in kept) for new in _call(decoder, [piece for piece, _ in items])]
     if isinstance(decoder, CTCDecoder):
         items = [item for item, _ in groupby(items)]
     pieces = [piece for piece, _ in items]
@@ -105,6 +112,16 @@ def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str,
             return [item for item in done if item[0]]
         case _:
             return done
+
+
+def _call(decoder: PythonDecoder, pieces: list[str]) -> list[str]:
+    given = decoder.call(pieces)
+    new = list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [None]
+    if not all(isinstance(piece, str) for piece in new):
+        raise TokkitError(
+            f"The decoder {decoder.function!r} gave {given!r:.80}. It must give a list of strings."
+        )
+    return new
 
 
 def _joined(items: list[tuple[str, bool]]) -> tuple[str, bool]:

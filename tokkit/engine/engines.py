@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tokkit.engine import load_kernel
 from tokkit.engine.interface import Accept, EncodeWord, Engine, Trace
 from tokkit.lazy import cached_property
-from tokkit.spec import Spec
+from tokkit.spec import PythonModel, Spec
 
 if TYPE_CHECKING:
     from tokkit.engine.python import PythonEngine
@@ -22,7 +22,7 @@ class Engines:
         self._native_model: EncodeWord | None = None
         self._native_seams: Seams | None = None
         pipeline = None
-        if native:
+        if native and not isinstance(spec.model, PythonModel):
             load_kernel()
             from tokkit.engine.native import NativeEngine
 

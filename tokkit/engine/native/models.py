@@ -4,7 +4,7 @@ import sys
 
 import _tokkit_kernel as kernel
 
-from tokkit.spec import BPE, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec import BPE, PythonModel, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
 from tokkit.spec.merges import PackedMerges
 from tokkit.spec.vocabulary import hidden_ids
 
@@ -58,3 +58,5 @@ def compile_model(spec: Spec, *, raw_bytes: bool) -> kernel.Model:
             return kernel.wordpiece(*vocabulary, model.continuing_prefix, min(limit, sys.maxsize))
         case WordLevel():
             return kernel.wordlevel(*vocabulary)
+        case PythonModel():
+            raise TypeError("the kernel cannot run a PythonModel")

@@ -1,10 +1,11 @@
 """Choose the algorithm for a Spec's model."""
 
 from tokkit.engine.python.bpe import PieceMerger, RankedMerger, ScoredMerger
+from tokkit.engine.python.function_model import FunctionModel
 from tokkit.engine.python.pieces import Pieces, WordModel
 from tokkit.engine.python.unigram import UnigramModel
 from tokkit.engine.python.wordpiece import WordLevelModel, WordPieceModel
-from tokkit.spec import BPE, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec import BPE, PythonModel, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
 
 
 def build_model(spec: Spec) -> WordModel:
@@ -20,3 +21,5 @@ def build_model(spec: Spec) -> WordModel:
             return WordPieceModel(model, pieces)
         case WordLevel():
             return WordLevelModel(model, pieces)
+        case PythonModel():
+            return FunctionModel(model, pieces)

@@ -90,10 +90,10 @@ _JOINED = {
 
 class FunctionCutter(Cutter):
     def __init__(self, step: PythonSplitter) -> None:
-        self._function = step.function
+        self._step = step
 
     def spans(self, text: str) -> list[Span]:
-        given = self._function(text)
+        given = self._step.call(text)
         if not hasattr(given, "__iter__"):
             raise self._fault(given, text)
         spans = []
@@ -112,7 +112,7 @@ class FunctionCutter(Cutter):
 
     def _fault(self, given: object, text: str) -> TokkitError:
         return TokkitError(
-            f"The splitter {self._function!r} gave {given!r:.80} for a text of {len(text)} "
+            f"The splitter {self._step.function!r} gave {given!r:.80} for a text of {len(text)} "
             "characters. It must give (start, end) pairs inside the text, in order and without "
             "overlap."
         )

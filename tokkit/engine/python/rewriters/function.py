@@ -14,13 +14,13 @@ _WINDOW = 64
 
 class FunctionRewriter(Rewriter):
     def __init__(self, step: PythonNormalizer) -> None:
-        self._function = step.function
+        self._step = step
 
     def apply(self, text: str) -> str:
-        result: object = self._function(text)
+        result: object = self._step.call(text)
         if not isinstance(result, str):
             raise TokkitError(
-                f"The normalizer {self._function!r} returned {type(result).__name__}. "
+                f"The normalizer {self._step.function!r} returned {type(result).__name__}. "
                 "It must return a str."
             )
         # Only a text that came with stray bytes may leave with any.
@@ -28,10 +28,10 @@ class FunctionRewriter(Rewriter):
         return replace_surrogates(result, keep_bytes=had_bytes)
 
     def sources(self, text: str) -> Iterable[Span]:
-        return _diff(text, self.apply(text))
+        return guess_sources(text, self.apply(text))
 
 
-def _diff(old: str, new: str) -> Iterator[Span]:
+def guess_sources(old: str, new: str) -> Iterator[Span]:
     """For each character of `new`, a span of `old`. The spans never go backwards."""
     for start, removed, added in _blocks(_folded(old), _folded(new)):
         if not removed:
