@@ -30,8 +30,15 @@ class Format(Frozen):
 
     name: str
     """What users pass as `format=`."""
-    matches: Callable[[BinaryIO], bool]
-    """Says whether a file is of this format. It sees every file that is loaded, so read little."""
+    matches: Callable[[BinaryIO], bool] | None = None
+    """Says whether a file is of this format. It sees every file that is loaded, so read little.
+    It may be left out if `matches_config` and `filenames` say enough."""
+    matches_config: Callable[[Mapping[str, Any]], bool] | None = None
+    """Says from `Source.config` whether a folder is of this format. If so, `filenames` come before
+    the folder's other files. If not, the format is not used there."""
+    specificity: int = 100
+    """Of several formats that match and can read a file, the highest wins. Built-in formats use
+    10 or 50, so the default beats them."""
     read: Callable[[BinaryIO], Source]
     """Reads the file. Like `matches`, it gets a seekable binary file, positioned at the start."""
     write: Callable[..., bytes] | None = None
@@ -46,6 +53,10 @@ class Format(Frozen):
     companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(default_factory=dict)
     """Other files that must be in the same folder, such as a vocab.json's merges.txt. Each name
     maps to a function that takes the `Source` so far and that file, and gives a fuller `Source`."""
+    optional_companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(
+        default_factory=dict
+    )
+    """Like `companions`, but each is read only if the folder has it."""
     needs_config: bool = False
     """Set this if the file is incomplete without tokenizer_config.json. `load` then reads the
     config beside it, even when the user names the file and not its folder."""
@@ -57,6 +68,9 @@ class Format(Frozen):
 
     def __post_init__(self) -> None:
         _require_lists(self, "suffixes", "filenames")
+        _require_int(self.specificity)
+        if self.matches is None and not (self.matches_config and self.filenames):
+            raise TypeError("a Format needs matches, or else matches_config and filenames")
 
 
 class Claim(Frozen):
@@ -69,8 +83,7 @@ class Claim(Frozen):
     particular one, so the default beats them."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.specificity, int):
-            raise TypeError(f"specificity must be an int, not {self.specificity!r}")
+        _require_int(self.specificity)
 
 
 class Family(Frozen):
@@ -105,6 +118,11 @@ class WriteContext(Frozen):
     """The installed families, and those that the caller passed in `plugins`."""
     build: Callable[[Source], Spec | None]
     """Builds a `Source` with the family that claims it, or gives None if no family does."""
+
+
+def _require_int(specificity: object) -> None:
+    if not isinstance(specificity, int):
+        raise TypeError(f"specificity must be an int, not {specificity!r}")
 
 
 def _require_lists(part: Format | Family, *fields: str) -> None:

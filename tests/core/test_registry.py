@@ -254,3 +254,34 @@ def test_a_hook_that_returns_no_list_is_refused(result):
 def test_a_str_in_the_wrong_place_is_refused_where_it_is_written(make, field):
     with pytest.raises(TypeError, match=f"{field} must be"):
         make(**{field: "*.words"})
+
+
+def test_names_to_disable_compare_as_packaging_compares_them(tmp_path):
+    install(tmp_path, "My-Plug", "mine", "raise SystemExit")
+    found = "tokkit.list_plugins(disable=['my_plug'])"
+    probe = f"import tokkit; print([p.name for p in {found} if p.disabled])"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "TOKKIT_DISABLE_PLUGINS": "GPT2.bpe"}
+    printed = subprocess.check_output([sys.executable, "-c", probe], env=environment, text=True)
+    assert printed == "['gpt2-bpe', 'mine']\n"
+
+
+def test_without_its_dist_info_tokkit_says_what_to_bundle():
+    """A frozen application has the modules, but no finder of distributions."""
+    probe = (
+        "import sys, importlib.machinery as m, tokkit; del m.PathFinder.find_distributions;"
+        "print(tokkit.load(sys.stdin.buffer.read()).family)"
+    )
+    done = subprocess.run([sys.executable, "-c", probe], input=dumped(tiny()), capture_output=True)
+    assert done.stdout.strip() == b"None"
+    assert b"bundle its dist-info folder" in done.stderr
+
+
+def test_a_writer_can_ask_what_the_families_make_of_a_source():
+    def write(spec, context):
+        assert "words" in [family.name for family in context.families]
+        assert context.build(Source(model="unheard of")) is None
+        pieces = context.build(Source(model="words", pieces=spec.model.pieces)).model.pieces
+        return " ".join(["WORDS", *pieces]).encode()
+
+    plugins = [words_format(write=write, needs_context=True), words_family()]
+    assert tokkit.load(WORDS, plugins=plugins).export("words", plugins=plugins) == WORDS

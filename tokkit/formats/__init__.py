@@ -1,8 +1,10 @@
 """The formats that the core reads. Plugins bring more."""
 
+from dataclasses import replace
+
 from tokkit.formats import gguf, sentencepiece, tiktoken, tokenizer_json, tokkit_json, tqm, vocab
 
-FORMATS = (
+_FORMATS = (
     gguf.FORMAT,
     sentencepiece.FORMAT,
     tiktoken.FORMAT,
@@ -12,3 +14,4 @@ FORMATS = (
     vocab.VOCAB_JSON,
     vocab.VOCAB_TXT,
 )
+FORMATS = tuple(replace(each, specificity=10) for each in _FORMATS)

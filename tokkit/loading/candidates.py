@@ -1,14 +1,16 @@
-"""Which of a folder's files is its tokenizer."""
+"""Which of a folder's files is its tokenizer, and which formats may read it."""
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from typing import Any, BinaryIO
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import tokkit_json
 from tokkit.formats.tokkit_json import twin
 from tokkit.hookspecs import Format
+from tokkit.loading.diagnosis import failed_download, unknown_file
 from tokkit.loading.places import Folder, about
 from tokkit.registry import Registry
 
@@ -20,25 +22,120 @@ _LAST = ("*.gguf", "*.tqm")
 _WITHOUT_TOKENIZER = r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj.*\.gguf$|^imatrix.*\.gguf$|^\."
 
 
-def choose(folder: Folder, registry: Registry, format: Format | None) -> str:
-    """The name of the file to load: the first in the documented order, of `format` if given."""
-    if format is None and (whole := _current_tokkit_json(folder)):
-        return whole
-    for names, by_content in _ranked(folder, registry):
-        if by_content or format:
-            names = [name for name in names if _holds(folder, name, registry, format)]
-        # A repository's GGUFs are one model in several sizes. A folder may hold many models.
-        if len(names) > 1 and not (folder.remote and names[0].lower().endswith(".gguf")):
-            raise TokkitError(
-                f"{folder.label()}: {_some(names)} could each be the tokenizer. Name one of them."
-            )
-        if names:
-            return names[0]
-    raise TokkitError(
-        f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
-        f"{', '.join((tokkit_json.FILENAME, *_patterns(registry)))}, and found "
-        f"{_some(list(folder.names)) or 'no files'}. Name the model's own folder, or the file."
-    )
+class Candidates:
+    """A folder's files, as the formats see them. `config` reads the folder's `Source.config`."""
+
+    def __init__(
+        self, folder: Folder, registry: Registry, config: Callable[[], Mapping[str, Any]]
+    ) -> None:
+        self._folder, self._registry, self._config = folder, registry, config
+
+    def choose(self, format: Format | None) -> str:
+        """The file to load: the first in the documented order, of `format` if given."""
+        folder = self._folder
+        if format is None and (whole := _current_tokkit_json(folder)):
+            return whole
+        for names in self._ranked(format):
+            # A repository's GGUFs are one model in several sizes. A folder may hold many models.
+            if len(names) > 1 and not (folder.remote and names[0].lower().endswith(".gguf")):
+                raise TokkitError(
+                    f"{folder.label()}: {_some(names)} could each be the tokenizer. "
+                    "Name one of them."
+                )
+            if names:
+                return names[0]
+        patterns = (tokkit_json.FILENAME, *_FIRST, *self._declared(), *_LAST, *self._declared(True))
+        raise TokkitError(
+            f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
+            f"{', '.join(patterns)}, and found {_some(list(folder.names)) or 'no files'}. "
+            "Name the model's own folder, or the file."
+        )
+
+    def recognise(self, name: str, file: BinaryIO) -> list[Format]:
+        """The formats that may read a file. One that lacks a companion gives way to others."""
+        if not (found := self._formats_of(name, file, needed=True)):
+            raise TokkitError(unknown_file(file, [each.name for each in self._registry.formats]))
+        return [each for each in found if self._has_companions(each)] or found
+
+    def _formats_of(self, name: str, file: BinaryIO, *, needed: bool) -> list[Format]:
+        """The formats that match a file. Those that claim its folder leave the others out."""
+
+        def fits(format: Format) -> bool:
+            claims = format.matches_config
+            return _matches(format, name, file) and (claims is None or claims(self._config()))
+
+        found = [
+            each for each, _ in self._registry.ask(self._registry.formats, fits, needed=needed)
+        ]
+        return [each for each in found if each.matches_config] or found
+
+    def _ranked(self, format: Format | None) -> Iterator[list[str]]:
+        """Groups of files that may be the tokenizer, best first."""
+        names = [
+            name
+            for name in self._folder.names
+            if "/" not in name and not re.search(_WITHOUT_TOKENIZER, name.lower())
+        ]
+
+        def groups(patterns: Iterable[str], keep: Callable[[str], bool]) -> Iterator[list[str]]:
+            return ([n for n in names if _fits(n, each) and keep(n)] for each in patterns)
+
+        def holds(name: str) -> bool:
+            return self._holds(name, format)
+
+        def trusted(name: str) -> bool:
+            return format is None or holds(name)
+
+        def declared(last_resort: bool) -> Iterator[list[str]]:
+            """A plugin's name for its files may be a guess, so their content has to agree."""
+            for pattern in self._declared(last_resort):
+                yield from groups([pattern], holds)
+                if format is None and not pattern.startswith("*"):
+                    yield from groups([pattern], self._is_failed_download)
+
+        for claimant in [format] if format and format.matches_config else self._claimants():
+            yield from groups(claimant.filenames, trusted)
+        yield from groups(_FIRST, trusted)
+        yield from declared(False)
+        yield from groups(_LAST, trusted)
+        yield from declared(True)
+        yield from groups([tokkit_json.FILENAME], trusted)
+        if not self._folder.remote:
+            yield from groups(["*"], holds)
+        # Nothing will load. Reading a file of a plugin's name at least tells what is wrong with it.
+        yield from (group[:1] for group in groups(self._declared() + self._declared(True), trusted))
+
+    def _claimants(self) -> list[Format]:
+        """The formats that claim the folder by its config, the most specific first."""
+        asked = [each for each in self._registry.formats if each.matches_config]
+        config = self._config() if asked else {}
+        answers = self._registry.ask(
+            asked, lambda each: each.matches_config and each.matches_config(config), needed=False
+        )
+        return sorted((each for each, _ in answers), key=lambda each: -each.specificity)
+
+    def _declared(self, last_resort: bool = False) -> list[str]:
+        return sorted(
+            pattern
+            for each in self._registry.formats
+            if each.last_resort == last_resort and not each.matches_config
+            for pattern in each.filenames
+        )
+
+    def _holds(self, name: str, wanted: Format | None) -> bool:
+        with about(self._folder.label(name)), self._folder.open(name) as file:
+            if wanted:
+                with self._registry.blaming(wanted):
+                    return _matches(wanted, name, file)
+            found = self._formats_of(name, file, needed=False)
+        return any(map(self._has_companions, found))
+
+    def _is_failed_download(self, name: str) -> bool:
+        with self._folder.open(name) as file:
+            return failed_download(file) is not None
+
+    def _has_companions(self, format: Format) -> bool:
+        return all(find(self._folder, name) for name in format.companions)
 
 
 def find(folder: Folder, name: str) -> str | None:
@@ -67,36 +164,15 @@ def _current_tokkit_json(folder: Folder) -> str | None:
     return None
 
 
-def _ranked(folder: Folder, registry: Registry) -> Iterator[tuple[list[str], bool]]:
-    """Groups of files, best first, each with whether its files need a look at their content."""
-    names = [
-        name
-        for name in folder.names
-        if "/" not in name and not re.search(_WITHOUT_TOKENIZER, name.lower())
-    ]
-    for pattern in (*_patterns(registry), tokkit_json.FILENAME):
-        yield [name for name in names if fnmatchcase(name.lower(), pattern.lower())], False
-    if not folder.remote:
-        yield names, True
+def _matches(format: Format, name: str, file: BinaryIO) -> bool:
+    if format.matches is None:
+        return any(_fits(name, pattern) for pattern in format.filenames)
+    file.seek(0)
+    return format.matches(file)
 
 
-def _patterns(registry: Registry) -> list[str]:
-    """The names to look for, in the documented order."""
-
-    def declared(last_resort: bool) -> list[str]:
-        formats = [each for each in registry.formats if each.last_resort == last_resort]
-        return sorted(pattern for each in formats for pattern in each.filenames)
-
-    return [*_FIRST, *declared(False), *_LAST, *declared(True)]
-
-
-def _holds(folder: Folder, name: str, registry: Registry, wanted: Format | None) -> bool:
-    with about(folder.label(name)), folder.open(name) as file:
-        if wanted:
-            with registry.blaming(wanted):
-                return wanted.matches(file)
-        found = registry.format_of(file)
-    return found is not None and all(find(folder, other) for other in found.companions)
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
 
 
 def _some(names: list[str]) -> str:

@@ -3,18 +3,19 @@
 import gc
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import BinaryIO
+from functools import cache, partial
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import FORMATS
 from tokkit.hookspecs import Format
-from tokkit.loading import candidates, diagnosis
+from tokkit.loading import diagnosis
+from tokkit.loading.candidates import Candidates, find
 from tokkit.loading.places import Folder, about, locate
 from tokkit.loading.settings import Settings, read_settings
-from tokkit.registry import Plugin, Registry, expect, how_to_disable
+from tokkit.registry import Plugin, Registry, expect, how_to_disable, warn_of_passing_over
 from tokkit.spec.source import Source
 
 
@@ -48,6 +49,16 @@ def checked_registry(plugins: Iterable[object], disable: Iterable[str]) -> Regis
         if plugin.error:
             message = f"{plugin} cannot be used: {plugin.error}. {how_to_disable(plugin)}"
             warnings.warn(message, TokkitWarning, stacklevel=3)
+    # The built-in plugins are either installed, or passed as modules.
+    if not any(p.distribution == "tokkit" or "tokkit_plugins" in p.name for p in registry.plugins):
+        warnings.warn(
+            "tokkit's built-in plugins were not found, so most files will not load, and a "
+            "tokenizer.json may lack stop ids. Install tokkit with pip. In a frozen application, "
+            "bundle its dist-info folder and the package tokkit_plugins (for PyInstaller: "
+            "--copy-metadata tokkit --collect-submodules tokkit_plugins).",
+            TokkitWarning,
+            stacklevel=3,
+        )
     return registry
 
 
@@ -68,33 +79,68 @@ def read(
     folder: Folder, named: str | None, registry: Registry, format: Format | None
 ) -> tuple[str, Source, Settings | None]:
     """The tokenizer file's label and facts, and the settings that go with it."""
-    name = named or candidates.choose(folder, registry, format)
+    settings = cache(partial(read_settings, folder))
+    candidates = Candidates(folder, registry, lambda: settings().for_families())
+    name = named or candidates.choose(format)
     label = folder.label(name)
-    with about(label), folder.open(name) as file:
-        format = format or _recognise(file, registry)
+
+    def settings_for(format: Format) -> Settings | None:
+        return settings() if not named or format.needs_config or format.matches_config else None
+
+    def read_as(format: Format) -> Source:
         file.seek(0)
-        with registry.blaming(format):
-            source = expect(format.read(file), Source, "read")
+        with about(label), registry.blaming(format):
+            source = replace(expect(format.read(file), Source, "read"), format=format.name)
+        if found := settings_for(format):
+            source = replace(source, config=found.for_families())
+        return _with_companions(source, format, folder, label, registry)
 
-    for wanted, complete in format.companions.items():
-        if (companion := candidates.find(folder, wanted)) is None:
+    with about(label):
+        file = folder.open(name)
+    with file:
+        with about(label):
+            formats = [format] if format else candidates.recognise(name, file)
+        chosen, source = _most_specific(formats, read_as, registry, label)
+    return label, source, settings_for(chosen)
+
+
+def _most_specific(
+    formats: list[Format], read_as: Callable[[Format], Source], registry: Registry, label: str
+) -> tuple[Format, Source]:
+    """The most specific format that can read the file. One that fails was a wrong guess."""
+    faults: list[tuple[Format, TokkitError]] = []
+    for level in sorted({each.specificity for each in formats}, reverse=True):
+        readings = []
+        for format in (each for each in formats if each.specificity == level):
+            try:
+                readings.append((format, read_as(format)))
+            except TokkitError as error:
+                faults.append((format, error))
+        if readings:
+            with about(label):
+                registry.only([format for format, _ in readings])
+            for fault in faults:
+                warn_of_passing_over(*fault)
+            return readings[0]
+    raise faults[0][1]
+
+
+def _with_companions(
+    source: Source, format: Format, folder: Folder, label: str, registry: Registry
+) -> Source:
+    config = source.config
+    for wanted, complete in {**format.companions, **format.optional_companions}.items():
+        if companion := find(folder, wanted):
+            with about(folder.label(companion)), folder.open(companion) as file:
+                if cause := diagnosis.failed_download(file):
+                    raise TokkitError(cause)
+                file.seek(0)
+                with registry.blaming(format):
+                    source = expect(complete(source, file), Source, f"the reader of {wanted}")
+                source = replace(source, format=format.name, config=source.config or config)
+        elif wanted in format.companions:
             raise TokkitError(
-                f"{label}: a {format.name} needs its {wanted} in the same folder. Put it there "
-                "and load by path, or load the model's tokenizer.json."
+                f"{label}: a {format.name} needs its {wanted} in the same folder. "
+                "Put it there and load by path, or load the model's tokenizer.json."
             )
-        with about(folder.label(companion)), folder.open(companion) as file:
-            if cause := diagnosis.failed_download(file):
-                raise TokkitError(cause)
-            file.seek(0)
-            with registry.blaming(format):
-                source = expect(complete(source, file), Source, f"the reader of {wanted}")
-
-    settings = read_settings(folder) if named is None or format.needs_config else None
-    config = settings.for_families() if settings else source.config
-    return label, replace(source, format=format.name, config=config), settings
-
-
-def _recognise(file: BinaryIO, registry: Registry) -> Format:
-    if (format := registry.format_of(file)) is None:
-        raise TokkitError(diagnosis.unknown_file(file, [each.name for each in registry.formats]))
-    return format
+    return source

@@ -1,11 +1,12 @@
 """Chooses a file's format and family, and runs their code."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.hookspecs import Claim, Family, Format, WriteContext
 from tokkit.registry.discovery import (
     DISABLE_VARIABLE,
@@ -24,8 +25,7 @@ from tokkit.spec import Spec
 from tokkit.spec.source import Source
 
 _Part = TypeVar("_Part", bound=Part)
-_ITSELF = "itself"
-"""Stands for the version of the plugin that holds the built-in formats."""
+_Answer = TypeVar("_Answer")
 
 
 class Registry:
@@ -38,19 +38,18 @@ class Registry:
         plugins: Iterable[object] = (),
         disable: Iterable[str] = (),
     ) -> None:
-        core = Plugin(name="core", distribution="tokkit", version=_ITSELF, formats=built_in)
-        self.plugins = find_plugins(core, plugins, disable)
-        self._parts = [(p, part) for p in (core, *self.plugins) for part in parts_of(p)]
-        self._formats, self._families = self._offers(Format), self._offers(Family)
+        self._core = Plugin(name="core", distribution="tokkit", version="itself", formats=built_in)
+        self.plugins = find_plugins(self._core, plugins, disable)
+        self._parts = [(p, part) for p in (self._core, *self.plugins) for part in parts_of(p)]
         self.formats, self.families = self.all(Format), self.all(Family)
 
     def all(self, kind: type[_Part]) -> list[_Part]:
         """Every `Format`, every `Family`, or all that another hook gives."""
-        return [part for _, part in self._offers(kind)]
+        return [part for _, part in self._parts if isinstance(part, kind)]
 
     def named(self, kind: type[_Part], name: str) -> _Part:
-        if found := [(plugin, part) for plugin, part in self._offers(kind) if part.name == name]:
-            return _only(noun(kind), found)
+        if found := [part for part in self.all(kind) if part.name == name]:
+            return self.only(found)
         raise TokkitError(
             f"unknown {noun(kind)} {name!r}. Choose from "
             f"{listed(part.name for part in self.all(kind))}, or install a plugin for it."
@@ -62,28 +61,61 @@ class Registry:
     def family(self, name: str) -> Family:
         return self.named(Family, name)
 
-    def format_of(self, file: BinaryIO) -> Format | None:
-        """The one format that the content matches, if any does."""
-        matching = []
-        for plugin, each in self._formats:
-            file.seek(0)
-            with self.blaming(each):
-                if each.matches(file):
-                    matching.append((plugin, each))
-        return _only("format", matching) if matching else None
+    def ask(
+        self, parts: Iterable[_Part], question: Callable[[_Part], _Answer | None], *, needed: bool
+    ) -> list[tuple[_Part, _Answer]]:
+        """The parts whose answer is not empty or false, each with its answer.
+
+        A part that raises is passed over with a warning, so that it stops no other plugin's file.
+        If an answer is `needed` and there is none, its error is raised instead.
+        """
+        answers, faults = [], []
+        for part in parts:
+            try:
+                with self.blaming(part):
+                    if answer := question(part):
+                        answers.append((part, answer))
+            except TokkitError as error:
+                faults.append((part, error))
+        if faults and needed and not answers:
+            raise faults[0][1]
+        for part, fault in faults:
+            warn_of_passing_over(part, fault)
+        return answers
+
+    def only(self, parts: Sequence[_Part]) -> _Part:
+        """The one part. It is an error if there are several, or if its plugin cannot be used."""
+        plugins = [self._plugin_of(part) for part in parts]
+        for plugin in plugins:
+            if plugin.error:
+                raise TokkitError(
+                    f"{plugin} cannot be used: {plugin.error}. Uninstall one of them, or name its "
+                    f"distribution in disable=[...] or in {DISABLE_VARIABLE}."
+                )
+        if len(parts) > 1:
+            kind = noun(kind_of(parts[0]))
+            rivals = " and ".join(
+                repr(part.name) + ("" if plugin is self._core else f" of {plugin}")
+                for plugin, part in zip(plugins, parts, strict=True)
+            )
+            raise TokkitError(
+                f"{rivals} have an equal claim to be its {kind}. "
+                f"Choose with {kind}={parts[0].name!r}, or disable a plugin."
+            )
+        return parts[0]
 
     def family_of(self, source: Source) -> tuple[Family, Claim] | None:
         """The family with the most specific claim, if any has one."""
-        bids = []
-        for plugin, family in self._families:
-            with self.blaming(family):
-                if (claim := family.claim(source)) is not None:
-                    bids.append((plugin, family, expect(claim, Claim, "claim")))
-        if not bids:
+
+        def claim_of(family: Family) -> Claim | None:
+            claim = family.claim(source)
+            return None if claim is None else expect(claim, Claim, "claim")
+
+        if not (claims := self.ask(self.families, claim_of, needed=source.spec is None)):
             return None
-        best = max((claim for _, _, claim in bids), key=lambda claim: claim.specificity)
-        tied = [(p, family) for p, family, claim in bids if claim.specificity == best.specificity]
-        return _only("family", tied), best
+        best = max((claim for _, claim in claims), key=lambda claim: claim.specificity)
+        tied = [family for family, claim in claims if claim.specificity == best.specificity]
+        return self.only(tied), best
 
     def build(self, family: Family, source: Source, derived: Sequence[str] = ()) -> Spec:
         """The family's Spec, built after its base's. `derived` names the families based on it."""
@@ -115,8 +147,7 @@ class Registry:
         except (TokkitError, Warning):
             raise
         except Exception as error:
-            plugin = next(p for p, each in self._parts if each is part)
-            if plugin.version == _ITSELF:
+            if (plugin := self._plugin_of(part)) is self._core:
                 raise TokkitError(
                     f"cannot be read as {part.name} ({described(error)}). "
                     "If the file is damaged, download it again."
@@ -127,24 +158,10 @@ class Registry:
                 + how_to_disable(plugin)
             ) from error
 
-    def _offers(self, kind: type[_Part]) -> list[tuple[Plugin, _Part]]:
-        return [(plugin, part) for plugin, part in self._parts if isinstance(part, kind)]
+    def _plugin_of(self, part: Part) -> Plugin:
+        return next(plugin for plugin, each in self._parts if each is part)
 
 
-def _only(kind: str, offers: list[tuple[Plugin, _Part]]) -> _Part:
-    for plugin, _ in offers:
-        if plugin.error:
-            raise TokkitError(
-                f"{plugin} cannot be used: {plugin.error}. Uninstall one of them, or name its "
-                f"distribution in disable=[...] or in {DISABLE_VARIABLE}."
-            )
-    if len(offers) > 1:
-        rivals = " and ".join(
-            repr(part.name) + ("" if plugin.version == _ITSELF else f" of {plugin}")
-            for plugin, part in offers
-        )
-        raise TokkitError(
-            f"{rivals} have an equal claim to be its {kind}. "
-            f"Choose with {kind}={offers[0][1].name!r}, or disable a plugin."
-        )
-    return offers[0][1]
+def warn_of_passing_over(part: Part, fault: TokkitError) -> None:
+    message = f"The {noun(kind_of(part))} {part.name!r} was passed over: {fault}"
+    warnings.warn(message, TokkitWarning, stacklevel=2)

@@ -28,7 +28,7 @@ from tokkit.tokenizer import Tokenizer
 
 def export(tok: Tokenizer, format: str, *, lossy: bool, plugins: Iterable[object]) -> bytes:
     registry = Registry(FORMATS, plugins=plugins)
-    if (chosen := _writable(registry, format)) is tokkit_json.FORMAT:
+    if (chosen := _writable(registry, format)).name == tokkit_json.FORMAT.name:
         return _whole(tok.spec, registry, None)
     return _checked(tok, chosen, registry, lossy)
 
@@ -55,7 +55,7 @@ def save(
                 raise FileExistsError
             if target.exists() and not target.is_file():
                 raise TokkitError("this is no regular file. Name one, or use `export` for bytes.")
-            if chosen is tokkit_json.FORMAT:
+            if chosen.name == tokkit_json.FORMAT.name:
                 data = _whole(tok.spec, registry, _twin_digest(given))
             else:
                 data = _checked(tok, chosen, registry, lossy)

@@ -20,8 +20,13 @@ from tokkit.spec.source import Source
 
 VERSION = 1
 
-_LATER_FIELDS = ("arguments", "chat_format", "target_model")
-"""Fields that tokkit 0.1 does not know. Left out while empty, so that it opens the file too."""
+_LEFT_OUT: list[tuple[str, object]] = [
+    ("arguments", {}),
+    ("chat_format", None),
+    ("target_model", None),
+    ("text_start", "input"),
+]
+"""The defaults of the fields that tokkit 0.1 lacks. Without them, it can open the file too."""
 
 _REMEDY = "Correct it, or save the tokenizer again."
 _NEWER = "It may be from a newer tokkit: upgrade, or save it again with this one."
@@ -44,7 +49,7 @@ def write(spec: Spec, twin_digest: str | None = None) -> bytes:
 
 def _object(value: Any) -> dict[str, Any]:
     given = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    fields = {name: _plain(name, v) for name, v in given.items() if v or name not in _LATER_FIELDS}
+    fields = {name: _plain(name, v) for name, v in given.items() if (name, v) not in _LEFT_OUT}
     return {"type": type(value).__name__, **fields}
 
 
