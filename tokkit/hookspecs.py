@@ -4,6 +4,7 @@ To add a hook, declare `tokkit_things() -> Iterable[Thing]` here and give `Plugi
 A `Thing` needs a `name`. The registry derives the rest.
 """
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
 from typing import Any, BinaryIO
@@ -111,6 +112,21 @@ class Family(Frozen):
         _require_lists(self, "other_gguf_pres")
 
 
+class Resolver(Frozen):
+    """Turns a name such as `ollama:qwen3`, or another library's object, into a source to load."""
+
+    name: str
+    """What `tokkit plugins` and error messages call it."""
+    matches: Callable[[object], bool]
+    """Says whether this is a source that it takes. It sees objects of any type, and every string
+    that is neither an existing path nor a Hub id with a slash. Keep it quick."""
+    resolve: Callable[[Any], "str | os.PathLike[str] | bytes | Source"]
+    """Gives a path, a Hub id, a file's bytes or a `Source`. It raises a `TokkitError` that says
+    what to do if the model is not there."""
+    specificity: int = 100
+    """Of the resolvers that match, the highest wins. The built-in ones use 10."""
+
+
 class WriteContext(Frozen):
     """Lets a writer find out how its file will be understood. See `Format.needs_context`."""
 
@@ -140,3 +156,8 @@ def tokkit_formats() -> Iterable[Format]:  # type: ignore[empty-body]
 @hookspec
 def tokkit_families() -> Iterable[Family]:  # type: ignore[empty-body]
     """The tokenizer families that this plugin brings."""
+
+
+@hookspec
+def tokkit_resolvers() -> Iterable[Resolver]:  # type: ignore[empty-body]
+    """The kinds of name or object that this plugin turns into sources."""

@@ -14,7 +14,7 @@ import pluggy
 from tokkit import hookspecs
 from tokkit.errors import TokkitError
 from tokkit.frozen import Frozen
-from tokkit.hookspecs import API_VERSION, Family, Format
+from tokkit.hookspecs import API_VERSION, Family, Format, Resolver
 
 DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
 KINDS: dict[str, type[Any]] = {
@@ -46,6 +46,7 @@ class Plugin(Frozen):
     error: str | None = None
     """Why it cannot be used."""
     disabled: bool = False
+    resolvers: Sequence[Resolver] = ()
 
     def __str__(self) -> str:
         origin = f"{self.distribution} {self.version}" if self.distribution else "in process"
