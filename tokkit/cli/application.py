@@ -9,6 +9,7 @@ import typer
 
 from tokkit.cli import (
     chat,
+    chunk,
     convert,
     corpus,
     count,
@@ -23,7 +24,7 @@ from tokkit.cli import (
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.escapes import inert
 
-_COMMANDS = (encode, decode, count, chat, show, inspect, diff, convert, corpus, plugins)
+_COMMANDS = (encode, decode, count, chunk, chat, show, inspect, diff, convert, corpus, plugins)
 _ERROR = 2
 """The exit status of every error. Status 1 means that `diff` found a difference."""
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tokkit import charset
 from tokkit.cli import output
 from tokkit.errors import TokkitError
+from tokkit.spec import Spec
 
 STDIN = "-"
 
@@ -52,6 +53,20 @@ def read(name: str, encoding: str | None = None, *, is_json: bool = False) -> In
     else:
         data = Path(os.path.expanduser(name)).read_bytes()  # noqa: PTH111
     return Input(name, _decode(name, data, encoding, is_json=is_json))
+
+
+def template(choice: str | None, spec: Spec) -> str | None:
+    """What `--template` stands for: a template's name, or Jinja source."""
+    if choice is None or choice in spec.chat_templates:
+        return choice
+    if names_a_file(choice):
+        return read(choice).text
+    if "{" not in choice:
+        raise TokkitError(
+            f"--template {choice!r} is no file, no Jinja source and none of this tokenizer's "
+            f"templates ({', '.join(spec.chat_templates) or 'it has none'})."
+        )
+    return choice
 
 
 def names_a_file(text: str) -> bool:

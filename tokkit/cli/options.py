@@ -33,6 +33,10 @@ Texts = Annotated[
 AreFiles = Annotated[
     bool, typer.Option("--file", "-f", help="Take the arguments as names of files.")
 ]
+Template = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="One of the model's templates, a file, or Jinja source."),
+]
 Encoding = Annotated[
     str | None,
     typer.Option(

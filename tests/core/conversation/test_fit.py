@@ -1,0 +1,78 @@
+"""`fit_chat` keeps the most turns that fit."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from support import assets, chats
+from support.chats import assistant, user
+from tokkit import TokkitError, fit_chat
+
+TOK = chats.byte_tokenizer(chat_templates={"default": "{% for m in messages %}.{% endfor %}"})
+SYSTEM = {"role": "system", "content": "Be brief."}
+
+
+def call(id_):
+    function = {"name": "weather", "arguments": {"city": "Oslo"}}
+    return assistant("", tool_calls=[{"id": id_, "type": "function", "function": function}])
+
+
+def result(id_):
+    return {"role": "tool", "tool_call_id": id_, "content": "Rain"}
+
+
+def test_every_budget_keeps_the_most_whole_turns_with_a_real_template():
+    template = assets.chat_template("Qwen-Qwen2.5-7B-Instruct")
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": {}}}]
+    turns = [
+        [user("Hi"), assistant("Hello")],
+        [user("Oslo?"), call("a"), result("a"), assistant("Rain.")],
+        [user("Thanks"), assistant("Welcome")],
+        [user("Again?"), call("b"), result("b")],
+    ]
+    tails = [[SYSTEM, *(each for turn in turns[at:] for each in turn)] for at in range(len(turns))]
+    sizes = [len(TOK.encode_chat(tail, tools=tools, template=template)) for tail in tails]
+
+    def fit(budget):
+        return fit_chat(TOK, iter(tails[0]), budget, tools=iter(tools), template=template)
+
+    assert list(map(fit, sizes)) == tails
+    assert [fit(size - 1) for size in sizes[:-1]] == tails[1:]
+    with pytest.raises(TokkitError, match=f"in 9 tokens. It has {sizes[0]:,}.* take {sizes[-1]}"):
+        fit(9)
+
+
+def test_system_messages_stay_wherever_they_are():
+    note = {"role": "developer", "content": "Note"}
+    chat = [SYSTEM, assistant("Welcome"), user("a"), note, assistant("b"), user("c")]
+    assert fit_chat(TOK, chat, 5) == [SYSTEM, *chat[2:]]
+    assert fit_chat(TOK, chat, 4) == [SYSTEM, note, user("c")]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        [user("a"), call("x"), user("Rain"), assistant("b")],
+        [user("a"), call("x"), user("Hurry"), result("x"), assistant("b")],
+        [user("a"), call("x"), assistant("Wait"), user("Well?"), assistant("Soon"), result("x")],
+    ],
+)
+def test_a_call_and_its_result_are_dropped_together(turn):
+    assert fit_chat(TOK, [*turn, user("z")], len(turn)) == [user("z")]
+
+
+def test_the_callers_own_objects_come_back():
+    @dataclass
+    class Message:
+        role: str
+        content: str
+
+    chat = [Message("user", "a"), Message("assistant", "b"), Message("user", "c")]
+    (kept,) = fit_chat(TOK, chat, 2)
+    assert kept is chat[2]
+    assert fit_chat(TOK, chat, 3) is not chat
+
+
+def test_a_negative_size_is_an_error():
+    with pytest.raises(ValueError, match="max_tokens must be at least 0, not -1"):
+        fit_chat(TOK, [user("a")], -1)

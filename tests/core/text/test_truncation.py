@@ -1,0 +1,21 @@
+"""`truncate` can keep a text's end."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import chats
+from support.texts import texts
+
+
+@given(text=texts(), budget=st.integers(2, 30))
+def test_the_end_fits_and_has_no_room_left(tok, text, budget):
+    end = tok.truncate(text, budget, keep="end")
+    assert text.endswith(end)
+    assert tok.count(end) <= budget
+    assert end == text or tok.count(text[-len(end) - 1 :]) > budget
+
+
+def test_only_the_start_or_the_end_can_be_kept():
+    with pytest.raises(ValueError, match="keep must be 'start' or 'end', not 'middle'"):
+        chats.byte_tokenizer().truncate("abc", 1, keep="middle")
