@@ -17,11 +17,19 @@ from tokkit.tokenizer.results import Batch, Tokens
 from tokkit.tokenizer.streaming import Stream
 
 if TYPE_CHECKING:
+    from tokkit.conversation.fit import fit_chat
     from tokkit.corpus import Corpus, tokenize_corpus
     from tokkit.inspection.comparison import Comparison, compare
     from tokkit.inspection.description import Description, describe
+    from tokkit.text.chunking import Chunk, chunk
+    from tokkit.text.fragments import encode_fragment
+    from tokkit.text.healing import Healed, heal
 else:
     _ON_DEMAND = {
+        "encode_fragment": "tokkit.text.fragments",
+        "fit_chat": "tokkit.conversation.fit",
+        **dict.fromkeys(("Chunk", "chunk"), "tokkit.text.chunking"),
+        **dict.fromkeys(("Healed", "heal"), "tokkit.text.healing"),
         **dict.fromkeys(("Comparison", "compare"), "tokkit.inspection.comparison"),
         **dict.fromkeys(("Corpus", "tokenize_corpus"), "tokkit.corpus"),
         **dict.fromkeys(("Description", "describe"), "tokkit.inspection.description"),
@@ -41,12 +49,14 @@ __all__ = [
     "API_VERSION",
     "GGUF_ROLE_KEYS",
     "Batch",
+    "Chunk",
     "Claim",
     "Comparison",
     "Corpus",
     "Description",
     "Family",
     "Format",
+    "Healed",
     "PieceKind",
     "Plugin",
     "Source",
@@ -57,9 +67,13 @@ __all__ = [
     "TokkitError",
     "TokkitWarning",
     "WriteContext",
+    "chunk",
     "compare",
     "describe",
+    "encode_fragment",
+    "fit_chat",
     "frame_slots",
+    "heal",
     "hookimpl",
     "list_plugins",
     "load",

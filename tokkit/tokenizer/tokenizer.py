@@ -1,8 +1,6 @@
 """The Tokenizer: a Spec, an engine that runs it, and the BOS/EOS policy."""
 
-import operator
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -19,7 +17,7 @@ from tokkit.spec.validation import validate
 from tokkit.spec.vocabulary import pieces_by_id, vocabulary_size
 from tokkit.tokenizer.results import Batch, Tokens, assemble
 from tokkit.tokenizer.streaming import Stream
-from tokkit.tokenizer.truncation import fitting_length
+from tokkit.tokenizer.truncation import truncated, whole_number
 
 if TYPE_CHECKING:
     from tokkit.chat import Prompter
@@ -47,7 +45,7 @@ class Tokenizer:
         if engine not in ("auto", "native", "python"):
             raise ValueError(f"engine must be 'auto', 'native' or 'python', not {engine!r}")
         if cache_size is not None:
-            cache_size = _whole_number("cache_size", cache_size, least=0)
+            cache_size = whole_number("cache_size", cache_size, least=0)
         validate(spec)
         check_growth(spec)
         self._spec = spec
@@ -177,7 +175,7 @@ class Tokenizer:
         """
         if isinstance(texts, str | bytes):
             raise TypeError("encode_batch takes a list of texts; for one text, use encode")
-        threads = usable_cores() if threads is None else _whole_number("threads", threads, least=1)
+        threads = usable_cores() if threads is None else whole_number("threads", threads, least=1)
         strings = [text if type(text) is str else self._str(text) for text in texts]
         ids, offsets = self._engine.encode_batch(
             strings, bool(parse_special), self._frame(add_bos, add_eos), threads
@@ -202,21 +200,17 @@ class Tokenizer:
         text: str,
         max_tokens: int,
         *,
+        keep: Literal["start", "end"] = "start",
         add_bos: bool | None = None,
         add_eos: bool | None = None,
         parse_special: bool = False,
     ) -> str:
-        """A prefix of the text that has at most `max_tokens` ids, and no room for more text.
+        """The text's start, or its end, with at most `max_tokens` ids and no room for more text.
 
-        The time that it takes depends on the prefix's length, not on the text's.
+        The time that it takes depends on the result's length, not on the text's.
         """
-        if not isinstance(text, str):
-            raise TypeError(f"truncate takes a str, not {type(text).__name__}")
-        max_tokens = _whole_number("max_tokens", max_tokens, least=0)
         count = partial(self.count, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special)
-        if max_tokens < count(""):
-            raise ValueError(f"max_tokens is {max_tokens}, but even no text takes {count('')} ids")
-        return text[: fitting_length(len(text), max_tokens, lambda length: count(text[:length]))]
+        return truncated(text, max_tokens, keep, count)
 
     def tokenize(
         self,
@@ -404,16 +398,6 @@ class Tokenizer:
     def _ids(self) -> dict[str, int]:
         ids = {piece: id_ for id_, piece in enumerate(self._spec.model.pieces) if piece}
         return ids | {token.text: token.id for token in self._spec.added_tokens}
-
-
-def _whole_number(name: str, value: int, *, least: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    return min(number, sys.maxsize)
 
 
 def usable_cores() -> int:
