@@ -1,3 +1,0 @@
-from tokkit_plugins.toolkit import classes as choice
-
-__all__ = ["choice"]
