@@ -28,16 +28,22 @@ __all__ = [
 
 
 class RankFile(NamedTuple):
-    """What a tiktoken rank file leaves out: the split pattern and the control tokens."""
+    """What a tiktoken rank file leaves out: the split pattern and the control tokens.
+
+    Attributes:
+        name: What messages call the model.
+        pattern: The split pattern, in tiktoken's syntax.
+        special_tokens: Gives the control tokens' ids. Some models have thousands, so they are made
+            on demand.
+        nfc: The model's own code applies NFC before it calls tiktoken.
+        bos: The control token to put before each text.
+    """
 
     name: str
     pattern: str
     special_tokens: Callable[[], Mapping[str, int]] = dict
-    """Gives the control tokens' ids. Some models have thousands, so they are made on demand."""
     nfc: bool = False
-    """The model's own code applies NFC before it calls tiktoken."""
     bos: str | None = None
-    """The control token to put before each text."""
 
 
 def known_ranks(source: Source, known: Mapping[str, RankFile]) -> RankFile | None:

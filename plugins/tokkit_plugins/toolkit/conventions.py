@@ -39,16 +39,20 @@ _TEMPLATE = Template("""\
 
 
 class Conventions(NamedTuple):
-    """The texts of a family's control tokens. A token that the tokenizer lacks is ignored."""
+    """The texts of a family's control tokens. A token that the tokenizer lacks is ignored.
+
+    Attributes:
+        roles: For `bos`, `eos`, `pad`, `unk` and the names of `Spec.named_ids`, the texts to try.
+        stops: The tokens that end a turn or a text.
+        template: The fallback chat template.
+        template_tokens: The tokens that the template writes. It is used only if the tokenizer has
+            them all.
+    """
 
     roles: Mapping[str, Sequence[str]] = {}
-    """For `bos`, `eos`, `pad`, `unk` and the names of `Spec.named_ids`, the texts to try."""
     stops: Collection[str] = ()
-    """The tokens that end a turn or a text."""
     template: str | None = None
-    """The fallback chat template."""
     template_tokens: Collection[str] = ()
-    """The tokens that the template writes. It is used only if the tokenizer has them all."""
 
 
 def control_tokens(ids: Mapping[str, int]) -> tuple[AddedToken, ...]:

@@ -49,13 +49,19 @@ _SHOWN_KINDS = (*_ADDED_KINDS, PieceKind.NORMAL, PieceKind.BYTE)
 
 
 class Defaults(NamedTuple):
-    """llama.cpp's defaults for one `tokenizer.ggml.model`, used where a key is missing."""
+    """llama.cpp's defaults for one `tokenizer.ggml.model`, used where a key is missing.
+
+    Attributes:
+        ids: The id of each role, such as `{"bos": 1, "eos": 2}`.
+        add_bos: Whether BOS is put before each text.
+        add_eos: Whether EOS is put after it.
+        stop_texts: Tokens that end generation, besides those that do in every GGUF.
+    """
 
     ids: Mapping[str, int] = {}
     add_bos: bool = False
     add_eos: bool = False
     stop_texts: Collection[str] = ()
-    """Tokens that end generation, besides those that do in every GGUF."""
 
 
 def _key(source: Source, name: str, default: _T) -> _T:

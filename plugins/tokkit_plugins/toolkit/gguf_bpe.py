@@ -31,26 +31,36 @@ _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
 
 
 class PreTokenizer(NamedTuple):
-    """How llama.cpp tokenizes under one `tokenizer.ggml.pre` name."""
+    """How llama.cpp tokenizes under one `tokenizer.ggml.pre` name.
+
+    Attributes:
+        splits: llama.cpp's split patterns. Each one splits the words that the one before has made.
+        original: The patterns of the training tokenizer, if llama.cpp's differ from them.
+        nfc: The training tokenizer applies NFC first, which llama.cpp does not.
+        spelling: Pieces are in the byte-level alphabet, or text with `▁` for a space, or plain
+            text.
+        normalizers: Further normalizers, which run last.
+        ignore_merges: A word that is a piece is taken whole.
+        whole_newlines: A run of newlines that is a piece is taken whole.
+        emits_unknown: Text that has no piece becomes the unknown token, instead of byte tokens.
+        needs_merges: Refuse a file that has no merges.
+        has_bos: Where the file names no BOS, take id 11 for it, as llama.cpp does.
+        add_bos: Whether to add BOS when the file does not say. `always` adds it whatever the file
+            says.
+        stop_texts: Tokens that end generation, besides those that do in every GGUF.
+    """
 
     splits: Sequence[str]
-    """llama.cpp's split patterns. Each one splits the words that the one before has made."""
     original: Sequence[str] = ()
-    """The patterns of the training tokenizer, if llama.cpp's differ from them."""
     nfc: bool = False
-    """The training tokenizer applies NFC first, which llama.cpp does not."""
     spelling: Literal["bytes", "marker", "characters"] = "bytes"
-    """Pieces are in the byte-level alphabet, or text with `▁` for a space, or plain text."""
     normalizers: Sequence[Normalizer] = ()
     ignore_merges: bool = False
     whole_newlines: bool = False
-    """A run of newlines that is a piece is taken whole."""
     emits_unknown: bool = False
-    """Text that has no piece becomes the unknown token, instead of byte tokens."""
     needs_merges: bool = True
     has_bos: bool = True
     add_bos: bool | Literal["always"] = False
-    """Whether to add BOS when the file does not say. `always` adds it whatever the file says."""
     stop_texts: Sequence[str] = ()
 
 
