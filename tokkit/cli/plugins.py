@@ -1,21 +1,44 @@
 """`tokkit plugins`."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
 
 from tokkit.cli import options, output
+from tokkit.cli.new_plugin import write_package
 from tokkit.engine import has_kernel, load_kernel
 from tokkit.errors import TokkitError
 from tokkit.loading.reading import list_plugins
 from tokkit.registry import DISABLE_VARIABLE, KINDS, Plugin
 
-EXAMPLES = ("tokkit plugins", "tokkit plugins --json")
+EXAMPLES = ("tokkit plugins", "tokkit plugins --json", "tokkit plugins new kestrel")
 
 
-def command(as_json: options.Json = False) -> None:
+def command(
+    action: Annotated[Literal["new"] | None, typer.Argument(help="Start a plugin.")] = None,
+    name: Annotated[str | None, typer.Argument(help="The new plugin's name.")] = None,
+    as_json: options.Json = False,
+) -> None:
     """List the plugins, with what each brings or why it failed.
 
-    A last line says when only the Python engine is installed.
+    A last line says when only the Python engine is installed. `tokkit plugins new NAME` instead
+    writes the folder tokkit-NAME: a working plugin with its test, for you to change.
     """
+    if action is None:
+        _list(as_json)
+    elif name is None:
+        raise TokkitError("the plugin needs a name, as in `tokkit plugins new kestrel`.")
+    elif as_json:
+        output.as_json({"folder": str(write_package(name, Path()))})
+    else:
+        folder = write_package(name, Path())
+        output.line(f"Wrote {folder}. To install and test it:")
+        output.line(f'  pip install -e "./{folder}[test]"')
+        output.line(f"  pytest {folder}")
+
+
+def _list(as_json: bool) -> None:
     plugins, engine_problem = list_plugins(), _engine_problem()
     if as_json:
         output.as_json([_facts(plugin) for plugin in plugins])
