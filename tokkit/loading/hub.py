@@ -1,18 +1,24 @@
 """A repository on the Hugging Face Hub, as a folder whose files are fetched when opened."""
 
+import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
+from urllib.parse import quote
 
 import huggingface_hub as hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors, utils
 
 from tokkit.errors import TokkitError
 from tokkit.frozen import Frozen
 
 _WITH_WEIGHTS = (".gguf", ".tqm")
 _BLOCK_SIZE = 4 << 20
+_RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
+_RETRY_TIMEOUT = 60
+_TOKENIZER_FILE = r"token|vocab|\.(gguf|model|tqm)$"
 
 
 class HubFolder(Frozen):
@@ -28,37 +34,66 @@ class HubFolder(Frozen):
         path = self.prefix + name
         cached = hub.try_to_load_from_cache(self.repository, path, revision=self.revision)
         has_weights = name.lower().endswith(_WITH_WEIGHTS)
+        if isinstance(cached, str) and (self.offline or has_weights):
+            return Path(cached).open("rb")
+        if has_weights:
+            return io.BufferedReader(_RemoteFile(self.repository, path, self.revision))
         with _explained(self.repository, self.revision):
-            if isinstance(cached, str) and (self.offline or has_weights):
-                return Path(cached).open("rb")
-            if has_weights:
-                # Download only the blocks that are read, which leaves the tensors out.
-                remote = hub.HfFileSystem(skip_instance_cache=True).open(
-                    f"{self.repository}/{path}", revision=self.revision, block_size=_BLOCK_SIZE
-                )
-                return cast(BinaryIO, remote)
-            return Path(hub.hf_hub_download(self.repository, path, revision=self.revision)).open(
-                "rb"
-            )
+            downloaded = hub.hf_hub_download(self.repository, path, revision=self.revision)
+            return Path(downloaded).open("rb")
 
     def label(self, name: str = "") -> str:
         return f"{self.repository}/{self.prefix}{name}".rstrip("/")
 
 
-def locate_on_hub(hub_id: str, revision: str | None) -> tuple[HubFolder, str | None]:
-    """The folder, and the file if one is named, for `owner/repository/path`."""
-    parts = hub_id.rstrip("/").split("/")
-    repository, path = "/".join(parts[:2]), "/".join(parts[2:])
-    try:
-        with _explained(repository, revision):
-            info = hub.model_info(repository, revision=revision, timeout=10)
-        paths, offline = [sibling.rfilename for sibling in info.siblings or ()], False
-    except TokkitError:
-        paths, offline = _cached_paths(repository, revision), True
-        if not any(f"{each}/".startswith(f"{path}/".lstrip("/")) for each in paths):
-            raise
+class _RemoteFile(io.RawIOBase):
+    """A file of which only the blocks that are read get downloaded, which leaves tensors out."""
 
-    name = parts[-1] if path in paths else None
+    def __init__(self, repository: str, path: str, revision: str | None) -> None:
+        self._repository, self._path, self._revision = repository, path, revision
+        self._blocks: dict[int, bytes] = {}
+        self._position = 0
+        self._block(0)  # Finds the size, and shows at once whether access is refused.
+
+    def _block(self, index: int) -> bytes:
+        if index not in self._blocks:
+            wanted = {"Range": f"bytes={index * _BLOCK_SIZE}-{(index + 1) * _BLOCK_SIZE - 1}"}
+            with _explained(self._repository, self._revision):
+                url = hub.hf_hub_url(self._repository, self._path, revision=self._revision)
+                response = _get(url, constants.HF_HUB_DOWNLOAD_TIMEOUT, retry=True, headers=wanted)
+                self._size = int(response.headers["Content-Range"].rpartition("/")[2])
+            self._blocks[index] = response.content
+        return self._blocks[index]
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        index, start = divmod(self._position, _BLOCK_SIZE)
+        at_end = self._position >= self._size
+        data = b"" if at_end else self._block(index)[start : start + len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def locate_on_hub(hub_id: str, revision: str | None) -> tuple[HubFolder, str | None]:
+    """The folder, and the file if one is named, for `owner/repository/path` or `...:Q4_K_M`."""
+    parts = hub_id.rstrip("/").split("/")
+    repository, _, quantization = "/".join(parts[:2]).partition(":")
+    path = "/".join(parts[2:])
+    paths, offline = _list_files(repository, revision, path, quantization)
+    if quantization:
+        path = _quantized(repository, paths, quantization)
+
+    name = path.rpartition("/")[2] if path in paths else None
     prefix = path.removesuffix(name) if name else f"{path}/".lstrip("/")
     names = sorted(each.removeprefix(prefix) for each in paths if each.startswith(prefix))
     if path and not names:
@@ -68,6 +103,82 @@ def locate_on_hub(hub_id: str, revision: str | None) -> tuple[HubFolder, str | N
         repository=repository, revision=revision, prefix=prefix, names=names, offline=offline
     )
     return folder, name
+
+
+def _list_files(
+    repository: str, revision: str | None, path: str, quantization: str
+) -> tuple[list[str], bool]:
+    """The repository's files, and whether the list is only that of the cache.
+
+    Like `hf_hub_download`, this asks once, then uses the cache, and retries only if it must.
+    """
+    try:
+        return _remote_paths(repository, revision, retry=False), False
+    except TokkitError as error:
+        failure = error
+    cached = _cached_paths(repository, revision)
+    wanted = [each for each in cached if f"{each}/".startswith(f"{path}/".lstrip("/"))]
+    wanted = _of_quantization(wanted, quantization) if quantization else wanted
+    # The cache may hold only the model's config and weights.
+    has_tokenizer = any(re.search(_TOKENIZER_FILE, each, re.IGNORECASE) for each in wanted)
+    if not has_tokenizer and _may_pass(failure.__cause__):
+        try:
+            return _remote_paths(repository, revision, retry=True), False
+        except TokkitError as error:
+            failure = error
+    if not wanted:
+        raise failure
+    return cached, True
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """Whether asking again can help."""
+    if isinstance(error, errors.HfHubHTTPError):
+        return getattr(error.response, "status_code", None) in _RETRIED_STATUSES
+    return not isinstance(error, errors.OfflineModeIsEnabled | ValueError)
+
+
+def _remote_paths(repository: str, revision: str | None, *, retry: bool) -> list[str]:
+    url = f"{constants.ENDPOINT}/api/models/{repository}"
+    url += f"/revision/{quote(revision, safe='')}" if revision else ""
+    timeout = max(constants.HF_HUB_ETAG_TIMEOUT, _RETRY_TIMEOUT if retry else 0)
+    with _explained(repository, revision):
+        utils.validate_repo_id(repository)
+        files = _get(url, timeout, retry=retry, headers={}).json().get("siblings") or ()
+        return [file["rfilename"] for file in files]
+
+
+def _get(url: str, timeout: int, *, retry: bool, headers: dict[str, str]) -> Any:
+    """A response from the Hub, with the client's login, proxies and back-off."""
+    options: dict[str, Any] = {"headers": utils.build_hf_headers() | headers, "timeout": timeout}
+    if retry:
+        response = utils.http_backoff(
+            "GET", url, retry_on_status_codes=_RETRIED_STATUSES, **options
+        )
+    else:
+        response = utils.get_session().get(url, **options)
+    utils.hf_raise_for_status(response)
+    return response
+
+
+def _of_quantization(paths: list[str], quantization: str) -> list[str]:
+    """The GGUFs that have the tag as a whole word, as in llama.cpp: `F16` is not `BF16`."""
+    # Ollama's `latest` stands for any.
+    tag = "" if quantization == "latest" else rf"(^|[-./]){re.escape(quantization)}[-.]"
+    return [
+        path
+        for path in sorted(paths)
+        if path.lower().endswith(".gguf")
+        and re.search(tag, path, re.IGNORECASE)
+        and not re.search(r"mmproj|imatrix\b[^-]*$|-(?!00001)\d{5}-of-\d{5}\.gguf$", path.lower())
+    ]
+
+
+def _quantized(repository: str, paths: list[str], quantization: str) -> str:
+    if found := _of_quantization(paths, quantization):
+        return found[0]
+    others = ", ".join(_of_quantization(paths, "latest")[:8]) or "no GGUF"
+    raise TokkitError(f"{repository} has no GGUF for {quantization!r}. It has {others}.")
 
 
 def _cached_paths(repository: str, revision: str | None) -> list[str]:

@@ -1,6 +1,5 @@
 """`tokkit.load`: read a file, let a family build its Spec, and apply settings and options."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -8,11 +7,11 @@ from typing import Literal
 from tokkit.errors import TokkitError
 from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
-from tokkit.loading import overrides
+from tokkit.loading import names, overrides
 from tokkit.loading.configure import configure, with_origin
 from tokkit.loading.places import about, locate, refuse_revision
 from tokkit.loading.reading import checked_registry, no_collection, read
-from tokkit.loading.settings import Settings
+from tokkit.loading.settings import settings_of
 from tokkit.registry import Registry
 from tokkit.spec import Spec
 from tokkit.spec.source import Source
@@ -20,7 +19,7 @@ from tokkit.tokenizer import Tokenizer
 
 
 def load(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Source,
+    source: object,
     *,
     family: str | None = None,
     format: str | None = None,
@@ -39,8 +38,9 @@ def load(
     """Open a tokenizer. Its format and its family are chosen by content.
 
     Args:
-        source: A file, a model's folder, a Hub id (`owner/model`, `owner/model/file.gguf`), a
-            file's bytes, or a `Source` with lists of pieces and merges.
+        source: A file, a model's folder, a Hub id (`owner/model`, `owner/model/file.gguf`), a Hub
+            address, a name (`ollama:qwen3`, `gpt-4o`), a file's bytes, a `Source`, or a tokenizer
+            object of transformers, `tokenizers` or tiktoken.
         family: The family to build it with, instead of the one with the best claim.
         format: The format to read it as. In a folder, this chooses among the files.
         dialect: `file` gives the ids of the format's own tool. `original` restores what the
@@ -53,7 +53,7 @@ def load(
         special_tokens: Control tokens to add, with their ids.
         revision: The branch, tag or commit of a Hub repository.
         cache_size: As for `Tokenizer`.
-        plugins: More plugins, for this call alone: objects with hooks, `Format`s or `Family`s.
+        plugins: More plugins, for this call alone: objects with hooks, or what hooks give.
         disable: Installed plugins to leave out, by their own name or their distribution's.
 
     Raises:
@@ -66,6 +66,7 @@ def load(
     policy = {name: bool(value) for name, value in stated.items() if value is not None}
 
     with no_collection():
+        source = names.resolve(source, registry)
         if isinstance(source, Source):
             refuse_revision(revision)
             label, facts, settings = "<Source>", _from_lists(source, chosen), None
@@ -84,7 +85,9 @@ def load(
             if facts.special_tokens:
                 spec = overrides.with_special_tokens(spec, facts.special_tokens)
             if facts.format != tokkit_json.FORMAT.name or settings is not None:
-                settings = settings or Settings(tokenizer=facts.config)
+                settings = settings or settings_of(facts.config)
+                if roles := facts.metadata.get("role_to_token"):
+                    settings = replace(settings, tokenizer={**roles, **settings.tokenizer})
                 complete = bool(facts.spec)
                 spec = configure(spec, settings, complete=complete, policy=policy, label=label)
             spec = with_origin(spec, overrides.ARGUMENT, **policy)
@@ -131,10 +134,10 @@ def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
         origins = {**source.spec.origins, "family": "no family claims the file"}
         return replace(source.spec, family=None, format=source.format or None, origins=origins)
     else:
-        names = ", ".join(each.name for each in registry.families) or "none is enabled"
+        known = ", ".join(each.name for each in registry.families) or "none is enabled"
         raise TokkitError(
             f"no family claims this {source.format or 'Source'} with the model {source.model!r}. "
-            f"Install a plugin for it, pass family= ({names}), or load the model's tokenizer.json."
+            f"Install a plugin for it, pass family= ({known}), or load the model's tokenizer.json."
         )
     spec = registry.build(family, replace(source, family=name))
     origins = {

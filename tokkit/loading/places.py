@@ -14,7 +14,13 @@ from tokkit.limits import MAX_FILE_SIZE
 
 TEMPLATE_FOLDER = "additional_chat_templates"
 
-_HUB_ID = r"\w[\w.-]*(/\w[\w.-]*(/.+)?)?"
+HUB_ID = r"\w[\w.-]*(/\w[\w.-]*(/.+|:[\w.-]+)?)?"
+_REVISION = r"(?P<revision>refs/(pr|convert)/[^/?#]+|[^/?#]+)"
+_HUB_ADDRESSES = (
+    r"(https?://)?(www\.)?(hf|huggingface)\.co/(?P<repository>[^/?#]+/[^/?#]+|[^/?#]+)"
+    rf"(/(blob|raw|resolve|tree)/{_REVISION})?(?P<path>/[^?#]*)?([?#].*)?",
+    rf"hf://(?P<repository>[^/@]+/[^/@]+)(@{_REVISION})?(?P<path>/.*)?",
+)
 _FILE_ENDING = r"\.(bin|gguf|json|model|spm|tiktoken|tqm|txt)$"
 
 
@@ -107,6 +113,11 @@ def locate(source: object, revision: str | None) -> tuple[Folder, str | None]:
         refuse_revision(revision)
         return (LocalFolder(path), None) if path.is_dir() else (LocalFolder(path.parent), path.name)
 
+    if isinstance(source, str) and (address := _hub_address(text, revision)):
+        from tokkit.loading.hub import locate_on_hub
+
+        return locate_on_hub(*address)
+
     missing = f"{text}: no such file or folder.{_suggestion(path)}"
     if not (isinstance(source, str) and _may_be_hub_id(text)):
         raise TokkitError(f"{missing} Check the path, or pass a Hub id such as 'owner/model'.")
@@ -135,8 +146,20 @@ def about(label: str) -> Iterator[None]:
         raise
 
 
+def _hub_address(text: str, revision: str | None) -> tuple[str, str | None] | None:
+    """The Hub id and the revision in an address, such as a browser shows."""
+    if not (found := next(filter(None, (re.fullmatch(p, text) for p in _HUB_ADDRESSES)), None)):
+        return None
+    from urllib.parse import unquote
+
+    named = unquote(found["revision"] or "") or revision
+    if revision not in (None, named):
+        raise TokkitError(f"{text} names the revision {named!r}. Leave revision= out.")
+    return unquote(found["repository"] + (found["path"] or "")), named
+
+
 def _may_be_hub_id(text: str) -> bool:
-    if not re.fullmatch(_HUB_ID, text, re.ASCII):
+    if not re.fullmatch(HUB_ID, text, re.ASCII):
         return False
     parts = text.split("/")
     if len(parts) > 2:

@@ -45,6 +45,12 @@ def read_settings(folder: Folder) -> Settings:
     )
 
 
+def settings_of(config: Mapping[str, Any]) -> Settings:
+    """The settings of a `Source`, which has a tokenizer_config.json's content and no folder."""
+    templates = _templates_in("config", config)
+    return Settings(tokenizer=config, chat_templates=templates, chat_templates_origin="its config")
+
+
 def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
@@ -61,13 +67,13 @@ def _chat_templates(folder: Folder, config: Mapping[str, Any]) -> tuple[dict[str
     if files:
         return {key: _text(folder, name) for key, name in files.items()}, ", ".join(files.values())
     if config.get("chat_template"):
-        return _templates_in(folder, "tokenizer_config.json", config), "tokenizer_config.json"
+        return _templates_in(folder.label("tokenizer_config.json"), config), "tokenizer_config.json"
     # Older multimodal models keep their template in this file.
     name = "chat_template.json"
-    return _templates_in(folder, name, _read_object(folder, name)), name
+    return _templates_in(folder.label(name), _read_object(folder, name)), name
 
 
-def _templates_in(folder: Folder, name: str, settings: Mapping[str, Any]) -> dict[str, str]:
+def _templates_in(label: str, settings: Mapping[str, Any]) -> dict[str, str]:
     stated = settings.get("chat_template") or {}
     if isinstance(stated, str):
         return {"default": stated}
@@ -76,7 +82,7 @@ def _templates_in(folder: Folder, name: str, settings: Mapping[str, Any]) -> dic
     if isinstance(stated, dict) and all(isinstance(text, str) for text in stated.values()):
         return stated
     raise TokkitError(
-        f"{folder.label(name)}: chat_template must be a string, or a list of objects with a name "
+        f"{label}: chat_template must be a string, or a list of objects with a name "
         "and a template. Correct it."
     )
 
