@@ -1,12 +1,13 @@
 """llama2.c's `tokenizer.bin`: a format of its own, and the family that reads it.
 
 The file is the length of the longest piece, then a score, a length and the text of each piece.
-It has no magic number and no count.
+It has no magic number and no count. llama3.c has the same layout, with tiktoken's ranks in it.
 """
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -17,10 +18,11 @@ from tokkit.spec import (
     DropPrefixSpace,
     Prepend,
     ScoredBPE,
+    bytes_to_piece,
     piece_scores,
     pieces_by_id,
 )
-from tokkit_plugins.toolkit import classes
+from tokkit_plugins.toolkit import byte_level, classes, patterns
 
 _NAME = "legacy-llama2c-binary"
 _FORMAT = "tokenizer.bin"
@@ -29,13 +31,14 @@ _MAX_PIECE_BYTES = 4096
 _MAX_PIECES = 1 << 22
 _MAX_FILE_BYTES = 1 << 28
 _UNK, _BOS, _EOS = range(3)
+_LLAMA3_BOS = "<|begin_of_text|>"
 
 
 def _damaged(cause: str) -> TokkitError:
     return TokkitError(f"this tokenizer.bin is damaged: {cause}. Download or export it again.")
 
 
-def _records(file: BinaryIO) -> Iterator[tuple[str, float]]:
+def _records(file: BinaryIO) -> Iterator[tuple[bytes, float]]:
     longest = int.from_bytes(file.read(4), "little")
     if not 0 < longest <= _MAX_PIECE_BYTES:
         raise _damaged(f"its longest piece is said to have {longest:,} bytes")
@@ -52,17 +55,14 @@ def _records(file: BinaryIO) -> Iterator[tuple[str, float]]:
             raise _damaged("it is cut short")
         if position > _MAX_FILE_BYTES:
             raise _damaged(f"it passes the limit of {_MAX_FILE_BYTES:,} bytes")
-        try:
-            yield text.decode(), score
-        except UnicodeDecodeError:
-            raise _damaged(f"the piece {text[:40]!r} is not UTF-8") from None
+        yield text, score
 
 
 def _matches(file: BinaryIO) -> bool:
-    """Every such file begins with the unknown token, BOS and EOS."""
+    """The file begins with the unknown token, BOS and EOS, or in llama3.c with punctuation."""
     try:
-        pieces = [piece for piece, _ in islice(_records(file), 3)]
-    except TokkitError:
+        pieces = [piece.decode() for piece, _ in islice(_records(file), 3)]
+    except (TokkitError, UnicodeDecodeError):
         return False
     return len(pieces) == 3 and all(piece.strip("\n").isprintable() for piece in pieces)
 
@@ -72,7 +72,34 @@ def _read(file: BinaryIO) -> Source:
     if not _EOS < len(records) <= _MAX_PIECES:
         raise _damaged(f"it must have between 3 and {_MAX_PIECES:,} pieces")
     pieces, scores = zip(*records, strict=True)
-    return Source(model="BPE", pieces=pieces, scores=scores)
+    if all(len(piece) == 1 for piece in pieces[:256]) and scores == tuple(range(len(scores))):
+        return _from_ranks(pieces)
+    return Source(model="BPE", pieces=[_text(piece) for piece in pieces], scores=scores)
+
+
+def _text(piece: bytes) -> str:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        raise _damaged(f"the piece {piece[:40]!r} is not UTF-8") from None
+
+
+def _from_ranks(tokens: Sequence[bytes]) -> Source:
+    """llama3.c's file, whose control tokens come last. It gets Llama 3's own pipeline."""
+    if _LLAMA3_BOS.encode() not in tokens:
+        raise TokkitError(
+            f"this tokenizer.bin holds tiktoken's ranks, but not Llama 3's {_LLAMA3_BOS}. If it is "
+            "cut short, download it again. If it is another model's, load that model's own file."
+        )
+    size = tokens.index(_LLAMA3_BOS.encode())
+    controls = {_text(token): id_ for id_, token in enumerate(tokens[size:], size)}
+    source = Source(
+        model="BPE",
+        pieces=[bytes_to_piece(token) for token in tokens[:size]],
+        scores=[-float(rank) for rank in range(size)],
+    )
+    ranks = byte_level.RankFile("Llama 3", patterns.gpt4(), lambda: controls, bos=_LLAMA3_BOS)
+    return replace(source, spec=byte_level.from_ranks(source, ranks))
 
 
 def _write(spec: Spec) -> bytes:
@@ -91,13 +118,13 @@ def _write(spec: Spec) -> bytes:
 
 
 def _claim(source: Source) -> Claim | None:
-    if source.format != _FORMAT:
+    if source.format != _FORMAT or source.spec is not None:
         return None
     return Claim(reason="it is a tokenizer.bin of llama2.c", specificity=50)
 
 
 def _build(source: Source) -> Spec:
-    if source.format != _FORMAT:
+    if source.format != _FORMAT or source.spec is not None:
         raise classes.unsupported(source, _NAME)
     # BOS and EOS are stored between newlines, for llama2.c to print. Spaces are stored as
     # spaces, so a `▁` in the text is no piece.
@@ -135,6 +162,7 @@ def tokkit_formats() -> list[Format]:
         suffixes=(".bin",),
         filenames=("tokenizer.bin",),
         last_resort=True,
+        specificity=50,
     )
     return [binary]
 

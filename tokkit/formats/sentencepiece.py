@@ -128,8 +128,8 @@ def _read(file: BinaryIO) -> Source:
             rows.append(_piece(value))
         elif number in _SECTIONS and isinstance(value, bytes):
             sections.setdefault(number, []).append(value)
-    # The settings come last. If they were optional, a truncated file would load.
-    if not rows or 3 not in sections:
+    # Each section is optional, but they come last: a file with none is taken to be truncated.
+    if not rows or not sections:
         raise _damaged("it ends before its settings, so it is probably cut short")
     metadata = {
         name: _settings(b"".join(sections.get(number, ())), table)

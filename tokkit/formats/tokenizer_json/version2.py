@@ -86,6 +86,7 @@ _PIECE_NORMALIZER: Section[list[Any]] = Section(
 def with_stages(spec: Spec, piece_normalizer: object, *, byte_level: bool) -> Spec:
     """Complete a Spec whose other components were read as in version 1.0."""
     marking = [stage for stages in _PIECE_NORMALIZER.stages(piece_normalizer) for stage in stages]
+    marks_first = isinstance(piece_normalizer, dict) and piece_normalizer.get("prepend") == "first"
     splitters = _fused(marking, [new for old in spec.splitters for new in _renewed(old)])
     if byte_level:
         match splitters:
@@ -101,7 +102,7 @@ def with_stages(spec: Spec, piece_normalizer: object, *, byte_level: bool) -> Sp
         splitters=tuple(splitters),
         # A byte-level model decodes by itself, whatever the decoder is.
         decoders=(ByteLevel(),) if byte_level else spec.decoders,
-        text_start="normalized",
+        text_start="normalized" if spec.normalizers and marks_first else "input",
     )
 
 

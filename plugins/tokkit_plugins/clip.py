@@ -1,0 +1,61 @@
+"""CLIP, and so Stable Diffusion: a lowercased byte-level BPE that ends each word with `</w>`."""
+
+from dataclasses import replace
+
+from tokkit import Claim, Family, Source, Spec, hookimpl
+from tokkit.spec import BPE, ByteLevel, Lowercase, Replace, Slot, Split, Trim, UnicodeForm
+from tokkit_plugins.toolkit import byte_level, classes, patterns
+from tokkit_plugins.toolkit.conventions import Conventions, apply_conventions
+
+_NAME = "clip-bpe"
+_START, _END, _SUFFIX = "<|startoftext|>", "<|endoftext|>", "</w>"
+_WORDS = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
+_CONVENTIONS = Conventions(roles={"bos": [_START], "eos": [_END], "pad": [_END], "unk": [_END]})
+# CLIP's tokenizer.json leaves `</w>` in decoded text, and its class removes it afterwards.
+_DECODERS = (Replace(pattern=_SUFFIX, content="Ġ"), ByteLevel(), Trim(stop=1))
+
+
+def _is_clip(source: Source) -> bool:
+    if (spec := source.spec) is not None:
+        has_suffix = isinstance(spec.model, BPE) and spec.model.end_suffix == _SUFFIX
+        return has_suffix and _START in source.pieces and list(spec.decoders) == [ByteLevel()]
+    wanted = {_START, _END, f"a{_SUFFIX}"}
+    return source.format == "vocab.json" and wanted.issubset(source.pieces)
+
+
+def _claim(source: Source) -> Claim | None:
+    return Claim(reason="it has CLIP's tokens", specificity=50) if _is_clip(source) else None
+
+
+def _build(source: Source) -> Spec:
+    if not _is_clip(source):
+        raise classes.unsupported(source, _NAME)
+    spec = replace(source.spec or _from_merges(source), decoders=_DECODERS)
+    return apply_conventions(source, spec, _CONVENTIONS)
+
+
+def _from_merges(source: Source) -> Spec:
+    spec = byte_level.from_merges(source, patterns.GPT2, controls=(_START, _END))
+    ids = {token.text: token.id for token in spec.added_tokens}
+    start, end = Slot(content=ids[_START]), Slot(content=ids[_END])
+    return replace(
+        spec,
+        model=BPE(
+            pieces=source.pieces, merges=source.merges or (), end_suffix=_SUFFIX, unk_id=ids[_END]
+        ),
+        normalizers=(UnicodeForm(form="NFC"), Replace(pattern=r"\s+", content=" "), Lowercase()),
+        splitters=(
+            Split(pattern=_WORDS, behavior="removed", invert=True),
+            ByteLevel(split=Split(pattern=patterns.GPT2)),
+        ),
+        bos_id=ids[_START],
+        eos_id=ids[_END],
+        add_bos=True,
+        add_eos=True,
+        pair_template=(start, Slot(content="A"), end, end, Slot(content="B"), end),
+    )
+
+
+@hookimpl
+def tokkit_families() -> list[Family]:
+    return [Family(name=_NAME, claim=_claim, build=_build)]
