@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
-from tokkit.hookspecs import API_VERSION, Claim, Family, Format, WriteContext, hookimpl
+from tokkit.hookspecs import API_VERSION, Claim, Family, Format, Resolver, WriteContext, hookimpl
 from tokkit.loading import load, read_source
 from tokkit.loading.reading import list_plugins
 from tokkit.registry import Plugin
@@ -59,6 +59,7 @@ __all__ = [
     "Healed",
     "PieceKind",
     "Plugin",
+    "Resolver",
     "Source",
     "Spec",
     "Stream",
