@@ -74,3 +74,6 @@ MAX_GGUF_VALUES = 1 << 23
 
 MAX_CORPUS_LINE = 1 << 28
 """Bytes in one line of a corpus."""
+
+MAX_CORPUS_CHAT = 1 << 24
+"""Bytes of JSON in one chat of a corpus. A million tokens take about a quarter of that."""
