@@ -22,6 +22,8 @@ hookspec = pluggy.HookspecMarker("tokkit")
 hookimpl = pluggy.HookimplMarker("tokkit")
 """The decorator that marks a plugin's hooks, such as `tokkit_formats`."""
 
+_Companion = Callable[[Source, BinaryIO], Source]
+
 
 class Format(Frozen):
     """A kind of file: how to recognise, read and write it.
@@ -51,12 +53,11 @@ class Format(Frozen):
     """The file names to look for in a folder or on the Hub. `*` stands for any text."""
     last_resort: bool = False
     """Look for `filenames` only if the folder has no other tokenizer file, not even a GGUF."""
-    companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(default_factory=dict)
+    companions: Mapping[str, _Companion | None] = field(default_factory=dict)
     """Other files that must be in the same folder, such as a vocab.json's merges.txt. Each name
-    maps to a function that takes the `Source` so far and that file, and gives a fuller `Source`."""
-    optional_companions: Mapping[str, Callable[[Source, BinaryIO], Source]] = field(
-        default_factory=dict
-    )
+    maps to a function that takes the `Source` so far and that file, and gives a fuller `Source`.
+    With None for the function, the file's bytes are put in `Source.metadata` under that name."""
+    optional_companions: Mapping[str, _Companion | None] = field(default_factory=dict)
     """Like `companions`, but each is read only if the folder has it."""
     needs_config: bool = False
     """Set this if the file is incomplete without tokenizer_config.json. `load` then reads the
@@ -92,9 +93,9 @@ class Family(Frozen):
 
     name: str
     """What users pass as `family=`."""
-    claim: Callable[[Source], Claim | None]
+    claim: Callable[[Source], Claim | None] | None = None
     """Gives a `Claim` for a file of this family, and None for any other. It sees every file that
-    is loaded, of every format."""
+    is loaded, of every format. Without it, the family claims the format that has its name."""
     build: Callable[[Source], Spec]
     """Builds a file that the family has claimed, or for which the user has named the family."""
     base: str | None = None

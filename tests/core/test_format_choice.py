@@ -126,3 +126,12 @@ def test_companions_see_the_config_and_optional_ones_may_be_missing(folder):
 def test_a_format_needs_some_way_to_be_recognised():
     with pytest.raises(TypeError, match="needs matches"):
         replace(claimant(), filenames=[])
+
+
+def test_a_family_without_a_claim_gets_its_namesakes_files_with_their_raw_companions(folder):
+    family = Family(
+        name="rival", build=lambda source: words(source.metadata["merges.txt"].hex()).spec
+    )
+    tok = tokkit.load(folder, plugins=[rival(companions={"merges.txt": None}), family])
+    assert (tok.family, tok.id_to_token(0)) == ("rival", b"a b".hex())
+    assert tokkit.load(folder, plugins=[family]).family == "gpt2-bpe"

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from typing import BinaryIO
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import FORMATS
 from tokkit.hookspecs import Format
+from tokkit.limits import MAX_FILE_SIZE
 from tokkit.loading import diagnosis
 from tokkit.loading.candidates import Candidates, find
 from tokkit.loading.places import Folder, about, locate
@@ -136,7 +138,8 @@ def _with_companions(
                     raise TokkitError(cause)
                 file.seek(0)
                 with registry.blaming(format):
-                    source = expect(complete(source, file), Source, f"the reader of {wanted}")
+                    fuller = complete(source, file) if complete else _keep(source, wanted, file)
+                    source = expect(fuller, Source, f"the reader of {wanted}")
                 source = replace(source, format=format.name, config=source.config or config)
         elif wanted in format.companions:
             raise TokkitError(
@@ -144,3 +147,9 @@ def _with_companions(
                 "Put it there and load by path, or load the model's tokenizer.json."
             )
     return source
+
+
+def _keep(source: Source, name: str, file: BinaryIO) -> Source:
+    if len(content := file.read(MAX_FILE_SIZE + 1)) > MAX_FILE_SIZE:
+        raise TokkitError(f"it passes the limit of {MAX_FILE_SIZE:,} bytes. Download it again.")
+    return replace(source, metadata={**source.metadata, name: content})

@@ -108,6 +108,9 @@ class Registry:
         """The family with the most specific claim, if any has one."""
 
         def claim_of(family: Family) -> Claim | None:
+            if family.claim is None:
+                own = source.format == family.name
+                return Claim(reason=f"its format is {family.name}") if own else None
             claim = family.claim(source)
             return None if claim is None else expect(claim, Claim, "claim")
 

@@ -41,7 +41,8 @@ class Source(Frozen):
     family: str | None = None
     """The name given as `family=` or as a `base`. None if the family was chosen by its claim."""
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The tokenizer_config.json of the file's folder, with its config.json's `model_type`."""
+    """The tokenizer_config.json of the file's folder. Its config.json adds `model_type`, and
+    `tokenizer_class` if that is missing."""
     dialect: Literal["file", "original"] = "file"
     pattern: str | None = None
     """The caller's split pattern, to use instead of any other."""

@@ -135,7 +135,7 @@ def family(
     rank_files = {ranks_sha256: ranks}
 
     def claim_any(source: Source) -> Claim | None:
-        return claim(source) or in_gguf.claim(source) or claim_ranks(source, rank_files)
+        return claim(source) or gguf_bpe.claim(source, pre_names) or claim_ranks(source, rank_files)
 
     def build(source: Source) -> Spec:
         if source.format == "gguf":
