@@ -1,7 +1,6 @@
 """The first half of loading: find the file, tell its format, and read its facts."""
 
 import gc
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import FORMATS
 from tokkit.hookspecs import Format
 from tokkit.limits import MAX_FILE_SIZE
-from tokkit.loading import diagnosis
+from tokkit.loading import diagnosis, names
 from tokkit.loading.candidates import Candidates, find
 from tokkit.loading.places import Folder, about, locate
 from tokkit.loading.settings import Settings, read_settings
@@ -22,7 +21,7 @@ from tokkit.spec.source import Source
 
 
 def read_source(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    source: object,
     *,
     format: str | None = None,
     revision: str | None = None,
@@ -36,6 +35,9 @@ def read_source(
     registry = checked_registry(plugins, disable)
     chosen = None if format is None else registry.format(format)
     with no_collection():
+        source = names.resolve(source, registry)
+        if isinstance(source, Source):
+            return source
         return read(*locate(source, revision), registry, chosen)[1]
 
 
