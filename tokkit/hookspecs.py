@@ -13,6 +13,7 @@ import pluggy
 
 from tokkit.frozen import Frozen
 from tokkit.spec import Spec
+from tokkit.spec.replies import ReplyFormat
 from tokkit.spec.source import Source
 
 API_VERSION = 1
@@ -162,3 +163,8 @@ def tokkit_families() -> Iterable[Family]:  # type: ignore[empty-body]
 @hookspec
 def tokkit_resolvers() -> Iterable[Resolver]:  # type: ignore[empty-body]
     """The kinds of name or object that this plugin turns into sources."""
+
+
+@hookspec
+def tokkit_reply_formats() -> Iterable[ReplyFormat]:  # type: ignore[empty-body]
+    """The markers of replies that cannot be inferred from a model's chat template."""
