@@ -15,6 +15,7 @@ from tokkit import hookspecs
 from tokkit.errors import TokkitError
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import API_VERSION, Family, Format, Resolver
+from tokkit.spec.replies import ReplyFormat
 
 DISABLE_VARIABLE = "TOKKIT_DISABLE_PLUGINS"
 KINDS: dict[str, type[Any]] = {
@@ -43,6 +44,7 @@ class Plugin(Frozen):
     version: str | None = None
     formats: Sequence[Format] = ()
     families: Sequence[Family] = ()
+    reply_formats: Sequence[ReplyFormat] = ()
     error: str | None = None
     """Why it cannot be used."""
     disabled: bool = False

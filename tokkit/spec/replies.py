@@ -1,0 +1,95 @@
+"""What a model's replies look like, as plain data.
+
+A *marker* is text that gives a reply its structure, such as `<think>`. White space between its
+tags and punctuation may vary. A marker may hold these placeholders:
+
+| Placeholder | Stands for |
+|---|---|
+| `${name}` | The tool's name |
+| `${id}`, `${index}` | The call's id, and its number |
+| `${key}`, `${type}` | An argument's name, and a word for its type |
+| `${any}` | A few words, or none |
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import Any, Literal
+
+from tokkit.frozen import Frozen
+
+
+class CallFormat(Frozen):
+    """How tool calls are written: `before start … end separator start … end after`.
+
+    Between `start` and `end` stands a JSON object with `keys`, or each argument after its
+    `argument_start`. If neither is set, the arguments stand there as one JSON object.
+    """
+
+    start: Sequence[str] = ("",)
+    """The markers that open one call. A grammar writes the first."""
+    end: str = ""
+    before: Sequence[str] = ("",)
+    """The markers that open a group of calls, anywhere in a reply."""
+    before_alone: Sequence[str] = ()
+    """The markers that open a group of calls only where no content leads up to them."""
+    separator: str = ""
+    after: str = ""
+    parallel: bool = True
+    """Whether a grammar may allow several calls. The parser always reads all that it finds."""
+    id: str = ""
+    """What a call's id consists of, if the template needs one such as `${name}:${index}`."""
+
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    """A call that is one JSON object: `{"name": "${name}", "arguments": "${arguments}"}`."""
+
+    argument_start: str = ""
+    """The marker before each argument's value, with `${key}` in it."""
+    argument_end: str = ""
+    argument_separator: str = ""
+    values: Literal["text", "nested", "literal", "unescaped"] = "text"
+    """`text` is bare text, typed by the tool's schema. `nested` is the same, but writes objects
+    and lists as further arguments. `literal` is JSON or Python. `unescaped` is the same, but a
+    string may hold its own quote."""
+    quotes: Sequence[str] = ()
+    """The two markers around a string in which nothing is escaped: `<![CDATA[` and `]]>`."""
+    string_type: str = ""
+    """The `${type}` of a string."""
+    item_key: str = ""
+    """The `${key}` of a list's items, where values are `nested`."""
+
+    def __post_init__(self) -> None:
+        _require_lists(self, "start", "before", "before_alone", "quotes")
+        if "${name}" not in self.keys.values() and not all("${name}" in s for s in self.start):
+            raise ValueError("a CallFormat needs ${name} in each start, or among its keys")
+        if self.argument_start and "${key}" not in self.argument_start:
+            raise ValueError("argument_start needs ${key}")
+        if not self.start or len(self.quotes) not in (0, 2):
+            raise ValueError("a CallFormat needs a start, and either two quotes or none")
+
+
+class ReplyFormat(Frozen):
+    """The markers of a model's replies. tokkit infers them, and a plugin's format adds to that."""
+
+    name: str = "inferred"
+    template_has: Sequence[str] = ()
+    """A plugin's format is tried on the chat templates whose source holds all of these texts."""
+    reasoning_start: Sequence[str] = ()
+    """An empty marker says that every reply starts with reasoning."""
+    reasoning_end: Sequence[str] = ()
+    content_start: Sequence[str] = ()
+    content_end: Sequence[str] = ()
+    """The markers that end content, or the whole turn."""
+    headers: Sequence[str] = ()
+    """The texts after which the assistant speaks, such as `<|im_start|>assistant`."""
+    calls: CallFormat | None = None
+    """None if tool calls cannot be read."""
+
+    def __post_init__(self) -> None:
+        _require_lists(self, "template_has", "headers")
+        _require_lists(self, "reasoning_start", "reasoning_end", "content_start", "content_end")
+
+
+def _require_lists(format: Frozen, *fields: str) -> None:
+    for name in fields:
+        if isinstance(value := getattr(format, name), str):
+            raise TypeError(f"{name} must be a list: write [{value!r}]")
