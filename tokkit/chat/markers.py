@@ -6,6 +6,7 @@ A marker is an added token that gives a chat its structure, such as `<|im_end|>`
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import compress, count
 
 from tokkit.chat.templates import traced
 from tokkit.engine.engines import Engines
@@ -42,12 +43,12 @@ class Markers:
         text, origins = traced.plain(prompt), traced.origins_of(prompt)
         ids = self._engines.fastest.encode(text, True, Frame())
         found = Counter(filter(self._tokens.__contains__, ids))
-        for id_, count in found.items():
+        for id_, times in found.items():
             token = self._tokens[id_]
             # Such a marker depends on its neighbours. Content could break the template's and add
             # one that normalizes to it, so counting them would prove nothing.
             fragile = (token.normalized or token.single_word) and self._engines.spec.normalizers
-            if fragile or not _all_are_the_templates(token, count, text, origins):
+            if fragile or not _all_are_the_templates(token, times, text, origins):
                 return list(self.tokenize(prompt).ids)
         return ids
 
@@ -56,7 +57,7 @@ class Markers:
         text, origins = traced.plain(prompt), traced.origins_of(prompt)
 
         def accept(token: AddedToken, start: int, end: int) -> bool:
-            if token.id not in self._tokens:
+            if token.id not in self._tokens or not origins[start:end].strip("\0"):
                 return True
             # The white space that a token swallows beside it may be anyone's.
             matched = text[start:end]
@@ -64,16 +65,16 @@ class Markers:
                 start += matched.index(core)
                 end = start + len(core)
             own = origins[start:end]
-            if any(origin & traced.UNSURE for origin in own):
+            if traced.flags_in(own) & traced.UNSURE:
                 raise traced.untraceable(f"an unusual operation on text with {token.text!r} in it")
             return _allowed(token, own)
 
         def run(engines: Engines) -> tuple[Trace, AddedToken | None]:
             tokens = engines.trace(text, True, accept)
             # A model may spell a marker from its characters, as any other piece.
-            for id_, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
-                token = self._tokens.get(id_)
-                if token and _can_hide(token, engines.spec) and not accept(token, start, end):
+            for index in compress(count(), map(self._tokens.__contains__, tokens.ids)):
+                token, offsets = self._tokens[tokens.ids[index]], tokens.offsets[index]
+                if _can_hide(token, engines.spec) and not accept(token, *offsets):
                     return tokens, token
             return tokens, None
 
@@ -110,17 +111,17 @@ def _can_hide(token: AddedToken, spec: Spec) -> bool:
     return len(token.text) > 1 and token.id != spec.model.unk_id
 
 
-def _allowed(token: AddedToken, origins: bytes) -> bool:
+def _allowed(token: AddedToken, origins: str) -> bool:
     barred = traced.UNSURE | (traced.CONTENT if token.special else traced.FOREIGN)
-    return not any(origin & barred for origin in set(origins))
+    return not origins.strip("\0") or not traced.flags_in(origins) & barred
 
 
-def _all_are_the_templates(token: AddedToken, count: int, text: str, origins: bytes) -> bool:
+def _all_are_the_templates(token: AddedToken, times: int, text: str, origins: str) -> bool:
     """Whether the text holds the token just that often, and only where it is allowed."""
     start = text.find(token.text)
     while start >= 0:
         if not _allowed(token, origins[start : start + len(token.text)]):
             return False
-        count -= 1
+        times -= 1
         start = text.find(token.text, start + 1)
-    return count == 0
+    return times == 0

@@ -1,109 +1,159 @@
-"""Which characters of a prompt the assistant wrote."""
+"""Which characters of a prompt the model generates, and which tokens those are.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+The origins say where each reply's own text is. The template's text around it belongs to the reply
+from the end of its header through the token that stops it. `turns` finds both.
+"""
 
-from tokkit.chat.messages import ChatRequest
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+
+from tokkit.chat.messages import is_reply
+from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
+from tokkit.chat.turns import Turns, skeleton
 from tokkit.errors import TokkitError
 
 
-def generated(prompt: str) -> bytes:
-    """A 1 for each character that the template wrote inside `{% generation %}`."""
-    return _having(traced.GENERATED, prompt)
+class ReplySpan(NamedTuple):
+    """Characters that the model generates for one message. A tool's result may split a reply."""
+
+    start: int
+    end: int
+    message: int
 
 
-def inferred(
-    request: ChatRequest, prompt: str, render: Callable[..., str], stops: Iterable[str]
-) -> bytes:
-    """A 1 for each character that a model would have had to generate, for any template."""
-    marks, foreign = bytearray(len(prompt)), _having(traced.FOREIGN, prompt)
-    stops = [stop for stop in stops if stop in prompt]
-    for index, message in enumerate(request.messages):
-        if is_reply(message):
-            reply = _Reply(request, index, traced.plain(prompt), render)
-            start = reply.start()
-            end = reply.end(start, stops)
-            if end <= start or 1 in foreign[start:end]:
-                raise _no_mask(f"the template does not keep messages[{index}] apart from the rest")
-            marks[start:end] = b"\1" * (end - start)
-    return bytes(marks)
+@dataclass
+class _Stretch:
+    """From the first to the last of a message's characters, with no other message's between."""
+
+    start: int
+    end: int
+    message: int
+    role: str
+    has_call: bool = False
+    """Whether a tool call comes last in it."""
 
 
-def is_reply(message: dict[str, Any]) -> bool:
-    return message.get("role") in ("assistant", "model")
+def generated(prompt: Prompt) -> list[ReplySpan]:
+    """What the format itself marked, as with `{% generation %}`, without any user's text."""
+    blocks: list[list[int]] = []
+    for start, end, origin in prompt.runs:
+        if origin & traced.GENERATED and not origin & traced.FOREIGN:
+            if blocks and blocks[-1][1] == start:
+                blocks[-1][1] = end
+            else:
+                blocks.append([start, end])
+    replies = [one for one in _stretches(prompt) if one.role == "assistant"]
+    ends = [one.end for one in replies]
+    spans = []
+    for start, end in blocks:
+        # A block belongs to the last reply that begins in it, or else to the next one.
+        at = bisect_left(ends, start)
+        while at + 1 < len(replies) and replies[at + 1].start < end:
+            at += 1
+        spans.append(ReplySpan(start, end, replies[min(at, len(ends) - 1)].message if ends else -1))
+    return spans
 
 
-def of_tokens(marks: bytes, offsets: Iterable[tuple[int, int]]) -> list[int]:
-    """A 1 for each token with a marked character. Empty offsets are those of a trimmed space."""
-    mask = [int(1 in marks[min(start, max(end - 1, 0)) : end]) for start, end in offsets]
+def inferred(prompt: Prompt, turns: Turns) -> list[ReplySpan]:
+    """What a model would have had to generate, for a template that does not say."""
+    if any(
+        origin & traced.MIXED and not origin >> traced.SOURCE_SHIFT for *_, origin in prompt.runs
+    ):
+        raise no_mask(f"this chat of {len(prompt.request.messages):,} messages is too long")
+    text, bare = traced.plain(prompt.text), skeleton(prompt)
+    stretches, spans = _stretches(prompt), []
+    limits = [one.start for one in stretches if one.end > one.start]
+    limits.append(len(bare.removesuffix(turns.trailer)))
+    # Where the text that is accounted for ends, and whose it was.
+    position, role, last_question = 0, "system", -1
+    last_reply = max((one.message for one in stretches if one.role == "assistant"), default=0)
+    asked: str | None = None
+    for one in stretches:
+        if one.role == "assistant":
+            is_empty = one.start == one.end
+            limit = limits[min(bisect_left(limits, one.end), len(limits) - 1)]
+            gap_end = max(limit if is_empty else one.start, position)
+            start = turns.reply_start(text, position, bare[position:gap_end], role)
+            if start is None and is_empty:
+                continue  # The template leaves an empty message out.
+            if start is None or last_question > one.message:
+                raise no_mask(f"messages[{one.message}] does not follow the generation prompt")
+            if bare[start:gap_end].strip():
+                if asked is None:
+                    asked = turns.generation_prompt_for(prompt.request, last_reply)
+                if text.startswith(asked, position):
+                    start = max(start, position + len(asked))
+            own_end = max(start, one.end)
+            position = own_end + turns.closing_length(bare[own_end:limit], one.has_call)
+            spans.append(ReplySpan(start, position, one.message))
+        elif one.role == "user":
+            last_question = max(last_question, one.message)
+        position, role = max(position, one.end), one.role
+    return spans
+
+
+def _stretches(prompt: Prompt) -> list[_Stretch]:
+    """The messages' characters in the prompt's order, with an empty stretch for an empty reply."""
+    roles = [
+        "assistant" if is_reply(message) else str(message.get("role"))
+        for message in prompt.request.messages
+    ]
+    stretches: list[_Stretch] = []
+    for start, end, index, role, is_call in _anchors(prompt, roles):
+        last = stretches[-1] if stretches else None
+        if last and (last.message, last.role) == (index, role):
+            last.end, last.has_call = end, is_call
+        else:
+            stretches.append(_Stretch(start, end, index, role, is_call))
+    found = {one.message for one in stretches}
+    empty = [i for i, role in enumerate(roles) if role == "assistant" and i not in found][::-1]
+    complete, position = [], 0
+    for one in [*stretches, _Stretch(0, 0, len(roles), "")]:
+        while empty and empty[-1] < one.message:
+            complete.append(_Stretch(position, position, empty.pop(), "assistant"))
+        complete.append(one)
+        position = one.end
+    return complete[:-1]
+
+
+def _anchors(prompt: Prompt, roles: list[str]) -> Iterator[tuple[int, int, int, str, bool]]:
+    """The runs that show where a message stands: start, end, message, role, whether a call's."""
+    named = set()
+    for start, end, origin in prompt.runs:
+        index, field, _ = prompt.source_of(origin)
+        if index is None:
+            continue
+        role = roles[index]
+        if role == "assistant":
+            if origin & traced.FOREIGN:
+                role = "tool"
+            # Templates repeat a call's name and id in the header of its result.
+            elif field == "other" or (field == "name" and origin in named):
+                continue
+            named.add(origin)
+        yield start, end, index, role, field in ("name", "arguments")
+
+
+def of_tokens(spans: Sequence[ReplySpan], offsets: Sequence[tuple[int, int]]) -> list[int]:
+    """A 1 for each token with a character in a span. Empty offsets are a trimmed space's."""
+    mask = [0] * len(offsets)
+    for start, end, _ in spans:
+        first = bisect_right(offsets, start, key=itemgetter(1))
+        last = bisect_left(offsets, end, key=itemgetter(0))
+        while last < len(offsets) and offsets[last] == (end, end):
+            last += 1
+        if start < end:
+            mask[first:last] = [1] * (last - first)
     if 1 not in mask:
-        raise _no_mask("the template writes none of the assistant's text as a reply")
+        raise no_mask("the template writes none of the assistant's text as a reply")
     return mask
 
 
-@dataclass(frozen=True)
-class _Reply:
-    """One of the assistant's messages, to be found in the whole conversation's prompt."""
-
-    request: ChatRequest
-    index: int
-    prompt: str
-    render: Callable[..., str]
-
-    def start(self) -> int:
-        """Where the generation prompt for the messages before it ends."""
-        before, history = self._after_history([], True), self._after_history([], False)
-        if before == history:
-            # That is right only if nothing, such as a header, stands before a plain reply.
-            probe = self._after_history([{"role": "assistant", "content": "."}], False)
-            if probe[len(before) : _having(traced.REPLY, probe).find(1)].strip():
-                raise _no_mask("the template has no generation prompt")
-        if self.prompt.startswith(before):
-            return len(before)
-        # A generation prompt may go on to open the reasoning, which this reply leaves out.
-        start = self._own_characters().find(1)
-        if start <= len(history) or not before.startswith(self.prompt[:start].rstrip()):
-            raise _no_mask(f"messages[{self.index}] does not follow the generation prompt")
-        return start
-
-    def end(self, start: int, stops: list[str]) -> int:
-        """After the stop token that follows its content, or else where its turn ends."""
-        turn = self._after_history([self.request.messages[self.index]], False)
-        content_end = _having(traced.REPLY, turn).rfind(1) + 1 or start
-        ends = [at + len(stop) for stop in stops if (at := turn.find(stop, content_end)) >= 0]
-        end = min(ends, default=len(turn))
-        if self.prompt.startswith(turn[:end]):
-            return end
-        # Many templates write a reply another way once it is no longer the last, without its
-        # reasoning. It is still the same reply if it ends the same way.
-        closing = turn[content_end:end]
-        content_end = self._own_characters().rfind(1) + 1
-        if content_end <= start or not self.prompt.startswith(closing, content_end):
-            raise _no_mask(f"messages[{self.index}] ends differently when others follow")
-        return content_end + len(closing)
-
-    def _after_history(self, more: list[dict[str, Any]], add_generation_prompt: bool) -> str:
-        part = replace(
-            self.request,
-            messages=self.request.messages[: self.index] + more,
-            add_generation_prompt=add_generation_prompt,
-        )
-        try:
-            return self.render(part, tracing=bool(more), reply=self.index)
-        except TokkitError as error:
-            raise _no_mask(f"the template rejects the messages up to [{self.index}]") from error
-
-    def _own_characters(self) -> bytes:
-        return _having(traced.REPLY, self.render(self.request, tracing=True, reply=self.index))
-
-
-def _having(flag: int, text: str) -> bytes:
-    return traced.origins_of(text).translate(bytes(bool(one & flag) for one in range(256)))
-
-
-def _no_mask(why: str) -> TokkitError:
+def no_mask(why: str) -> TokkitError:
     return TokkitError(
         f"Cannot make an assistant mask: {why}. Pass a template that puts "
         "{% generation %} and {% endgeneration %} around each reply."

@@ -1,88 +1,60 @@
 """A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
 
+import sys
+import traceback
 import warnings
+from contextlib import suppress
 from functools import lru_cache, partial
 
-from tokkit.chat import masks
-from tokkit.chat.markers import Markers
-from tokkit.chat.messages import ChatRequest
+from tokkit.chat import losses, masks
+from tokkit.chat.formats import ChatFormat, JinjaFormat
+from tokkit.chat.functions import FunctionFormat
+from tokkit.chat.messages import ChatRequest, is_reply
+from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
-from tokkit.chat.templates.sandbox import Template, compile_template
 from tokkit.engine.engines import Engines
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.spec import Spec, framing
 from tokkit.spec.vocabulary import pieces_by_id
 
 _REMEMBERED_TEMPLATES = 8
+_EXAMPLES = 3
 
 
 class Prompter:
     """Implements the chat methods of one `Tokenizer`."""
 
-    conversation = ChatRequest.of
+    request = conversation = ChatRequest.of
 
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
         self._spec = engines.spec
-        self._special_tokens = _special_tokens(engines.spec)
-        self._markers = lru_cache(_REMEMBERED_TEMPLATES)(partial(Markers, engines))
+        self._jinja = lru_cache(_REMEMBERED_TEMPLATES)(
+            partial(JinjaFormat, engines, _special_tokens(engines.spec))
+        )
+        stage = engines.spec.chat_format
+        self._function = stage and FunctionFormat(engines, stage)
 
-    def render(self, request: ChatRequest, choice: str | None) -> str:
-        template = self._template(request, choice)
-        return traced.plain(request.render(template, self._special_tokens, tracing=False))
-
-    def encode(
-        self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
-    ) -> list[int]:
-        template = self._template(request, choice)
-        prompt = request.render(template, self._special_tokens, tracing=not trust)
-        if trust:
-            ids = self._engines.fastest.encode(traced.plain(prompt), True, framing.Frame())
-        else:
-            ids = self._markers(template.source).encode(prompt)
-        return [*self._opening(prompt, ids, add_bos), *ids]
-
-    def encode_with_mask(
-        self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
-    ) -> tuple[list[int], list[int]]:
-        template = self._template(request, choice)
-        if not template.marks_generation and not any(map(masks.is_reply, request.messages)):
-            raise TokkitError(
-                "Cannot make an assistant mask without an assistant's message. Add one."
-            )
-        render = partial(ChatRequest.render, template=template, special_tokens=self._special_tokens)
-        prompt = render(request, tracing=True, marking=True)
-        if template.marks_generation:
-            marks = masks.generated(prompt)
-        else:
-            stop_ids = {*self._spec.stop_ids, self._spec.eos_id}
-            stops = [token.text for token in self._spec.added_tokens if token.id in stop_ids]
-            marks = masks.inferred(request, prompt, render, stops)
-        tokens = self._markers(template.source).tokenize(traced.plain(prompt) if trust else prompt)
-        ids = list(tokens.ids)
-        opening = self._opening(prompt, ids, add_bos)
-        return [*opening, *ids], [0] * len(opening) + masks.of_tokens(marks, tokens.offsets)
-
-    def _opening(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
-        """The BOS that the model wants, unless the template wrote it, even after white space."""
-        opening = framing.frame(self._spec, add_bos, False).opening
-        indent = len(prompt) - len(prompt.lstrip())
-        # Each space is at most one token, and a prefix space may be one more.
-        return () if opening and opening[0] in ids[: indent + 2 if indent else 1] else opening
-
-    def _template(self, request: ChatRequest, choice: str | None) -> Template:
+    def format(self, choice: str | None, has_tools: bool) -> ChatFormat:
+        """The format that a call's `template` and `tools` select."""
         templates = self._spec.chat_templates
+        if not isinstance(choice, str | None):
+            raise TypeError(
+                f"template must be a template's name or Jinja source, not {type(choice).__name__}"
+            )
+        if choice is None:
+            name = "tool_use" if has_tools and "tool_use" in templates else "default"
+            if name in templates:
+                return self._jinja(templates[name])
+            if self._function:
+                return self._function
+        elif choice in templates or "{" in choice:
+            return self._jinja(templates.get(choice, choice))
         names = f"The tokenizer's templates are: {', '.join(sorted(templates)) or 'none'}."
         if choice is not None:
-            if choice not in templates and "{" not in choice:
-                raise TokkitError(
-                    f"{choice[:80]!r} is neither Jinja source nor a template's name. {names}"
-                )
-            return compile_template(templates.get(choice, choice))
-        if request.tools is not None and "tool_use" in templates:
-            return compile_template(templates["tool_use"])
-        if "default" in templates:
-            return compile_template(templates["default"])
+            raise TokkitError(
+                f"{choice[:80]!r} is neither Jinja source nor a template's name. {names}"
+            )
         if templates:
             raise TokkitError(
                 f"This tokenizer has no default chat template. {names} Choose with template=..."
@@ -93,13 +65,107 @@ class Prompter:
                 "instruction-tuned model's tokenizer, or pass Jinja source to load() as "
                 "chat_template=... or to this call as template=..."
             )
-        warnings.warn(
+        _warn(
             f"The file has no chat template, so the {self._spec.family} family's fallback is used. "
-            "Pass the model's own to load() as chat_template=...",
-            TokkitWarning,
-            stacklevel=4,
+            "Pass the model's own to load() as chat_template=..."
         )
-        return compile_template(self._spec.fallback_chat_template)
+        return self._jinja(self._spec.fallback_chat_template)
+
+    def render(self, request: ChatRequest, choice: str | None) -> str:
+        return _text(self.format(choice, request.tools is not None), request)
+
+    def encode(
+        self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
+    ) -> list[int]:
+        chat_format = self.format(choice, request.tools is not None)
+        if trust:
+            text = _text(chat_format, request)
+            ids = self._engines.fastest.encode(text, True, framing.Frame())
+        else:
+            text = _checked(chat_format, request).text
+            ids = chat_format.markers.encode(text)
+        return [*self.opening(text, ids, add_bos), *ids]
+
+    def encode_with_mask(
+        self,
+        request: ChatRequest,
+        choice: str | None,
+        add_bos: bool | None,
+        trust: bool,
+        replies: str = "all",
+    ) -> tuple[list[int], list[int]]:
+        if replies not in ("all", "last"):
+            raise ValueError(f"replies must be 'all' or 'last', not {replies!r}")
+        chat_format = self.format(choice, request.tools is not None)
+        wanted = [index for index, message in enumerate(request.messages) if is_reply(message)]
+        if not wanted and not chat_format.marks_generation:
+            raise TokkitError(
+                "Cannot make an assistant mask without an assistant's message. Add one."
+            )
+        prompt = _checked(chat_format, request, marking=True)
+        spans = chat_format.replies(prompt)
+        if replies == "last" and wanted:
+            wanted = wanted[-1:]
+            spans = [span for span in spans if span.message in wanted]
+        text = traced.plain(prompt.text)
+        tokens = chat_format.markers.tokenize(text if trust else prompt.text)
+        mask = masks.of_tokens(spans, tokens.offsets)
+        if request.adapt and (lost := losses.dropped_reasoning(prompt, set(wanted))):
+            _warn(
+                f"The chat template drops the reasoning of {_some(lost)}, so a model would "
+                "not learn it. Many templates keep only the last turn's: make one sample for each "
+                'reply, with the chat up to it and replies="last".'
+            )
+        last = text[spans[-1].start : spans[-1].end]
+        if not chat_format.marks_generation and chat_format.turns(request).lacks_stop(last):
+            _warn(
+                "The chat template writes a reply's stop token only when another message follows, "
+                "so the last reply has none and would not teach a model to stop. End the chat "
+                "with the next user's or tool's message, which may be empty."
+            )
+        opening = self.opening(text, tokens.ids, add_bos)
+        return [*opening, *tokens.ids], [0] * len(opening) + mask
+
+    def opening(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
+        """The BOS that the model wants, unless the template wrote it, even after white space."""
+        opening = framing.frame(self._spec, add_bos, False).opening
+        indent = len(prompt) - len(prompt.lstrip())
+        # Each space is at most one token, and a prefix space may be one more.
+        return () if opening and opening[0] in ids[: indent + 2 if indent else 1] else opening
+
+
+def _text(chat_format: ChatFormat, request: ChatRequest) -> str:
+    """The prompt for a caller who needs no origins. They still show what was dropped."""
+    if request.adapt:
+        with suppress(traced.UntraceableError):
+            return traced.plain(_checked(chat_format, request).text)
+    return chat_format.render_untraced(request)
+
+
+def _checked(chat_format: ChatFormat, request: ChatRequest, *, marking: bool = False) -> Prompt:
+    prompt = chat_format.render(request, marking=marking)
+    if request.adapt:
+        losses.check_objects(prompt)
+        if dropped := [*losses.dropped(prompt, chat_format.source or ""), *prompt.left_out]:
+            _warn(
+                f"The chat template drops {_some(dropped)}, so the model never sees that. Put it "
+                "into a message that the template writes, or pass another with template=..."
+            )
+    return prompt
+
+
+def _some(things: list[str]) -> str:
+    things = list(dict.fromkeys(things))
+    more = f" and {len(things) - _EXAMPLES} more" if len(things) > _EXAMPLES else ""
+    return ", ".join(things[:_EXAMPLES]) + more
+
+
+def _warn(text: str) -> None:
+    """Warn at the line from which the user's program called tokkit."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    modules = ((level, frame.f_globals.get("__name__", "")) for level, (frame, _) in frames)
+    level = next((level for level, name in modules if not name.startswith("tokkit.")), 1)
+    warnings.warn(text, TokkitWarning, stacklevel=level)
 
 
 def _special_tokens(spec: Spec) -> dict[str, str]:

@@ -74,7 +74,6 @@ def test_a_generation_block_is_followed_through_a_macro_and_a_filter():
     ("template", "messages"),
     [
         ("{% for m in messages %}{{ m.content }}{% endfor %}", TURNS[:1]),
-        ("{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}", TURNS),
         ("{% for m in messages|reverse %}{{ m.content }}{% endfor %}", TURNS),
         ("{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}", TURNS),
         ("a{% generation %}{% endgeneration %}", TURNS),

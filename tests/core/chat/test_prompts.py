@@ -111,7 +111,7 @@ def test_objects_become_plain_data_as_in_transformers():
     messages = [Message("user", [np.float32(0.5), np.bool_(False), np.zeros(2), (np.str_("a"),)])]
     template = "{{ messages }}{{ bos_token }}{{ pad_token }}{{ sep_token is defined }}"
     expected = reference.apply_chat_template(messages, chat_template=template, tokenize=False)
-    assert tok.render_chat(iter(messages), template=template) == expected
+    assert tok.render_chat(iter(messages), template=template, adapt_messages=False) == expected
 
 
 def test_templates_are_chosen_by_name_and_by_tools():

@@ -36,7 +36,7 @@ class Budget:
         if time.monotonic() > self._next_look:
             left = self._seconds - (time.thread_time() - self._started)
             if left <= 0:
-                raise _refusal(f"ran for more than {self._seconds:.0f} seconds")
+                raise LimitError(f"ran for more than {self._seconds:.0f} seconds")
             self._next_look = time.monotonic() + left
 
     def steps(self, items: Iterable[Any], writes: int) -> Iterator[Any]:
@@ -45,13 +45,13 @@ class Budget:
             self.tick()
             self._writes += writes
             if self._writes > 2 * self._max_size:
-                raise _refusal("loops too often")
+                raise LimitError("loops too often")
             yield item
 
     def require(self, size: float) -> None:
         """Refuse a value of this size, before it is made."""
         if size > self._max_size:
-            raise _refusal(f"makes a value of more than {self._max_size:,} characters")
+            raise LimitError(f"makes a value of more than {self._max_size:,} characters")
 
     def check_operation(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Refuse an operation whose name or arguments show that it could cost too much."""
@@ -78,7 +78,7 @@ class Budget:
         elif isinstance(value, _CONTAINERS):
             self.weigh(value)
         elif isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
-            raise _refusal("makes a number with thousands of digits")
+            raise LimitError("makes a number with thousands of digits")
         return value
 
     def weigh(self, value: Any) -> int:
@@ -112,11 +112,8 @@ class Budget:
     def _spend(self, size: int) -> None:
         self._left_to_make -= size
         if self._left_to_make < 0:
-            raise _refusal("makes too much text along the way")
+            raise LimitError("makes too much text along the way")
 
 
-def _refusal(what: str) -> TokkitError:
-    return TokkitError(
-        f"The chat template {what}, which no real template does. "
-        "Check where it came from, or pass another with template=..."
-    )
+class LimitError(Exception):
+    """A rendering went past a limit. Its text says what the template did."""

@@ -19,7 +19,7 @@ from jinja2.utils import Namespace
 
 from tokkit import limits
 from tokkit.chat.templates import traced
-from tokkit.chat.templates.budget import SMALL, Budget
+from tokkit.chat.templates.budget import SMALL, Budget, LimitError
 from tokkit.chat.templates.estimates import ITEM
 from tokkit.chat.templates.instrument import Instrument
 from tokkit.chat.templates.traced import Traced
@@ -33,6 +33,7 @@ class _Run(NamedTuple):
 
 
 _RUN: ContextVar[_Run] = ContextVar("tokkit.chat")
+_LONG_CHAT = 100
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,26 @@ class Template:
             )
         except TokkitError:
             raise
+        except LimitError as error:
+            raise _past_limit(error, len(variables["messages"])) from None
         except Exception as error:  # A template is a program, and can fail in any way.
             raise TokkitError(
                 f"The chat template rejects this conversation: {str(error) or type(error).__name__}"
             ) from error
         finally:
             _RUN.reset(token)
+
+
+def _past_limit(what: LimitError, messages: int) -> TokkitError:
+    if messages > _LONG_CHAT:
+        return TokkitError(
+            f"The chat template {what} on this chat of {messages:,} messages. Some templates "
+            "slow down sharply on long chats: shorten it, or raise the bound in tokkit.limits."
+        )
+    return TokkitError(
+        f"The chat template {what}, which no real template does. "
+        "Check where it came from, or pass another with template=..."
+    )
 
 
 @lru_cache(maxsize=64)

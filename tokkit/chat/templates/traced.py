@@ -7,8 +7,11 @@ then gets its origins: exactly where a rule is known, and otherwise as `UNSURE`.
 """
 
 import re
+import sys
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any, SupportsIndex
 
 from jinja2 import Undefined
@@ -16,17 +19,21 @@ from markupsafe import Markup
 
 from tokkit.errors import TokkitError
 
-# A character's origin is one byte, made of these flags. The template's own have none.
+# A character's origin is a number made of these flags, and of a source's number above them. The
+# template's own characters have 0. A string's origins are kept as the code points of a second
+# string, which can then be sliced, joined and searched just as the first.
 CONTENT = 1
 """From the caller."""
 FOREIGN = 2
 """From a user's or a tool's message."""
 UNSURE = 4
 """Unknown: an operation mixed the template's text with the caller's."""
-REPLY = 8
-"""From the message that an assistant mask is looking for."""
+MIXED = 8
+"""From one of several sources that an operation mixed."""
 GENERATED = 16
 """Written inside `{% generation %}`."""
+SOURCE_SHIFT = 5
+MAX_SOURCE = sys.maxunicode >> SOURCE_SHIFT
 
 COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 
@@ -34,18 +41,17 @@ COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 class Traced(str):
     # The underscore keeps it out of a template's reach.
     __slots__ = ("_origins",)
-    _origins: bytes
+    _origins: str
 
     def __str__(self) -> str:
         return self
 
     def __getitem__(self, index: SupportsIndex | slice) -> str:
-        text, origins = str.__getitem__(self, index), self._origins[index]
-        return _like(self, text, origins if isinstance(origins, bytes) else bytes([origins]))
+        return _like(self, str.__getitem__(self, index), self._origins[index])
 
     def __iter__(self) -> Iterator[str]:
         for character, origin in zip(str.__iter__(self), self._origins, strict=True):
-            yield traced(character, bytes([origin]))
+            yield traced(character, origin)
 
 
 class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
@@ -55,7 +61,7 @@ class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
 
     def __new__(cls, text: str = "") -> "_TracedMarkup":
         self = str.__new__(cls, text)
-        self._origins = bytes([UNSURE]) * len(self)
+        self._origins = chr(UNSURE) * len(self)
         return self
 
     def __str__(self) -> str:
@@ -65,7 +71,7 @@ class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
         return f"Markup({str.__repr__(self)})"
 
 
-def traced(text: str, origins: bytes) -> str:
+def traced(text: str, origins: str) -> str:
     result = Traced(plain(text))
     result._origins = origins
     return result
@@ -75,20 +81,31 @@ plain: Callable[[str], str] = str.__str__
 """The same characters as an exact `str`."""
 
 
-def origins_of(text: str) -> bytes:
-    return text._origins if isinstance(text, Traced) else bytes(len(text))
+def origins_of(text: str) -> str:
+    return text._origins if isinstance(text, Traced) else "\0" * len(text)
+
+
+def runs(text: str) -> Iterator[tuple[int, int, int]]:
+    """The start, end and origin of each longest stretch of characters with one origin."""
+    return ((*run.span(), ord(run[1])) for run in _RUN.finditer(origins_of(text)))
+
+
+def flags_in(origins: str) -> int:
+    """Every flag that one of these origins has."""
+    return reduce(or_, map(ord, set(origins)), 0) & ((1 << SOURCE_SHIFT) - 1)
 
 
 def flagged(text: str, flag: int) -> str:
     """The text with one more flag on every character."""
-    return traced(text, origins_of(text).translate(bytes(old | flag for old in range(256))))
+    origins = origins_of(text)
+    return traced(text, origins.translate({ord(one): ord(one) | flag for one in set(origins)}))
 
 
 def concatenate(parts: list[str]) -> str:
     text = "".join(parts)
     if {*map(type, parts)} <= {str, Markup}:
         return text
-    return traced(text, b"".join(map(origins_of, parts)))
+    return traced(text, "".join(map(origins_of, parts)))
 
 
 def add(left: str, right: str) -> str:
@@ -119,23 +136,26 @@ def follow(
             f"{name}. Move that inside the block."
         )
     if has_template_text or len(origins) > 1:
-        rerun = None if UNSURE in origins else _rerun(result, operation, args, kwargs)
+        rerun = None if UNSURE in origins else _rerun(result, origins, operation, args, kwargs)
         if rerun is not None:
             return _like(result, result, rerun)
-    origin = UNSURE if has_template_text else 0
-    for one in origins:
-        origin |= one
-    return _like(result, result, bytes([origin]) * len(result))
+    origin = max(origins) | flags_in("".join(map(chr, origins)))
+    origin |= (UNSURE if has_template_text else 0) | (MIXED if len(origins) > 1 else 0)
+    return _like(result, result, chr(origin) * len(result))
 
 
-def untraceable(what: str) -> TokkitError:
-    return TokkitError(
+class UntraceableError(TokkitError):
+    """The template renders, but the origins of its output are lost."""
+
+
+def untraceable(what: str) -> UntraceableError:
+    return UntraceableError(
         f"The chat template uses {what}, after which its own text cannot be told from the "
         "messages'. Change the template, or pass trust_content=True if you wrote all the content."
     )
 
 
-def _like(model: str, text: str, origins: bytes) -> str:
+def _like(model: str, text: str, origins: str) -> str:
     if not isinstance(model, Markup):
         return traced(text, origins)
     result = _TracedMarkup(plain(text))
@@ -191,7 +211,7 @@ def _interleaved(result: str, separator: Any, items: Any) -> str | None:
     if not isinstance(items, list) or not _all_text([separator, *items]):
         return None
     origins = origins_of(separator).join(map(origins_of, items))
-    return traced(result, origins) if any(origins) else result
+    return traced(result, origins) if origins.strip("\0") else result
 
 
 def _joined(result: str, items: Any, d: Any = "", *args: Any, **kwargs: Any) -> str | None:
@@ -222,7 +242,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "*": _repeated,
 }
 
-_RUN = re.compile(rb"\0+|" + b"|".join(re.escape(bytes([n])) + b"+" for n in range(1, 32)))
+_RUN = re.compile(r"(.)\1*+", re.DOTALL)
 _MAX_RUNS = 250_000
 _NO_MARKER = re.compile(r"[\w\s,:]*")
 
@@ -232,11 +252,11 @@ def _survey(arguments: Any) -> tuple[set[int], bool]:
     origins, has_template_text, boundaries, pending = set(), False, 0, [arguments]
     while pending:
         if isinstance(value := pending.pop(), str):
-            for run in _RUN.finditer(origins_of(value)):
-                if (boundaries := boundaries + (run.start() > 0)) > _MAX_RUNS:
+            for start, end, origin in runs(value):
+                if (boundaries := boundaries + (start > 0)) > _MAX_RUNS:
                     raise untraceable("a text made of too many pieces")
-                origins.add(origin := run[0][0])
-                if not origin & CONTENT and not _NO_MARKER.fullmatch(value, *run.span()):
+                origins.add(origin)
+                if not origin & CONTENT and not _NO_MARKER.fullmatch(value, start, end):
                     has_template_text = True
         elif isinstance(value, (dict, *COLLECTIONS)):
             pending += value.items() if isinstance(value, dict) else value
@@ -245,50 +265,52 @@ def _survey(arguments: Any) -> tuple[set[int], bool]:
     return origins - {0}, has_template_text
 
 
-# One of Unicode's 32 noncharacters for each origin, as it is or as JSON and repr() escape it.
-_FIRST_SENTINEL = 0xFDD0
-_SENTINEL = re.compile(r"([\ufdd0-\ufdef]|\\ufd[de][0-9a-f])")
+# Noncharacters and private-use characters, which JSON and repr() keep or write as `\uXXXX`.
+_SENTINELS = (*range(0xFDD0, 0xFDF0), *range(0xE000, 0xF900))
 
 
 def _rerun(
-    result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> bytes | None:
-    """The result's origins, found by running the operation again with sentinels around content.
+    result: str,
+    known: set[int],
+    operation: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> str | None:
+    """The result's origins, found by running the operation again with tags around content.
 
-    None unless the sentinels come out in pairs and changed nothing else.
+    A tag is an origin's number between two sentinels. None unless the tags come out in pairs and
+    changed nothing else.
     """
+    taken = set(re.findall(r"u([ef][0-9a-f]{3})", ascii([result, args, kwargs]).lower()))
+    code = next((code for code in _SENTINELS if f"{code:x}" not in taken), None)
+    if code is None:
+        return None
     try:
-        wrapped = operation(
-            *_with_sentinels(args), **{key: _with_sentinels(v) for key, v in kwargs.items()}
-        )
+        output = operation(*_tagged(args, chr(code)), **_tagged(kwargs, chr(code)))
     except (ValueError, TypeError, LookupError):
         return None
-    pieces = _SENTINEL.split(wrapped)
-    texts = pieces[::2]
-    codes = [ord(one) if len(one) == 1 else int(one[2:], 16) for one in pieces[1::2]]
-    origins = [0, *(code - _FIRST_SENTINEL for code in codes)]
+    pieces = re.split(r"{0}(\d+){0}".format(rf"(?:{chr(code)}|\\u{code:x})"), output)
+    texts, origins = pieces[::2], [0, *map(int, pieces[1::2])]
     paired = not origins[-1] and all(bool(one) != bool(two) for one, two in pairwise(origins))
-    if not paired or "".join(texts) != result:
+    if not paired or "".join(texts) != result or not {*origins} <= known | {0}:
         return None
-    return b"".join(bytes([one]) * len(text) for one, text in zip(origins, texts, strict=True))
+    return "".join(chr(one) * len(text) for one, text in zip(origins, texts, strict=True))
 
 
-def _with_sentinels(value: Any) -> Any:
+def _tagged(value: Any, sentinel: str) -> Any:
     if isinstance(value, Traced):
         whole, pieces = plain(value), []
-        for run in _RUN.finditer(value._origins):
-            text = whole[run.start() : run.end()]
-            # Outer white space stays outside the sentinels, where `indent` and its kin look for it.
-            if (origin := run[0][0]) and (core := text.strip()):
-                text = text.replace(
-                    core, chr(_FIRST_SENTINEL + origin) + core + chr(_FIRST_SENTINEL), 1
-                )
+        for start, end, origin in runs(value):
+            text = whole[start:end]
+            # Outer white space stays outside the tags, where filters such as `indent` look for it.
+            if origin and (core := text.strip()):
+                text = text.replace(core, sentinel.join(["", str(origin), core, "0", ""]), 1)
             pieces.append(text)
         return (Markup if isinstance(value, Markup) else str)("".join(pieces))
     if isinstance(value, dict):
-        return {_with_sentinels(key): _with_sentinels(item) for key, item in value.items()}
+        return {_tagged(key, sentinel): _tagged(item, sentinel) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_with_sentinels, value))
+        return type(value)(_tagged(item, sentinel) for item in value)
     if isinstance(value, COLLECTIONS):
         raise TypeError("this collection cannot be rebuilt")
     return value

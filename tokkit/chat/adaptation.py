@@ -1,0 +1,244 @@
+"""Giving each message the form that a template needs. What it takes already is left as it is."""
+
+import hashlib
+import json
+import re
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+from tokkit.chat.messages import (
+    MEDIA,
+    REASONING_FIELDS,
+    ChatRequest,
+    Message,
+    is_missing,
+    is_reply,
+)
+from tokkit.chat.traits import Traits
+from tokkit.errors import TokkitError
+
+_ROLES = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
+_ROLES |= {"assistant": "assistant", "model": "assistant", "ipython": "tool", "function": "tool"}
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+
+
+def adapted(request: ChatRequest, traits: Traits) -> tuple[ChatRequest, list[str]]:
+    """The request in the template's form, and what had to be left out of it, in words."""
+    tools = request.tools and [_without_padding(tool) for tool in request.tools]
+    adapter = _Adapter(traits, tools or [])
+    messages = [adapter.message(index, one) for index, one in enumerate(request.messages)]
+    if request.continued == "content" and "content" not in request.messages[-1]:
+        messages[-1].pop("content", None)
+    return replace(request, messages=messages, tools=tools), adapter.dropped
+
+
+class _Adapter:
+    """Adapts the messages of one chat, in order."""
+
+    def __init__(self, traits: Traits, tools: list[Any]) -> None:
+        self.dropped: list[str] = []
+        self._traits = traits
+        self._tools = tools
+        self._names_by_id: dict[Any, Any] = {}
+        self._unanswered: deque[dict[str, Any]] = deque()
+
+    def message(self, index: int, message: Message) -> Message:
+        role = _ROLES.get(str(message.get("role")))
+        if role is None:
+            return message
+        message = dict(message)
+        if message["role"] == "developer" and not self._traits.knows_developer:
+            message["role"] = "system"
+        if "content" not in message and isinstance(message.get("refusal"), str):
+            message["content"] = message["refusal"]
+        message["content"] = self._content(index, role, message)
+        if is_reply(message):
+            self._reasoning(message)
+            self._calls(index, message)
+        elif role == "tool":
+            self._result(message)
+        return message
+
+    def _content(self, index: int, role: str, message: Message) -> Any:
+        content, forms = message.get("content", ""), self._traits.content_forms(role)
+        if isinstance(content, str):
+            return [_text_part(content)] if forms.parts and not forms.string else content
+        if not isinstance(content, list | tuple) or not all(map(_is_part, content)):
+            return content  # Data of the caller's own, such as a tool's result.
+        if not any(forms) or (role == "tool" and not all(isinstance(p, dict) for p in content)):
+            return content
+        parts = [self._part(role, part) for part in content]
+        thoughts = [part for part in parts if part["type"] == "thinking"]
+        if thoughts and not (forms.parts and self._traits.writes_part(role, "thinking")):
+            thought = "".join(str(part.get("thinking", "")) for part in thoughts)
+            message.setdefault("reasoning_content", message.setdefault("thinking", thought))
+            parts = [part for part in parts if part["type"] != "thinking"]
+        others = [part["type"] for part in parts if part["type"] != "text"]
+        for kind in others:
+            if not (forms.parts and self._traits.writes_part(role, kind)):
+                self.dropped.append(f"the {kind!r} part of messages[{index}]")
+        if forms.parts == 2 or (forms.parts and (others or len(parts) == 1)):
+            return parts
+        text = "".join(str(part.get("text", "")) for part in parts if part["type"] == "text")
+        return text if forms.string else [_text_part(text)]
+
+    def _part(self, role: str, part: Any) -> dict[str, Any]:
+        if isinstance(part, str):
+            return _text_part(part)
+        part = _present(part)
+        kind = part["type"]
+        if kind in _TEXT_TYPES:
+            return part | _text_part(part.get("text", part.get("refusal", "")))
+        # OpenAI says `image_url` and `input_audio` where transformers says `image` and `audio`.
+        medium = kind.removeprefix("input_").removesuffix("_url")
+        if medium != kind and medium in MEDIA and not self._traits.writes_part(role, kind):
+            return part | {"type": medium}
+        return dict(part)
+
+    def _reasoning(self, message: Message) -> None:
+        reasoning = next((message[name] for name in REASONING_FIELDS if name in message), None)
+        if reasoning is None:
+            if self._traits.needs_reasoning:
+                message["reasoning_content"] = ""
+        elif (field := self._traits.reasoning_field) == "content":
+            content = message["content"]
+            parts = [_text_part(content)] if isinstance(content, str) else content
+            if reasoning and isinstance(parts, list):
+                message["content"] = [{"type": "thinking", "thinking": reasoning}, *parts]
+                for name in REASONING_FIELDS:
+                    message.pop(name, None)
+        elif field:
+            message.setdefault(field, reasoning)
+
+    def _calls(self, index: int, message: Message) -> None:
+        calls = message.pop("tool_calls", None)
+        if not calls and isinstance(message.get("function_call"), dict):  # OpenAI's older form.
+            calls = [{"type": "function", "function": message.pop("function_call")}]
+        if not calls:
+            return
+        if not isinstance(calls, list | tuple) or not all(isinstance(c, dict) for c in calls):
+            raise TokkitError(f"messages[{index}]: tool_calls must be a list of dicts.")
+        self._unanswered.clear()
+        message["tool_calls"] = [
+            self._call(f"messages[{index}].tool_calls[{number}]", _present(call))
+            for number, call in enumerate(calls)
+        ]
+        if (form := self._traits.call_form) and message["content"] == "":
+            message["content"] = form.content
+
+    def _call(self, place: str, call: dict[str, Any]) -> dict[str, Any]:
+        traits = self._traits
+        if traits.call_form is None:
+            _parsed(place, _function_of(call).get("arguments"))
+            return call
+        if "function" not in call and "name" in call and not traits.takes_bare_calls:
+            function = {key: call.pop(key) for key in ("name", "arguments") if key in call}
+            call |= {"type": "function", "function": function}
+        if isinstance(call.get("function"), dict):
+            call["function"] = _present(call["function"])
+            if "type" not in call and traits.needs_call_type:
+                call["type"] = "function"
+        function = _function_of(call)
+        function["arguments"] = self._arguments(place, function)
+        if "id" in call or traits.needs_call_ids:
+            call["id"] = self._id(call.get("id", place))
+            self._names_by_id[str(call["id"])] = function.get("name")
+        self._unanswered.append(call)
+        return call
+
+    def _arguments(self, place: str, function: dict[str, Any]) -> Any:
+        given = function.get("arguments")
+        arguments = _parsed(place, given)
+        if isinstance(given, str) and given.strip().startswith("{"):
+            return given if self._traits.takes_text_arguments else arguments
+        if isinstance(arguments, dict) and None in arguments.values():
+            arguments = self._without_others_arguments(function.get("name"), arguments)
+        if self._traits.call_form and self._traits.call_form.arguments == "text":
+            try:
+                return json.dumps(arguments, ensure_ascii=False)
+            except TypeError:
+                raise TokkitError(
+                    f"The arguments of {place} hold an object that JSON has no type for. "
+                    "Turn it into text first."
+                ) from None
+        return arguments
+
+    def _without_others_arguments(self, name: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Arrow gives each call in a table the arguments of all the others, as None."""
+        for tool in map(_function_of, self._tools):
+            if tool.get("name") == name and isinstance(tool.get("parameters"), dict):
+                known = tool["parameters"].get("properties") or ()
+                return {k: v for k, v in arguments.items() if v is not None or k in known}
+        return arguments
+
+    def _result(self, message: Message) -> None:
+        if self._traits.call_form is None:
+            return
+        call = self._unanswered.popleft() if self._unanswered else {}
+        name = _function_of(call).get("name")
+        if "tool_call_id" in message:
+            message["tool_call_id"] = self._id(message["tool_call_id"])
+            name = self._names_by_id.get(str(message["tool_call_id"]), name)
+        elif "id" in call and self._traits.needs_call_ids:
+            message["tool_call_id"] = call["id"]
+        if name and "name" not in message and self._traits.needs_result_names:
+            message["name"] = name
+
+    def _id(self, id_: Any) -> Any:
+        if _SHORT_ID.fullmatch(str(id_)):
+            return id_
+        if not self._traits.needs_short_ids and not str(id_).startswith("messages["):
+            return id_
+        return hashlib.sha256(ascii(id_).encode()).hexdigest()[:9]
+
+
+def _parsed(place: str, arguments: Any) -> Any:
+    """A call's arguments as a mapping. Clients give "" or nothing for a call that has none."""
+    if not isinstance(arguments, str):
+        return {} if arguments is None else arguments
+    try:
+        value = json.loads(arguments.strip() or "null")
+    except (ValueError, RecursionError) as error:
+        problem = f"not valid JSON ({error})"
+    else:
+        if isinstance(value, dict | None):
+            return value or {}
+        problem = "not a JSON object"
+    raise TokkitError(
+        f"The arguments of {place} are {problem}: {arguments!r:.80}. Mend them, or pass "
+        "adapt_messages=False to give them to the template as they are."
+    )
+
+
+def _function_of(call_or_tool: dict[str, Any]) -> dict[str, Any]:
+    function = call_or_tool.get("function")
+    return function if isinstance(function, dict) else call_or_tool
+
+
+def _is_part(value: Any) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, dict) and isinstance(value.get("type"), str)
+    )
+
+
+def _text_part(text: Any) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if not is_missing(value)}
+
+
+def _without_padding(schema: Any) -> Any:
+    """Arrow gives each schema in a table the keys of all the others, as None."""
+    if isinstance(schema, list):
+        return [_without_padding(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value if key in ("default", "const", "enum", "examples") else _without_padding(value)
+        for key, value in schema.items()
+        if value is not None or key in ("default", "const")
+    }

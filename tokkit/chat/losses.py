@@ -1,0 +1,66 @@
+"""Finding what a template left out of a prompt, so that nothing is lost in silence."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterator
+
+from tokkit.chat.prompts import Prompt, Source
+from tokkit.chat.templates import traced
+from tokkit.errors import TokkitError
+
+_TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_ ]+\]")
+
+
+def check_objects(prompt: Prompt) -> None:
+    """Refuse a prompt that holds the stand-in for an object without a JSON value."""
+    for _, _, origin in prompt.runs:
+        index, field, value = prompt.source_of(origin)
+        if field == "opaque":
+            place = "The chat's other input" if index is None else f"messages[{index}]"
+            raise TokkitError(
+                f"{place} holds an object of type {value[1:-1]}, which the chat template would "
+                "print. Turn it into text first."
+            )
+
+
+def dropped(prompt: Prompt, template: str) -> Iterator[str]:
+    """The tools, documents, texts and calls of which nothing is in the prompt, in words."""
+    for source, written in _written(prompt):
+        index, field, value = source
+        if written or not value:
+            continue
+        if index is None:
+            yield f"the {field}"
+        elif field == "name":
+            yield f"a tool call of messages[{index}]"
+        elif field in ("text", "result") and not _is_switch(str(value).strip(), template):
+            role = prompt.request.messages[index].get("role")
+            yield f"the text of messages[{index}] (role {role!r:.40})"
+
+
+def dropped_reasoning(prompt: Prompt, replies: Container[int | None]) -> list[str]:
+    """The replies among these whose reasoning is not in the prompt."""
+    lost = []
+    for (index, field, value), written in _written(prompt):
+        if index not in replies or not isinstance(value, str) or written >= len(value.strip()):
+            continue
+        # Templates also cut reasoning off the start of the content, at a closing tag.
+        is_cut = field == "text" and written < len("".join(_TAG.sub("", value).split()))
+        if is_cut or (field == "reasoning" and not written):
+            lost.append(f"messages[{index}]")
+    return lost
+
+
+def _written(prompt: Prompt) -> list[tuple[Source, int]]:
+    """Each source, and how many of its characters are in the prompt. Empty if that is unknown."""
+    counts: Counter[int] = Counter()
+    for start, end, origin in prompt.runs:
+        if origin & traced.MIXED:
+            return []
+        counts[origin >> traced.SOURCE_SHIFT] += end - start
+    return [(source, counts[number]) for number, source in enumerate(prompt.sources)]
+
+
+def _is_switch(text: str, template: str) -> bool:
+    """Whether a text is empty, or a command such as `/no_think` that the template consumes."""
+    return not text or (not text[0].isalnum() and len(text) > 3 and text in template)

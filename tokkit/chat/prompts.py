@@ -1,0 +1,166 @@
+"""A rendered prompt that knows which field of which message each character came from."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from tokkit.chat.messages import MEDIA, REASONING_FIELDS, ChatRequest, Message, Opaque
+from tokkit.chat.templates import traced
+from tokkit.lazy import cached_property
+
+Field: TypeAlias = Literal[
+    "text", "reasoning", "name", "arguments", "result", "other", "tools", "documents", "opaque"
+]
+"""`name` and `arguments` are a tool call's, and `result` is a tool's result that stands inside an
+assistant's message. `other` is any key, id or variable."""
+
+_TRUSTED_ROLES = ("system", "developer", "assistant", "model")
+_RESULTS = ("tool_responses", "tool_response", "tool_result", "tool_outputs")
+_WORD = re.compile(r"[A-Za-z_]{1,32}")
+
+
+class Source(NamedTuple):
+    """A piece of the caller's input."""
+
+    message: int | None
+    field: Field
+    value: Any = None
+
+
+class Span(NamedTuple):
+    """Characters of a prompt that came from one source."""
+
+    start: int
+    end: int
+    message: int | None
+    field: Field
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What a chat format wrote for a request."""
+
+    text: str
+    """A `Traced` string. Its slices keep their origins."""
+    request: ChatRequest
+    """The request as the template got it: adapted, with each message at its old index."""
+    sources: list[Source]
+    """By their numbers in the origins."""
+    left_out: list[str]
+    """What the template was found unable to write, such as an image, in words."""
+
+    @cached_property
+    def runs(self) -> list[tuple[int, int, int]]:
+        """The start, end and origin of each stretch that is not simply the template's own."""
+        return [run for run in traced.runs(self.text) if run[2]]
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        """The caller's characters, in the prompt's order."""
+        return [
+            Span(start, end, *self.source_of(origin)[:2])
+            for start, end, origin in self.runs
+            if origin & traced.CONTENT
+        ]
+
+    def source_of(self, origin: int) -> Source:
+        return self.sources[origin >> traced.SOURCE_SHIFT]
+
+
+class Sources:
+    """Numbers the pieces of a request, and turns their strings into `Traced` ones."""
+
+    def __init__(self) -> None:
+        self.table = [Source(None, "other")]
+
+    def trace(self, request: ChatRequest) -> ChatRequest:
+        """The request with an origin on each of the caller's characters."""
+        return replace(
+            request,
+            messages=[self._message(index, one) for index, one in enumerate(request.messages)],
+            tools=self._whole(request.tools, None, "tools", traced.CONTENT),
+            documents=self._whole(request.documents, None, "documents", traced.CONTENT),
+            variables={
+                name: self._variable(name, value) for name, value in request.variables.items()
+            },
+        )
+
+    def origin(self, source: Source, flags: int) -> str:
+        """The origin of a new source's characters."""
+        if len(self.table) > traced.MAX_SOURCE:
+            return chr(flags | traced.MIXED)
+        self.table.append(source)
+        return chr(flags | (len(self.table) - 1) << traced.SOURCE_SHIFT)
+
+    def _whole(self, value: Any, index: int | None, field: Field, flags: int) -> Any:
+        return self._traced(value, self.origin(Source(index, field, value), flags))
+
+    def _traced(self, value: Any, origin: str) -> Any:
+        if isinstance(value, str):
+            return traced.traced(value, origin * len(value))
+        if isinstance(value, dict):
+            return {self._traced(k, origin): self._traced(v, origin) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self._traced(item, origin) for item in value)
+        if isinstance(value, Opaque):
+            index = self.table[ord(origin) >> traced.SOURCE_SHIFT].message
+            return self._whole(f"<{value.type_name}>", index, "opaque", traced.flags_in(origin))
+        return value
+
+    def _variable(self, name: Any, value: Any) -> Any:
+        is_trusted = _is_word(value) or str(name).endswith(("_token", "_tokens"))
+        return self._traced(value, "\0" if is_trusted else chr(traced.CONTENT))
+
+    def _message(self, index: int, message: Message) -> Message:
+        flags = flags_of(message)
+        copy = {}
+        # Most messages have a role and content alone, and need no source for anything else.
+        other = reasoning = ""
+        for key, value in message.items():
+            if key == "role" and _is_word(value):
+                copy[key] = value
+            elif key == "content" and isinstance(value, str):
+                copy[key] = self._whole(value, index, "text", flags)
+            else:
+                other = other or self.origin(Source(index, "other"), flags)
+                if key in REASONING_FIELDS:  # Several names may hold the one reasoning.
+                    reasoning = reasoning or self.origin(Source(index, "reasoning", value), flags)
+                    value = self._traced(value, reasoning)
+                else:
+                    value = self._field(key, value, index, other)
+                copy[key if key in ("role", "content") else self._traced(key, other)] = value
+        return copy
+
+    def _field(self, key: Any, value: Any, index: int, other: str) -> Any:
+        """A field of a message, of one of its parts or of one of its calls."""
+        flags = traced.flags_in(other)
+        kind = value.get("type") if isinstance(value, dict) else None
+        if key in _RESULTS or kind in _RESULTS:
+            return self._whole(value, index, "result", flags | traced.FOREIGN)
+        if key == "type" and value in MEDIA:
+            return value
+        if key in ("tool_calls", "function", "content", "blocks"):
+            if isinstance(value, list | tuple):
+                return type(value)(self._field(key, item, index, other) for item in value)
+            if isinstance(value, dict) and (key != "content" or kind or "blocks" in value):
+                return {
+                    self._traced(name, other): self._whole(item, index, name, flags)
+                    if name in ("name", "arguments") and key in ("tool_calls", "function")
+                    else self._field(name, item, index, other)
+                    for name, item in value.items()
+                }
+        if key in ("content", "text"):
+            return self._whole(value, index, "text", flags)
+        if key in REASONING_FIELDS:
+            return self._whole(value, index, "reasoning", flags)
+        return self._traced(value, other)
+
+
+def flags_of(message: Message) -> int:
+    """The flags on the origins of a message's characters."""
+    return traced.CONTENT | (0 if message.get("role") in _TRUSTED_ROLES else traced.FOREIGN)
+
+
+def _is_word(value: Any) -> bool:
+    """Templates build markers from roles and settings, so such a plain word counts as trusted."""
+    return isinstance(value, str) and _WORD.fullmatch(value) is not None

@@ -1,0 +1,238 @@
+"""Where a reply begins and ends in the template's own text, learnt from probes.
+
+A gap is the template's text between two messages' characters. The gap before a reply holds the end
+of the last turn and the reply's header. The gap after it holds its closing. Gaps are compared by
+atoms (added tokens, tags, words and single characters), so that no boundary falls inside a marker.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from difflib import SequenceMatcher
+from functools import cache, lru_cache, reduce
+from itertools import takewhile
+from operator import eq
+from typing import Any, NamedTuple
+
+from tokkit.chat.messages import ChatRequest, Message
+from tokkit.chat.prompts import Prompt
+from tokkit.chat.templates import traced
+from tokkit.chat.traits import KEY, NAME, QUESTION, TEXT, TOOLS, VALUE
+from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
+from tokkit.spec import Spec
+
+_TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
+_REMEMBERED_GAPS = 256
+
+_QUESTION = {"role": "user", "content": QUESTION}
+_ANSWER = {"role": "assistant", "content": TEXT}
+_FUNCTION = {"name": NAME, "arguments": {KEY: VALUE}}
+_CALL = {
+    "role": "assistant",
+    "tool_calls": [{"id": "call00001", "type": "function", "function": _FUNCTION}],
+}
+_RESULT = {"role": "tool", "tool_call_id": "call00001", "content": TEXT}
+_HISTORIES: dict[str, list[Message]] = {
+    "system": [{"role": "system", "content": TEXT}],
+    "user": [_QUESTION],
+    "tool": [_QUESTION, _CALL, _RESULT],
+    "assistant": [_QUESTION, _ANSWER],
+}
+_CONTINUATIONS: list[list[Message]] = [
+    [_ANSWER],
+    [_ANSWER, _QUESTION],
+    [_ANSWER | {"reasoning_content": TEXT, "thinking": TEXT}],
+    [_CALL],
+]
+
+
+class _Opening(NamedTuple):
+    """What stands between a message of some role and the reply after it."""
+
+    generation_prompt: str
+    """All that the template writes after the message when it asks for a reply."""
+    header: list[str]
+    """The atoms that every kind of reply has before it."""
+    prefill: list[str]
+    """The atoms of the generation prompt after those, such as a tag that opens reasoning."""
+
+
+class Turns:
+    """The headers and closings that one template writes under some variables."""
+
+    def __init__(
+        self, render: Callable[[ChatRequest], Prompt], spec: Spec, like: ChatRequest
+    ) -> None:
+        self._render = render
+        tools = like.tools and TOOLS
+        self._like = ChatRequest(messages=[], tools=tools, variables=like.variables, adapt=True)
+        self._spec = spec
+        stop_ids = {*spec.stop_ids, spec.eos_id}
+        self._stops = {token.text for token in spec.added_tokens if token.id in stop_ids}
+        self._opening = cache(self._probe_opening)
+        self._closing = cache(self._probe_closing)
+        self._header_end = lru_cache(_REMEMBERED_GAPS)(self._find_header_end)
+        self.closing_length = lru_cache(_REMEMBERED_GAPS)(self._closing_length)
+
+    def reply_start(self, text: str, at: int, gap: str, role: str) -> int | None:
+        """Where a reply begins in `text`, given the gap from `at` and the role before it."""
+        opening = self._opening(role if role in _HISTORIES else "user")
+        if opening.generation_prompt and text.startswith(opening.generation_prompt, at):
+            return at + len(opening.generation_prompt)
+        length = self._header_end(gap, role if role in _HISTORIES else "user")
+        return None if length is None else at + length
+
+    def generation_prompt_for(self, request: ChatRequest, index: int) -> str:
+        """The generation prompt before a reply, for templates that take switches from the text.
+
+        Only the system message and the question are rendered, so that the cost stays small.
+        """
+        earlier = request.messages[:index]
+        if not earlier or earlier[-1].get("role") != "user":
+            return ""
+        system = [one for one in earlier[:1] if one.get("role") in ("system", "developer")]
+        return (
+            self._tail([*system, earlier[-1]], add_generation_prompt=True, size=request.size) or ""
+        )
+
+    def lacks_stop(self, reply: str) -> bool:
+        """Whether a last reply ends without the stop token that it would get if others followed."""
+        return not reply.endswith(tuple(self._stops)) and self._stops_before_next_turn
+
+    @cached_property
+    def _stops_before_next_turn(self) -> bool:
+        gap = self._gap([_QUESTION, _ANSWER], [_QUESTION]) or ""
+        return not self._stops.isdisjoint(self._atoms(gap))
+
+    @cached_property
+    def trailer(self) -> str:
+        """What the template writes after the last turn, whoever's it is."""
+        atoms = self._atoms(self._tail([_QUESTION]) or "")
+        ends = [index for index, atom in enumerate(atoms) if atom in self._stops]
+        trailer = "".join(atoms[ends[0] + 1 :]) if ends else ""
+        return trailer if trailer.strip() else ""
+
+    def _find_header_end(self, gap: str, role: str) -> int | None:
+        _, header, prefill = self._opening(role)
+        atoms = self._atoms(gap)
+        core = _without_last_spaces(header)
+        # The end of the header is searched for, since the end of the last turn varies.
+        matches = [
+            len(_common(core[::-1], atoms[end::-1])) if [atom] == core[-1:] else 0
+            for end, atom in enumerate(atoms)
+        ]
+        if not core:
+            end = 0
+        elif any(matches):
+            end = matches.index(max(matches)) + 1
+        else:  # The reply's own text may bring the rest of the header, or there may be none.
+            return len(gap) if "".join(header).startswith(gap) or not gap.strip() else None
+        end += _follow(atoms[end:], header[len(core) :] + prefill)
+        return len("".join(atoms[:end]))
+
+    def _closing_length(self, gap: str, after_call: bool) -> int:
+        """How many characters of the gap after a reply's own belong to the reply."""
+        atoms = self._atoms(gap)
+        end = next((index + 1 for index, atom in enumerate(atoms) if atom in self._stops), 0)
+        if not end:
+            closing = self._closing(after_call)
+            match = SequenceMatcher(None, atoms, closing, autojunk=False).find_longest_match()
+            is_found = _has_text(atoms[match.a : match.a + match.size])
+            end = match.a + match.size if is_found else len(_common(atoms, closing))
+            # The last reply may end otherwise than the others, or not at all. Of several markers
+            # the first closes the turn. One alone opens the next.
+            markers = [index for index, atom in enumerate(atoms) if re.fullmatch(_TAG, atom)]
+            if not is_found and len(markers) > 1:
+                end = markers[0] + 1
+        return len("".join(atoms[:end]))
+
+    def _probe_opening(self, role: str) -> _Opening:
+        history = _HISTORIES[role]
+        asked = self._tail(history, add_generation_prompt=True)
+        gaps = [gap for more in _CONTINUATIONS if (gap := self._gap(history, more)) is not None]
+        if asked is None or not gaps:
+            return _Opening("", [], []) if role == "user" else self._opening("user")
+        is_ignored = asked == self._tail(history)
+        if role == "assistant":  # The earlier reply has taken its closing.
+            asked, *gaps = (gap[self.closing_length(gap, False) :] for gap in (asked, *gaps))
+        shared, wanted = reduce(_common, map(self._atoms, gaps)), self._atoms(asked)
+        # A turn may end a little otherwise when it is the last, so the two are aligned.
+        blocks = SequenceMatcher(None, shared, wanted, autojunk=False).get_matching_blocks()
+        ends = [(a + size, b + size) for a, b, size in blocks if _has_text(shared[a : a + size])]
+        length, reached = ends[-1] if ends else (len(_common(shared, wanted)),) * 2
+        if is_ignored and _has_text(shared[length:]):  # The template has no generation prompt.
+            return _Opening("".join(shared), shared, [])
+        return _Opening(asked, shared[:length], wanted[reached:])
+
+    def _probe_closing(self, after_call: bool) -> list[str]:
+        tail = self._tail([_QUESTION, _CALL if after_call else _ANSWER]) or ""
+        return self._atoms(tail.removesuffix(self.trailer))
+
+    def _tail(self, messages: list[Message], **options: Any) -> str | None:
+        """The text after the last message's own."""
+        with suppress(TokkitError, ValueError):
+            prompt = self._render(replace(self._like, messages=messages, **options))
+            return skeleton(prompt)[_end_of(prompt, len(messages) - 1) :]
+        return None
+
+    def _gap(self, history: list[Message], more: list[Message]) -> str | None:
+        """The text between a history and the message that follows it."""
+        with suppress(TokkitError, ValueError):
+            prompt = self._render(replace(self._like, messages=history + more))
+            spans = [one for one in prompt.spans if one.field != "other"]
+            start = min(one.start for one in spans if one.message == len(history))
+            if (end := _end_of(prompt, len(history) - 1)) <= start:
+                return skeleton(prompt)[end:start]
+        return None
+
+    def _atoms(self, text: str) -> list[str]:
+        return self._atom.findall(text)
+
+    @cached_property
+    def _atom(self) -> re.Pattern[str]:
+        # Most added tokens are tags. Of the others, those that end a turn must be found whole.
+        stops = map(re.escape, sorted(self._stops, key=len, reverse=True))
+        return re.compile("|".join([*stops, _TAG, r"\w+|\0+|."]), re.DOTALL)
+
+
+def skeleton(prompt: Prompt) -> str:
+    """The prompt with NUL for each of the caller's characters, so that none can pose as a tag."""
+    text, pieces, position = traced.plain(prompt.text), [], 0
+    for start, end, origin in prompt.runs:
+        if origin & traced.CONTENT:
+            pieces += text[position:start], "\0" * (end - start)
+            position = end
+    return "".join(pieces) + text[position:]
+
+
+def _end_of(prompt: Prompt, index: int) -> int:
+    return max(span.end for span in prompt.spans if span.message == index)
+
+
+def _common(left: list[str], right: list[str]) -> list[str]:
+    """The atoms that both begin with."""
+    return [one for one, _ in takewhile(lambda two: eq(*two), zip(left, right, strict=False))]
+
+
+def _has_text(atoms: list[str]) -> bool:
+    return not all(map(str.isspace, atoms))
+
+
+def _without_last_spaces(atoms: list[str]) -> list[str]:
+    return _without_last_spaces(atoms[:-1]) if atoms and atoms[-1].isspace() else atoms
+
+
+def _follow(atoms: list[str], wanted: list[str]) -> int:
+    """How many atoms in a row occur in `wanted` in the same order.
+
+    A history often leaves out a part of the generation prompt, such as an empty reasoning block.
+    """
+    reached = 0
+    for count, atom in enumerate(atoms):
+        ahead = wanted[reached : reached + 1] if atom.isspace() else wanted[reached:]
+        if atom not in ahead:
+            return count
+        reached += ahead.index(atom) + 1
+    return len(atoms)
