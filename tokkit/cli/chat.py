@@ -7,7 +7,6 @@ import typer
 
 from tokkit.cli import inputs, options, output
 from tokkit.errors import TokkitError
-from tokkit.spec import Spec
 
 EXAMPLES = (
     """tokkit chat model.gguf '[{"role": "user", "content": "Hi"}]'""",
@@ -30,10 +29,7 @@ def command(
     ] = inputs.STDIN,
     is_file: options.AreFiles = False,
     encoding: options.Encoding = None,
-    template: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="One of the model's templates, a file, or Jinja source."),
-    ] = None,
+    template: options.Template = None,
     variable: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="For the template: JSON or text. Repeatable."),
@@ -49,19 +45,22 @@ def command(
         bool, typer.Option("--continue-final-message", help="End inside the last message.")
     ] = False,
     as_ids: Annotated[bool, typer.Option("--ids", help="Print the prompt's ids.")] = False,
+    as_count: Annotated[bool, typer.Option("--count", help="Print how many ids it has.")] = False,
     add_bos: options.AddBos = None,
     trust_content: Annotated[
         bool, typer.Option("--trust-content", help="Read markers in the messages as tokens too.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print the prompt for a conversation, or its ids.
+    """Print the prompt for a conversation, its ids or their count.
 
     MESSAGES is a list of messages, or a request with "messages" and perhaps "tools", "documents"
     and "chat_template_kwargs". A pipe gets exactly the prompt, with no newline added.
     """
-    if not as_ids and (trust_content or add_bos is not None):
-        raise TokkitError("--add-bos and --trust-content change only the ids. Pass --ids too.")
+    if as_ids and as_count:
+        raise TokkitError("pass either --ids or --count.")
+    if not (as_ids or as_count) and (trust_content or add_bos is not None):
+        raise TokkitError("--add-bos and --trust-content need --ids or --count.")
     is_json = not is_file and messages.lstrip("\ufeff \t\r\n")[:1] in ("[", "{", "")
     if is_json and not inputs.names_a_file(messages):
         request = _request(inputs.argument(messages, encoding))
@@ -73,13 +72,17 @@ def command(
         "documents": request.get("documents"),
         "variables": (request.get("chat_template_kwargs") or {})
         | dict(map(_variable, variable or ())),
-        "template": _template(template, tokenizer.spec),
+        "template": inputs.template(template, tokenizer.spec),
         "add_generation_prompt": add_generation_prompt,
         "continue_final_message": continue_final_message,
     }
-    if as_ids:
+    if as_ids or as_count:
         call |= {"add_bos": add_bos, "trust_content": trust_content}
-        output.ids(tokenizer.encode_chat(request["messages"], **call), as_json)
+        ids = tokenizer.encode_chat(request["messages"], **call)
+        if as_count:
+            output.as_json({"tokens": len(ids)} if as_json else len(ids))
+        else:
+            output.ids(ids, as_json)
     else:
         prompt = tokenizer.render_chat(request["messages"], **call)
         (output.as_json if as_json else output.text)(prompt)
@@ -118,16 +121,3 @@ def _variable(option: str) -> tuple[str, Any]:
         )
     except (ValueError, RecursionError):
         return name, value
-
-
-def _template(choice: str | None, spec: Spec) -> str | None:
-    if choice is None or choice in spec.chat_templates:
-        return choice
-    if inputs.names_a_file(choice):
-        return inputs.read(choice).text
-    if "{" not in choice:
-        raise TokkitError(
-            f"--template {choice!r} is no file, no Jinja source and none of this tokenizer's "
-            f"templates ({', '.join(spec.chat_templates) or 'it has none'})."
-        )
-    return choice

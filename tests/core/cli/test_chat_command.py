@@ -101,3 +101,10 @@ def test_a_message_without_content_gets_a_warning(run, model):
     outcome = run("chat", model, '[{"role": "user", "text": "Hi"}]')
     assert (outcome.status, outcome.data) == (0, b"<s>user:<end><s>assistant:")
     assert 'message 1 has no "content"' in outcome.err
+
+
+def test_count_prints_how_many_ids_the_prompt_has(run, model):
+    count = len(run("chat", model, GIVEN, "--ids", "--json").json)
+    assert run("chat", model, GIVEN, "--count").out == f"{count}\n"
+    assert run("chat", model, GIVEN, "--count", "--json").json == {"tokens": count}
+    assert "either" in run("chat", model, GIVEN, "--count", "--ids").error
