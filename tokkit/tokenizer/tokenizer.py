@@ -269,21 +269,30 @@ class Tokenizer:
         continue_final_message: bool | str = False,
         variables: Mapping[str, Any] | None = None,
         template: str | None = None,
+        adapt_messages: bool = True,
     ) -> str:
-        """The prompt for a conversation, exactly as transformers renders it.
+        """The prompt for a conversation. It warns of whatever the template drops.
 
         For its ids use `encode_chat`, which still knows what was the users' text.
 
         Args:
-            messages: Dicts, dataclasses or pydantic models.
+            messages: Dicts, dataclasses or pydantic models, in OpenAI's or transformers' format.
             tools: JSON schemas, or functions with type hints and a docstring.
             add_generation_prompt: Open the assistant's reply. By default yes, unless continuing.
             continue_final_message: End at the last message's content, or at its field of this name.
             variables: Further variables for the template, such as `enable_thinking`.
             template: The name of one of the tokenizer's templates, or Jinja source.
+            adapt_messages: Give each message the form that the template needs. False passes the
+                messages on, and renders exactly as transformers does.
         """
-        chat = self._chat.conversation(
-            messages, tools, documents, variables, add_generation_prompt, continue_final_message
+        chat = self._chat.request(
+            messages,
+            tools,
+            documents,
+            variables,
+            add_generation_prompt,
+            continue_final_message,
+            adapt_messages,
         )
         return self._chat.render(chat, template)
 
@@ -299,6 +308,7 @@ class Tokenizer:
         template: str | None = None,
         add_bos: bool | None = None,
         trust_content: bool = False,
+        adapt_messages: bool = True,
     ) -> list[int]:
         """The ids of `render_chat`'s prompt, in which only the template produces control ids.
 
@@ -306,8 +316,14 @@ class Tokenizer:
             add_bos: Whether to add a BOS where the template wrote none. None follows the model.
             trust_content: Read markers such as `<|im_end|>` in the messages as tokens too.
         """
-        chat = self._chat.conversation(
-            messages, tools, documents, variables, add_generation_prompt, continue_final_message
+        chat = self._chat.request(
+            messages,
+            tools,
+            documents,
+            variables,
+            add_generation_prompt,
+            continue_final_message,
+            adapt_messages,
         )
         return self._chat.encode(chat, template, add_bos, trust_content)
 
@@ -322,15 +338,20 @@ class Tokenizer:
         template: str | None = None,
         add_bos: bool | None = None,
         trust_content: bool = False,
+        adapt_messages: bool = True,
+        replies: Literal["all", "last"] = "all",
     ) -> tuple[list[int], list[int]]:
         """`encode_chat`'s ids, and a mask with 1 for the assistant's, for fine-tuning.
 
         It raises where the template leaves the mask in doubt, and never gives all zeros.
+
+        Args:
+            replies: `last` masks only the last reply, for templates that drop earlier reasoning.
         """
-        chat = self._chat.conversation(
-            messages, tools, documents, variables, add_generation_prompt, False
+        chat = self._chat.request(
+            messages, tools, documents, variables, add_generation_prompt, False, adapt_messages
         )
-        return self._chat.encode_with_mask(chat, template, add_bos, trust_content)
+        return self._chat.encode_with_mask(chat, template, add_bos, trust_content, replies)
 
     def export(self, format: str, *, lossy: bool = False, plugins: Iterable[object] = ()) -> bytes:
         """The tokenizer as a file of this format. It warns of whatever that file changes.
