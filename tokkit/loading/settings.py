@@ -25,8 +25,9 @@ class Settings(Frozen):
     chat_templates_origin: str = ""
 
     def for_families(self) -> dict[str, Any]:
-        """`Source.config`. It includes `model_type`, since many folders name no tokenizer class."""
-        return {**_without_nulls({"model_type": self.model.get("model_type")}), **self.tokenizer}
+        """`Source.config`. Many folders name a class, or only a model's type, in config.json."""
+        named = {key: self.model.get(key) for key in ("model_type", "tokenizer_class")}
+        return {**_without_nulls(named), **self.tokenizer}
 
 
 def read_settings(folder: Folder) -> Settings:
