@@ -25,6 +25,7 @@ nav:
           - tokkit: reference/tokkit.md
           - tokkit.spec: reference/spec.md
           - tokkit.testing: reference/testing.md
+          - The plugin toolkit: reference/toolkit.md
           - Adapters: reference/adapters.md
   - Architecture: architecture.md
 
@@ -66,7 +67,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [., adapters]
+          paths: [., adapters, plugins]
           options:
             extensions: [scripts/frozen_signatures.py]
             members_order: source
