@@ -167,19 +167,25 @@ class Tokenizer:
         add_eos: bool | None = None,
         parse_special: bool = False,
         threads: int | None = None,
+        spans: bool = False,
     ) -> Batch:
         """The ids of many texts, each as `encode` gives them.
 
         The native engine shares the work, even of one long text, between up to `threads` threads:
         by default, one for each core that the process may use.
+
+        Args:
+            spans: Also give each id's characters and word, as `Batch.spans` and `Batch.word_ids`.
         """
         if isinstance(texts, str | bytes):
             raise TypeError("encode_batch takes a list of texts; for one text, use encode")
         threads = usable_cores() if threads is None else whole_number("threads", threads, least=1)
         strings = [text if type(text) is str else self._str(text) for text in texts]
-        ids, offsets = self._engine.encode_batch(
-            strings, bool(parse_special), self._frame(add_bos, add_eos), threads
-        )
+        arguments = strings, bool(parse_special), self._frame(add_bos, add_eos), threads
+        if spans:
+            ids, offsets, places, word_ids = self._engine.trace_batch(*arguments)
+            return Batch(ids=ids, offsets=offsets, spans=places, word_ids=word_ids)
+        ids, offsets = self._engine.encode_batch(*arguments)
         return Batch(ids=ids, offsets=offsets)
 
     def count(
