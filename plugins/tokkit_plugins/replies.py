@@ -1,0 +1,112 @@
+"""Reply formats that a chat template does not show in full.
+
+tokkit infers a format from how the template writes earlier replies. Each model here also writes
+something else, or has a template that writes no calls at all.
+"""
+
+from collections.abc import Iterable
+
+from tokkit import CallFormat, ReplyFormat, hookimpl
+
+TOKKIT_API_VERSION = 1
+
+_CALL_OBJECT = {"name": "${name}", "arguments": "${arguments}"}
+_RECIPIENT = "to=functions.${name}"
+_TO_MESSAGE = ("${any}<|message|>", "${any}<|constrain|>${any}<|message|>")
+
+HARMONY = ReplyFormat(
+    name="harmony",
+    template_has=["<|channel|>", "<|message|>", "functions", "commentary", "analysis"],
+    # A message's header names its channel and its recipient, in either order, and then its type.
+    content_start=[
+        "<|channel|>final<|message|>",
+        "<|channel|>commentary<|message|>",
+        *(f"<|channel|>final{rest}" for rest in _TO_MESSAGE),
+    ],
+    content_end=["<|end|>", "<|return|>", "<|call|>"],
+    calls=CallFormat(
+        before=[],
+        before_alone=[""],
+        start=[
+            f"<|channel|>commentary {_RECIPIENT} <|constrain|>json<|message|>",
+            *(
+                header + rest
+                for channel in ("<|channel|>commentary", "<|channel|>analysis")
+                for header in (f"{channel} {_RECIPIENT}", f" {_RECIPIENT}{channel}")
+                for rest in _TO_MESSAGE
+            ),
+        ],
+        parallel=False,
+    ),
+)
+
+GEMMA4 = ReplyFormat(
+    name="gemma4",
+    template_has=["<|channel>", "<channel|>"],
+    # Only some of its templates write reasoning back. The models also leave stray markers.
+    reasoning_start=["<|channel>thought\n"],
+    reasoning_end=["\n<channel|>"],
+    content_end=["<channel|>", "<|channel>thought\n<channel|>", "<|channel>"],
+)
+
+LLAMA3 = ReplyFormat(
+    name="llama3",
+    template_has=["<|start_header_id|>", "Environment: ipython", '"parameters": '],
+    content_end=["<|eom_id|>"],
+    # In the ipython environment, which the template announces with any tool, a call gets this tag.
+    calls=CallFormat(
+        before_alone=[""],
+        before=["<|python_tag|>"],
+        keys={"name": "${name}", "parameters": "${arguments}"},
+        separator="; ",
+        parallel=False,
+    ),
+)
+
+KIMI_K2 = ReplyFormat(
+    name="kimi-k2",
+    template_has=["<|tool_calls_section_begin|>", "<|tool_call_argument_begin|>"],
+    # Most of its templates write only a call's id, so the id has to hold the name.
+    reasoning_start=["<think>"],
+    reasoning_end=["</think>"],
+    calls=CallFormat(
+        before=["<|tool_calls_section_begin|>"],
+        start=["<|tool_call_begin|>functions.${name}:${index}<|tool_call_argument_begin|>"],
+        end="<|tool_call_end|>",
+        after="<|tool_calls_section_end|>",
+        id="functions.${name}:${index}",
+    ),
+)
+
+# These templates offer tools, and never write a call.
+GRANITE3 = ReplyFormat(
+    name="granite3",
+    template_has=["<|start_of_role|>", "<|tool_call|>"],
+    calls=CallFormat(before=["<|tool_call|>["], keys=_CALL_OBJECT, separator=", ", after="]"),
+)
+SMOLLM3 = ReplyFormat(
+    name="smollm3",
+    template_has=["xml_tools", "<tool_call>"],
+    calls=CallFormat(
+        start=["<tool_call>\n"], keys=_CALL_OBJECT, end="\n</tool_call>", separator="\n"
+    ),
+)
+LFM2 = ReplyFormat(
+    name="lfm2",
+    template_has=["List of tools: ", "<|im_start|>"],
+    calls=CallFormat(
+        before=["<|tool_call_start|>["],
+        start=["${name}("],
+        argument_start="${key}=",
+        argument_separator=", ",
+        values="unescaped",
+        end=")",
+        separator=", ",
+        after="]<|tool_call_end|>",
+    ),
+)
+
+
+@hookimpl
+def tokkit_reply_formats() -> Iterable[ReplyFormat]:
+    return [HARMONY, GEMMA4, LLAMA3, KIMI_K2, GRANITE3, SMOLLM3, LFM2]

@@ -1,0 +1,69 @@
+"""Comparing the texts that a template writes between a message's fields, atom by atom."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from tokkit.conversation.replies.markers import TAG, atoms
+
+
+class Repetition(NamedTuple):
+    """The markers of a list: `before start item end separator start item end after`."""
+
+    before: str
+    start: str
+    end: str
+    separator: str
+    after: str
+
+
+def common_prefix(*texts: str) -> str:
+    """Runs of white space that differ still share their common beginning."""
+    return "".join(shared([_units(text) for text in texts]))
+
+
+def common_suffix(*texts: str) -> str:
+    return "".join(reversed(shared([_units(text)[::-1] for text in texts])))
+
+
+def repetition(first: str, between: str, last: str) -> Repetition:
+    """A list's markers, from the text before its first item, between two, and after the last."""
+    starts_at = len(between) - len(common_suffix(first, between))
+    ends_at = len(common_prefix(between, last))
+    if starts_at < ends_at:
+        # The overlap fits both markers. Prefer to cut at white space, and then between two tags.
+        starts_at = ends_at = max(
+            (at for at in _boundaries(between) if starts_at <= at <= ends_at),
+            key=lambda at: (between[at : at + 1].isspace(), _is_between_tags(between, at)),
+        )
+    start = between[starts_at:]
+    before = first.removesuffix(start)
+    return Repetition(before, start, between[:ends_at], between[ends_at:starts_at], last[ends_at:])
+
+
+def through_tags(text: str, count: int) -> str:
+    """The text through its first `count` tags and the white space after them, or all of it."""
+    found = list(TAG.finditer(text))
+    if not 0 < count <= len(found):
+        return text
+    return text.removesuffix(text[found[count - 1].end() :].lstrip())
+
+
+def _units(text: str) -> list[str]:
+    return [unit for atom in atoms(text) for unit in (atom if atom.isspace() else [atom])]
+
+
+def shared(sequences: Sequence[list[str]]) -> list[str]:
+    columns = zip(*sequences, strict=False)
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+
+
+def _boundaries(text: str) -> list[int]:
+    boundaries = [0]
+    for unit in _units(text):
+        boundaries.append(boundaries[-1] + len(unit))
+    return boundaries
+
+
+def _is_between_tags(text: str, at: int) -> bool:
+    return bool(TAG.match(text, at)) and any(match.end() == at for match in TAG.finditer(text))

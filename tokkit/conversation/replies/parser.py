@@ -1,0 +1,200 @@
+"""`parse_reply` and `ReplyParser`."""
+
+import codecs
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tokkit.conversation.replies.choice import choose
+from tokkit.conversation.replies.reader import Reader
+from tokkit.conversation.replies.results import Delta, Reply
+from tokkit.conversation.replies.schemas import parameters_by_name
+from tokkit.conversation.replies.syntax import Syntax
+from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.spec.replies import ReplyFormat
+from tokkit.tokenizer import Tokenizer
+
+_FIRST_WINDOW = 32
+
+
+class ReplyParser:
+    """Reads one reply while it is generated. No reply makes it raise or lose text.
+
+    Args:
+        tok: The model's tokenizer. Its chat template shows what a reply looks like.
+        prompt: The ids or text that the reply continues. It may have opened the reasoning.
+        tools: As for `render_chat`. Their schemas give the arguments their types.
+        template: As for `render_chat`.
+        variables: As for `render_chat`.
+        split_reasoning: With False, all but the calls is content, markers included.
+        plugins: As for `load`: plugins that are not installed, or a `ReplyFormat`.
+    """
+
+    def __init__(
+        self,
+        tok: Tokenizer,
+        *,
+        prompt: str | Iterable[int],
+        tools: Iterable[Any] | None = None,
+        template: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        split_reasoning: bool = True,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        self._tools = parameters_by_name(tools)
+        self._syntax = syntax = choose(tok, template, tools is not None, variables, plugins)
+        if self._tools and syntax.calls is None:
+            warnings.warn(
+                "The chat template does not show how this model writes tool calls, so they will "
+                "come as content. Pass another with template=..., or a ReplyFormat in plugins=.",
+                TokkitWarning,
+                stacklevel=2,
+            )
+        self._ids = _IdText(tok, syntax)
+        self._stop_ids = syntax.vocabulary.stop_ids
+        # Both wait for what follows: the last stop tokens, and text that may become a marker token.
+        self._held = self._unfinished = ""
+        self._is_finished = False
+        begun = self._begun_reply(prompt)
+        self._reader = Reader(syntax, self._tools, begun, split_reasoning=split_reasoning)
+        self._first_section = self._reader.section
+
+    @property
+    def format(self) -> ReplyFormat:
+        """The markers that this parser reads."""
+        return self._syntax.format
+
+    @property
+    def reply(self) -> Reply:
+        """What the deltas so far add up to, with the complete calls only."""
+        return self._reader.output.reply()
+
+    def push(self, id: int, /) -> list[Delta]:
+        """Read the next token, and give what is certain now. Stop tokens are dropped."""
+        self._check_open()
+        id = operator.index(id)
+        if id in self._stop_ids:
+            self._held += self._ids.text(id) if id in self._syntax.symbols else ""
+            return []
+        text = self._held + self._ids.text(id)
+        self._held = ""
+        if text:
+            self._reader.feed(text)
+        return self._reader.output.drain()
+
+    def push_text(self, text: str, /) -> list[Delta]:
+        """Read the next piece of a reply that arrives as text, with its control tokens."""
+        self._check_open()
+        text, self._unfinished = self._syntax.alphabet.split_unfinished(self._unfinished + text)
+        if text:
+            self._reader.feed(self._syntax.alphabet.encode(text))
+        return self._reader.output.drain()
+
+    def finish(self) -> list[Delta]:
+        """End the reply, and give what was held back."""
+        return self._finish(self._unfinished)
+
+    def _finish(self, text: str) -> list[Delta]:
+        if not self._is_finished:
+            self._is_finished = True
+            self._reader.finish(self._syntax.alphabet.encode(text) + self._ids.flush() + self._held)
+        return self._reader.output.drain()
+
+    def _check_open(self) -> None:
+        if self._is_finished:
+            raise TokkitError("This parser has finished its reply. Make a new one for the next.")
+
+    def _begun_reply(self, prompt: str | Iterable[int]) -> str:
+        """What the prompt has written of the reply: its text after the last header."""
+        syntax = self._syntax
+        ending: Callable[[int], str]
+        if isinstance(prompt, str):
+            size, ending = len(prompt), lambda count: syntax.alphabet.encode(prompt[-count:])
+        else:
+            ids = _flat(prompt, "prompt")
+            size, ending = len(ids), lambda count: self._ids.of_prompt(ids[-count:])
+        count = _FIRST_WINDOW
+        while (begun := syntax.after_header(text := ending(count))) is None and count < size:
+            count *= 8
+        if begun is None or any(stop in begun for stop in syntax.stops):
+            return syntax.opened_reasoning(text)
+        return begun
+
+
+def parse_reply(
+    tok: Tokenizer,
+    reply: str | Iterable[int],
+    *,
+    prompt: str | Iterable[int],
+    tools: Iterable[Any] | None = None,
+    template: str | None = None,
+    variables: Mapping[str, Any] | None = None,
+    split_reasoning: bool = True,
+    plugins: Iterable[object] = (),
+) -> Reply:
+    """The content, the reasoning and the tool calls of a reply, with `ReplyParser`'s options.
+
+    Args:
+        reply: The generated ids, or their text with its control tokens. Prefer ids: in them, a
+            marker that the model spelt out in ordinary tokens stays text.
+    """
+    parser = ReplyParser(
+        tok,
+        prompt=prompt,
+        tools=tools,
+        template=template,
+        variables=variables,
+        split_reasoning=split_reasoning,
+        plugins=plugins,
+    )
+    if isinstance(reply, str):
+        parser._finish(reply)
+    else:
+        for id_ in _flat(reply, "reply"):
+            parser.push(id_)
+        parser.finish()
+    return parser.reply
+
+
+class _IdText:
+    """The text of ids that arrive one by one, in which each marker token is its symbol."""
+
+    def __init__(self, tok: Tokenizer, syntax: Syntax) -> None:
+        self._tok, self._symbols = tok, syntax.symbols
+        self._spaced_ids = syntax.vocabulary.spaced_ids(tok)
+        self._is_spaced = False
+        self._bytes = b""
+
+    def text(self, id_: int) -> str:
+        if symbol := self._symbols.get(id_):
+            self._is_spaced = id_ in self._spaced_ids
+            return self.flush() + symbol
+        data = self._bytes + self._tok.token_bytes(id_)
+        if self._is_spaced:
+            data = data.removeprefix(b" ")
+        self._is_spaced = id_ in self._spaced_ids
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        self._bytes = data[used:]
+        return text
+
+    def of_prompt(self, ids: Sequence[int]) -> str:
+        """A host may put any number where an image stands in the prompt."""
+        self._bytes, self._is_spaced = b"", False
+        ids = [id_ for id_ in map(operator.index, ids) if 0 <= id_ < self._tok.vocab_size]
+        return "".join(map(self.text, ids))
+
+    def flush(self) -> str:
+        text, self._bytes = self._bytes.decode(errors="replace"), b""
+        return text
+
+
+def _flat(ids: Any, name: str) -> Sequence[int]:
+    """Ids from a list, an array or a tensor."""
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    if isinstance(ids, bytes | bytearray | Mapping) or not isinstance(ids, Iterable):
+        raise TypeError(f"{name} must be a str or ids, not {type(ids).__name__}")
+    ids = ids if isinstance(ids, list | tuple) else list(ids)
+    if ids and not hasattr(ids[0], "__index__"):
+        raise TypeError(f"{name} must be a str or ids, not a list of {type(ids[0]).__name__}")
+    return ids
