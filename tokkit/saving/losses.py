@@ -181,6 +181,8 @@ def _missing(original: Spec, copy: Spec) -> Iterator[str]:
     yield from (f"the {role}" for role in changed)
     if set(original.stop_ids) - set(copy.stop_ids):
         yield "some stop ids"
+    if original.chat_format:
+        yield "the Python chat format"
     if original.target_model:
         yield "the model for target texts"
     if any(isinstance(decoder, PythonStage) for decoder in original.decoders):
