@@ -11,6 +11,7 @@ from tokkit.loading.reading import list_plugins
 from tokkit.registry import Plugin
 from tokkit.spec import Spec
 from tokkit.spec.framing import frame_slots
+from tokkit.spec.replies import CallFormat, ReplyFormat
 from tokkit.spec.source import PieceKind, Source
 from tokkit.tokenizer import Tokenizer
 from tokkit.tokenizer.results import Batch, Tokens
@@ -18,6 +19,14 @@ from tokkit.tokenizer.streaming import Stream
 
 if TYPE_CHECKING:
     from tokkit.conversation.fit import fit_chat
+    from tokkit.conversation.replies import (
+        Delta,
+        Reply,
+        ReplyParser,
+        ToolCall,
+        ToolCallDelta,
+        parse_reply,
+    )
     from tokkit.corpus import Corpus, tokenize_corpus
     from tokkit.inspection.comparison import Comparison, compare
     from tokkit.inspection.description import Description, describe
@@ -28,6 +37,10 @@ else:
     _ON_DEMAND = {
         "encode_fragment": "tokkit.text.fragments",
         "fit_chat": "tokkit.conversation.fit",
+        **dict.fromkeys(
+            ("Delta", "Reply", "ReplyParser", "ToolCall", "ToolCallDelta", "parse_reply"),
+            "tokkit.conversation.replies",
+        ),
         **dict.fromkeys(("Chunk", "chunk"), "tokkit.text.chunking"),
         **dict.fromkeys(("Healed", "heal"), "tokkit.text.healing"),
         **dict.fromkeys(("Comparison", "compare"), "tokkit.inspection.comparison"),
@@ -49,16 +62,21 @@ __all__ = [
     "API_VERSION",
     "GGUF_ROLE_KEYS",
     "Batch",
+    "CallFormat",
     "Chunk",
     "Claim",
     "Comparison",
     "Corpus",
+    "Delta",
     "Description",
     "Family",
     "Format",
     "Healed",
     "PieceKind",
     "Plugin",
+    "Reply",
+    "ReplyFormat",
+    "ReplyParser",
     "Resolver",
     "Source",
     "Spec",
@@ -67,6 +85,8 @@ __all__ = [
     "Tokens",
     "TokkitError",
     "TokkitWarning",
+    "ToolCall",
+    "ToolCallDelta",
     "WriteContext",
     "chunk",
     "compare",
@@ -78,6 +98,7 @@ __all__ = [
     "hookimpl",
     "list_plugins",
     "load",
+    "parse_reply",
     "read_source",
     "tokenize_corpus",
 ]

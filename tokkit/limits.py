@@ -77,3 +77,12 @@ MAX_CORPUS_LINE = 1 << 28
 
 MAX_CORPUS_CHAT = 1 << 24
 """Bytes of JSON in one chat of a corpus. A million tokens take about a quarter of that."""
+
+MAX_REPLY_MARKER = 400
+"""Characters in one marker of a reply format."""
+
+MAX_REPLY_WORD = 256
+"""Characters in a number, or in a name or key that has no quotes, in a tool call."""
+
+MAX_REPLY_NESTING = 64
+"""Lists and objects inside one another in a tool call's arguments."""
