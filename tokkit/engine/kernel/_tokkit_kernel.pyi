@@ -152,6 +152,7 @@ class Pipeline:
         cached: int,
         model: Model,
         tracks_lead: bool,
+        renews_lead: bool,
         cache_size: int,
         /,
     ) -> None: ...

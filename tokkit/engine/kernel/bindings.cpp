@@ -175,7 +175,7 @@ NB_MODULE(_tokkit_kernel, m) {
     using Tokens = std::shared_ptr<const AddedTokens>;
     nb::class_<Pipeline>(m, "Pipeline")
         .def(nb::init<Tokens, Tokens, std::vector<Step>, size_t, size_t,
-                      std::shared_ptr<const Model>, bool, size_t>());
+                      std::shared_ptr<const Model>, bool, bool, size_t>());
     nb::class_<Encoder>(m, "Encoder")
         .def(nb::init<std::shared_ptr<Pipeline>, bool, nb::object, nb::object>())
         .def("encode", &Encoder::encode)

@@ -38,7 +38,7 @@ class Pipeline {
     Pipeline(std::shared_ptr<const AddedTokens> raw_tokens,
              std::shared_ptr<const AddedTokens> normalized_tokens, std::vector<Step> steps,
              size_t normalizers, size_t cached, std::shared_ptr<const Model> model,
-             bool tracks_lead, size_t cache_size)
+             bool tracks_lead, bool renews_lead, size_t cache_size)
         : raw_tokens_(std::move(raw_tokens)),
           normalized_tokens_(std::move(normalized_tokens)),
           steps_(std::move(steps)),
@@ -46,6 +46,7 @@ class Pipeline {
           cached_(cached),
           model_(std::move(model)),
           tracks_lead_(tracks_lead),
+          renews_lead_(renews_lead),
           cache_(cache_size) {
         require(normalizers <= cached && cached <= steps_.size(), "a pipeline lacks steps");
         for (size_t step = 0; step < normalizers; ++step)
@@ -75,7 +76,9 @@ class Pipeline {
         const size_t lead = tracks_lead_ && !continues && text.size ? char_size(input[0]) : 0;
         const auto split = [&](Stretch normalized) { enqueue(normalized, worker, out); };
         const auto normalize = [&](Stretch stretch) {
+            const bool renews = renews_lead_ && stretch.lead;
             for (size_t step = 0; step < normalizers_; ++step) rewrite(step, stretch, worker);
+            if (renews && !stretch.text.empty()) stretch.lead = char_size(stretch.text[0]);
             around(normalized_tokens_->find(stretch.text, parse_special, worker.normalized_tokens),
                    stretch, worker, out, split);
         };
@@ -221,7 +224,7 @@ class Pipeline {
     std::vector<Step> steps_;
     size_t normalizers_, cached_;
     std::shared_ptr<const Model> model_;
-    bool tracks_lead_;
+    bool tracks_lead_, renews_lead_;
     WordCache cache_;
 };
 

@@ -53,6 +53,7 @@ class NativeEngine:
             len(first + before),
             model,
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
+            spec.text_start == "normalized",
             cache_size,
         )
         links = [step.link() for step in early], [step.link() for step in late]

@@ -148,6 +148,8 @@ class PythonEngine:
                 yield raw
                 continue
             for stretch in follow(self._normalization.operations, raw.text):
+                if raw.text.lead and self._spec.text_start == "normalized":
+                    stretch = stretch._replace(lead=1)
                 yield from split_aligned(self._normalized_tokens, stretch, parse_special, accept)
 
     def _tokens_and_words(self, text: str, parse_special: bool) -> Iterator[int | list[str]]:
@@ -159,6 +161,8 @@ class PythonEngine:
             lead = int(self._tracks_first and start == 0)
             stretches, lead = run_first(self._normalization.operations, text[start:end], lead)
             stretch = "".join(stretches)
+            if self._tracks_first and start == 0 and self._spec.text_start == "normalized":
+                lead = 1
             for first, last, token in self._normalized_tokens.split(stretch, parse_special):
                 if token:
                     yield token.id
