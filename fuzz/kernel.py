@@ -1,4 +1,4 @@
-"""Any Spec is refused by both engines, or gives the same ids and text on both.
+"""Any Spec is refused by both engines, or gives the same ids, offsets and text on both.
 
 Run it through scripts/sanitized.py, so that the coverage is the kernel's.
 """
@@ -43,8 +43,26 @@ def check(data):
         assert native.count(text, **options) == len(ours)
         assert native.decode_bytes(ours) == python.decode_bytes(ours), (ours[:50], spec)
     assert native.encode_batch(texts, threads=2, **options) == expected
-    short = texts[1][:200]
-    assert native.tokenize(short, **options).ids == python.encode(short, **options), (short, spec)
+    check_offsets(native, python, texts, choose.below(8), **options)
+
+
+def check_offsets(native, python, texts, salt, **options):
+    def accept(token, start, end):
+        return (token.id + start + end + salt) % 3
+
+    for text in texts:
+        ours, theirs = (tok.tokenize(text, **options) for tok in (native, python))
+        assert ours == theirs, (text[:300], ours.offsets[:50], theirs.offsets[:50], native.spec)
+        ours, theirs = (
+            tok.tokenize(text[:300], accept=accept, **options) for tok in (native, python)
+        )
+        assert ours == theirs, (text[:300], salt, ours.ids[:50], theirs.ids[:50], native.spec)
+    ours, theirs = (
+        tok.encode_batch(texts, spans=True, threads=2, **options) for tok in (native, python)
+    )
+    assert ours == theirs
+    assert ours.spans.tolist() == theirs.spans.tolist()
+    assert ours.word_ids.tolist() == theirs.word_ids.tolist()
 
 
 def seeds():

@@ -65,6 +65,7 @@ def spec(choose):
         added_token_order=choose.of("leftmost", "longest"),
         added_token_spaces=choose.of("unicode", "ascii"),
         text_start=choose.of("input", "normalized"),
+        trim_offsets=choose.of("never", "always", "except_prefix"),
         invalid_utf8=choose.of("replace", "bytes"),
         bos_id=1,
         eos_id=2,

@@ -29,11 +29,12 @@ class Engines:
             kernel = NativeEngine(spec, cache_size=cache_size)
             self._native_model, pipeline = kernel.encode_word, kernel.pipeline
             self._native_seams = kernel.seams
+            self._kernel = kernel  # While it lives, other engines can share its tables.
         self.fastest: Engine = pipeline or self.python
 
     def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
         """A text's ids with their offsets. An added token matches only where `accept` agrees."""
-        return self.python.trace(text, parse_special, accept)
+        return Trace(*self.fastest.trace(text, bool(parse_special), accept))
 
     def find_seam(self, text: str, start: int) -> int:
         """A position after `start` where the text can be cut without changing its ids, or 0."""
@@ -47,7 +48,7 @@ class Engines:
 
     @cached_property
     def python(self) -> "PythonEngine":
-        """Beside the kernel, it finds offsets and runs the stages that need Python."""
+        """Beside the kernel, it runs the stages that need Python."""
         from tokkit.engine.python import PythonEngine
 
         return PythonEngine(self.spec, cache_size=self.cache_size, encode_word=self._native_model)

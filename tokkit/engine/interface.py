@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 FlatBatch: TypeAlias = "tuple[NDArray[np.uint32], NDArray[np.int64]]"
 """All texts' ids end to end, and the bounds between them: one more bound than texts."""
 
+TracedBatch: TypeAlias = (
+    "tuple[NDArray[np.uint32], NDArray[np.int64], NDArray[np.int32], NDArray[np.int32]]"
+)
+"""The same, then each id's start and end, and its word. The frame's ids have (0, 0) and -1."""
+
 Accept: TypeAlias = Callable[[AddedToken, int, int], bool]
 """Says whether an added token may match at these characters of the input."""
 
@@ -46,3 +51,12 @@ class Engine(Protocol):
     def encode_batch(
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> FlatBatch: ...
+
+    def trace(
+        self, text: str, parse_special: bool, accept: Accept | None, /
+    ) -> tuple[list[int], list[tuple[int, int]], list[int]]:
+        """The fields of a Trace. An added token matches only where `accept` agrees."""
+
+    def trace_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> TracedBatch: ...

@@ -49,13 +49,14 @@ class Seams:
     ) -> None:
         self._tokens = raw_tokens, normalized_tokens
         self._normalizers, self._splitters, self._separates = normalizers, splitters, separates
-        self._known: dict[tuple[int, int], bool] = {}
+        self._known: dict[tuple[int, int, bool], bool] = {}
 
-    def __call__(self, left: int, right: int) -> bool:
-        if (proved := self._known.get((left, right))) is None:
-            proved = self._prove((chr(left), chr(right)))
+    def __call__(self, left: int, right: int, for_words: bool = False) -> bool:
+        """`for_words` also asks that the words on each side can be numbered apart."""
+        if (proved := self._known.get((left, right, for_words))) is None:
+            proved = self._prove((chr(left), chr(right)), for_words)
             if len(self._known) < _REMEMBERED:
-                self._known[left, right] = proved
+                self._known[left, right, for_words] = proved
         return proved
 
     def find(self, text: str, start: int) -> int:
@@ -67,14 +68,14 @@ class Seams:
     def _edges(self) -> list["_TokenEdges"]:
         return list(map(_TokenEdges, self._tokens))
 
-    def _prove(self, start: Pair) -> bool:
+    def _prove(self, start: Pair, for_words: bool) -> bool:
         raw, normalized = self._edges
         pair = start if raw.allow(start) else None
         for link in self._normalizers:
             pair = pair and _rewritten(link, pair)
-        return pair is not None and normalized.allow(pair) and self._is_split(pair)
+        return pair is not None and normalized.allow(pair) and self._is_split(pair, for_words)
 
-    def _is_split(self, start: Pair) -> bool:
+    def _is_split(self, start: Pair, for_words: bool) -> bool:
         pair: Pair | None = start
         inside_word = False
         for link in self._splitters:
@@ -89,6 +90,8 @@ class Seams:
                 inside_word = True
             else:
                 return False
+        if for_words and inside_word:
+            return False  # Whether a word ends here depends on the text around it.
         return pair is not None and self._separates(ord(pair[0]), ord(pair[1]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from tokkit.engine.interface import Trace
 from tokkit.frozen import Frozen
@@ -16,11 +16,23 @@ if TYPE_CHECKING:
 class Batch(Sequence[list[int]]):
     """The ids of several texts. `batch[i]` is a list, made when it is asked for."""
 
-    def __init__(self, *, ids: "NDArray[np.uint32]", offsets: "NDArray[np.int64]") -> None:
+    def __init__(
+        self,
+        *,
+        ids: "NDArray[np.uint32]",
+        offsets: "NDArray[np.int64]",
+        spans: "NDArray[np.int32] | None" = None,
+        word_ids: "NDArray[np.int32] | None" = None,
+    ) -> None:
         self.ids = ids
         """All ids end to end."""
         self.offsets = offsets
         """Text `i` has `ids[offsets[i]:offsets[i + 1]]`."""
+        self.spans = spans
+        """With `spans=True`, a row for each id: its start and end in the characters of its text,
+        as `Tokens.offsets` has them."""
+        self.word_ids = word_ids
+        """With `spans=True`, the number of each id's word in its text, or -1 for BOS and EOS."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -69,6 +81,19 @@ class Tokens(Frozen):
     def __len__(self) -> int:
         return len(self.ids)
 
+    if not TYPE_CHECKING:  # A type checker would take any misspelt attribute for one of these.
+
+        def __getattr__(self, name):
+            if name not in self._compared or "_unmade" not in vars(self):
+                raise AttributeError(f"'Tokens' object has no attribute {name!r}")
+            return vars(self).setdefault(name, self._unmade.make(name))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._compared}
+
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(self.__getstate__().values())
+
     def _repr_html_(self) -> str:
         """A notebook draws the tokens in colour, as `tokkit show` does."""
         from tokkit.inspection.display import fragment
@@ -83,21 +108,38 @@ def assemble(
     data: Sequence[bytes],
 ) -> Tokens:
     """Fill a template with the traces of its texts. `pieces` and `data` are indexed by id."""
-    tokens = Tokens(
-        ids=[], pieces=[], data=[], offsets=[], word_ids=[], sequence_ids=[], type_ids=[]
-    )
+    runs: list[tuple[Trace, int | None, int]] = []
     for slot in template:
         if isinstance(slot.content, int):
-            sequence, trace = None, Trace([slot.content], [(0, 0)], [])
-            tokens.word_ids.append(None)
+            runs.append((Trace([slot.content], [(0, 0)], []), None, slot.type_id))
         else:
             sequence = "AB".index(slot.content)
-            trace = traces[sequence]
-        tokens.ids.extend(trace.ids)
-        tokens.offsets.extend(trace.offsets)
-        tokens.word_ids.extend(trace.word_ids)
-        tokens.sequence_ids.extend([sequence] * len(trace.ids))
-        tokens.type_ids.extend([slot.type_id] * len(trace.ids))
-    tokens.pieces.extend([pieces[id_] for id_ in tokens.ids])
-    tokens.data.extend([data[id_] for id_ in tokens.ids])
+            runs.append((traces[sequence], sequence, slot.type_id))
+    tokens = object.__new__(Tokens)
+    vars(tokens)["_unmade"] = _Lists(runs, pieces, data)
     return tokens
+
+
+class _Lists(NamedTuple):
+    """Makes each list of a Tokens. Most callers read only one or two of them."""
+
+    runs: list[tuple[Trace, int | None, int]]
+    """Each slot's tokens, its sequence id and its type id."""
+    pieces: Sequence[str]
+    data: Sequence[bytes]
+
+    def make(self, name: str) -> list[Any]:
+        made: list[Any] = []
+        for trace, sequence, type_id in self.runs:
+            match name:
+                case "pieces" | "data":
+                    made += map(getattr(self, name).__getitem__, trace.ids)
+                case "sequence_ids":
+                    made += [sequence] * len(trace.ids)
+                case "type_ids":
+                    made += [type_id] * len(trace.ids)
+                case "word_ids" if sequence is None:
+                    made.append(None)
+                case _:
+                    made += getattr(trace, name)
+        return made

@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 from tokkit.framing import Frame
 
-from tokkit.engine.interface import FlatBatch
+from tokkit import spec
+from tokkit.engine.interface import Accept, FlatBatch, TracedBatch
 
 _Ranges: TypeAlias = Sequence[tuple[int, int]]
 
@@ -78,7 +79,15 @@ class Replace(Rewriter):
 
 class AddedToken:
     def __init__(
-        self, id: int, text: str, special: bool, lstrip: bool, rstrip: bool, single_word: bool, /
+        self,
+        id: int,
+        number: int,
+        text: str,
+        special: bool,
+        lstrip: bool,
+        rstrip: bool,
+        single_word: bool,
+        /,
     ) -> None: ...
 
 class AddedTokens:
@@ -95,14 +104,14 @@ class Model:
     def separates(self, left: int, right: int, /) -> bool: ...
 
 def bpe(
-    pieces: tuple[str, ...],
+    pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
     raw_bytes: bool,
     byte_fallback: bool,
     fuse_unk: bool,
     ignore_merges: bool,
-    merges: tuple[tuple[str, str], ...] | bytes,
+    merges: list[tuple[str, str]] | bytes,
     merge_count: int,
     last_wins: bool,
     merge_unknown: bool,
@@ -112,7 +121,7 @@ def bpe(
     /,
 ) -> Model: ...
 def scored_bpe(
-    pieces: tuple[str, ...],
+    pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
     raw_bytes: bool,
@@ -123,7 +132,7 @@ def scored_bpe(
     /,
 ) -> Model: ...
 def unigram(
-    pieces: tuple[str, ...],
+    pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
     scores: Sequence[float],
@@ -133,20 +142,18 @@ def unigram(
     /,
 ) -> Model: ...
 def wordpiece(
-    pieces: tuple[str, ...],
+    pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
     prefix: str,
     max_characters: int,
     /,
 ) -> Model: ...
-def wordlevel(pieces: tuple[str, ...], hidden: Sequence[int], unknown: int | None, /) -> Model: ...
+def wordlevel(pieces: list[str], hidden: Sequence[int], unknown: int | None, /) -> Model: ...
 
 class Pipeline:
     def __init__(
         self,
-        raw_tokens: AddedTokens,
-        normalized_tokens: AddedTokens,
         steps: Sequence[Rewriter | Splitter],
         normalizers: int,
         cached: int,
@@ -157,13 +164,21 @@ class Pipeline:
         /,
     ) -> None: ...
 
+class Trimming:
+    def __init__(
+        self, pieces: list[str], except_prefix: bool, spelt_by_text: int | None, /
+    ) -> None: ...
+
 class Encoder:
     def __init__(
         self,
-        pipeline: Pipeline,
+        stages: Pipeline,
+        tokens: tuple[AddedTokens, AddedTokens],
         raw_bytes: bool,
         raw_text_type: type[str],
-        is_seam: Callable[[int, int], bool],
+        is_seam: Callable[[int, int, bool], bool],
+        added_tokens: tuple[spec.AddedToken, ...],
+        trimming: Trimming | None,
         /,
     ) -> None: ...
     def encode(self, text: str, parse_special: bool, frame: Frame, /) -> list[int]: ...
@@ -171,6 +186,12 @@ class Encoder:
     def encode_batch(
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> FlatBatch: ...
+    def trace(
+        self, text: str, parse_special: bool, accept: Accept | None, /
+    ) -> tuple[list[int], list[tuple[int, int]], list[int]]: ...
+    def trace_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> TracedBatch: ...
     def encode_word(self, word: str, /) -> list[int]: ...
 
 class Decoder:

@@ -3,12 +3,14 @@
 
 #include <functional>
 
+#include "origins.hpp"
 #include "trie.hpp"
 
 namespace tokkit {
 
 struct AddedToken {
-    u32 id;
+    // The number is the one by which an Accept knows it.
+    u32 id, number;
     std::string text;
     bool special, lstrip, rstrip, single_word;
 };
@@ -19,6 +21,8 @@ class AddedTokens {
         size_t begin, end;
         u32 id;
     };
+    // Says whether the token of this number may match there.
+    using Accept = std::function<bool(u32 number, Span)>;
     struct Scratch {
         std::vector<Match> matches;
         std::vector<u64> candidates;
@@ -51,11 +55,12 @@ class AddedTokens {
     }
 
     // The matches in order, with the spaces that they swallow.
-    std::span<const Match> find(Text text, bool parse_special, Scratch& scratch) const {
+    std::span<const Match> find(Text text, bool parse_special, Scratch& scratch,
+                                const Accept& accept = {}) const {
         scratch.matches.clear();
         if (tokens_.empty() || (all_special_ && !parse_special)) return {};
-        if (longest_first_) find_longest_first(text, parse_special, scratch);
-        else find_leftmost(text, parse_special, scratch.matches);
+        if (longest_first_) find_longest_first(text, parse_special, accept, scratch);
+        else find_leftmost(text, parse_special, accept, scratch.matches);
         return scratch.matches;
     }
 
@@ -74,17 +79,24 @@ class AddedTokens {
                !(end < text.size() && word_characters_.contains(char_at(&text[end]).code));
     }
 
-    void find_leftmost(Text text, bool parse_special, std::vector<Match>& matches) const {
+    void find_leftmost(Text text, bool parse_special, const Accept& accept,
+                       std::vector<Match>& matches) const {
         size_t spaces_end = 0;  // Remembered, or tokens made of spaces would rescan a long run.
         for (size_t at = 0; (at = next_initial(text, at)) < text.size();) {
-            const auto [index, size] = trie_.longest(text.substr(at));
+            auto found = trie_.longest(text.substr(at));
+            // A token that is refused gives way to a shorter one.
+            while (accept && found.size && allowed(tokens_[found.value], text, at, parse_special) &&
+                   !accept(tokens_[found.value].number, {u32(at), u32(at + found.size)}))
+                found = trie_.longest(text.substr(at, found.size - 1));
+            const auto [index, size] = found;
             const size_t begin = std::exchange(at, at + std::max<size_t>(size, 1));
             if (!size || !allowed(tokens_[index], text, begin, parse_special)) continue;
             const AddedToken& token = tokens_[index];
             Match match{begin, at, token.id};
             const size_t free = matches.empty() ? 0 : matches.back().end;
-            if (token.lstrip && free < begin)
-                match.begin -= spaces_.trailing(text.substr(free, begin - free));
+            if (token.lstrip)
+                match.begin =
+                    free < begin ? begin - spaces_.trailing(text.substr(free, begin - free)) : free;
             if (token.rstrip) {
                 if (spaces_end < at) spaces_end = at + spaces_.leading(text.substr(at));
                 match.end = spaces_end;
@@ -95,7 +107,8 @@ class AddedTokens {
 
     // Each position waits in a queue with its longest token. If another has taken part of that
     // place first, the position queues again with its next shorter one.
-    void find_longest_first(Text text, bool parse_special, Scratch& scratch) const {
+    void find_longest_first(Text text, bool parse_special, const Accept& accept,
+                            Scratch& scratch) const {
         auto& matches = scratch.matches;
         auto& queue = scratch.candidates;
         auto& taken = scratch.taken;
@@ -123,6 +136,10 @@ class AddedTokens {
             if (taken[end - 1]) {
                 while (taken[end - 1]) --end;
                 enqueue(begin, end - begin);
+                continue;
+            }
+            if (accept && !accept(token.number, {u32(begin), u32(end)})) {
+                enqueue(begin, end - begin - 1);
                 continue;
             }
             for (Char c; token.lstrip && begin && !taken[begin - 1]; begin -= c.size)

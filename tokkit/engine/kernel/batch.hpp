@@ -1,19 +1,21 @@
 // Many texts, or one long one, as tasks that fit the processor's cache and can go to any thread.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <unordered_set>
 
-#include "pipeline.hpp"
+#include "tables.hpp"
 
 namespace tokkit {
 
 // Finds pairs of characters between which a text can be cut without changing its ids.
 class Seams {
   public:
-    // tokkit/engine/native/seams.py proves a pair.
+    // tokkit/engine/seams.py proves a pair.
     using Prove = std::function<bool(u32 left, u32 right)>;
     explicit Seams(Prove prove) : prove_(std::move(prove)) {}
 
@@ -49,17 +51,21 @@ class Seams {
     std::unordered_set<u64> proved_, refused_;
 };
 
+// In characters. A task is long enough to hide the cost of handing it over.
+constexpr size_t kTaskSize = 16 << 10;
+
+// An Item is what a text becomes a row of: an id, or a token with its place.
+template <class Item>
 class Batch {
   public:
-    // In characters. A task is long enough to hide the cost of handing it over.
-    static constexpr size_t kTaskSize = 16 << 10;
+    using Items = Buffer<Item>;
+    // Appends the items of the part of a text that begins at this character.
+    using Encode = std::function<void(PythonText part, size_t begin, size_t thread, Items& out)>;
+    // Receives each part's items in order, from one thread at a time, and is told when a text ends.
+    using Sink = std::function<void(std::span<const Item> items, bool ends_text)>;
 
-    // Receives each part's ids in order, from one thread at a time, and is told when a text ends.
-    using Sink = std::function<void(std::span<const u32> ids, bool ends_text)>;
-
-    Batch(Pipeline& pipeline, std::span<const PythonText> texts, Seams seams, bool parse_special,
-          Sink sink)
-        : pipeline_(pipeline), parse_special_(parse_special), sink_(std::move(sink)) {
+    Batch(std::span<const PythonText> texts, Seams seams, Encode encode, Sink sink)
+        : encode_(std::move(encode)), sink_(std::move(sink)) {
         size_t filled = kTaskSize;
         for (const PythonText& text : texts) {
             size_t begin = 0;
@@ -67,7 +73,7 @@ class Batch {
                 const size_t end = seams.next(text, begin + kTaskSize);
                 if (filled >= kTaskSize)
                     tasks_.emplace_back().first_part = parts_.size(), filled = 0;
-                parts_.push_back({text.slice(begin, end), begin > 0, end == text.size});
+                parts_.push_back({text.slice(begin, end), begin, end == text.size});
                 tasks_.back().end_part = parts_.size();
                 filled += end - begin + 1;
                 begin = end;
@@ -78,17 +84,17 @@ class Batch {
     // How many threads are worth starting.
     size_t useful_threads() const { return std::max<size_t>(1, tasks_.size() / 4); }
 
-    // Uses a thread for each worker. This one calls `poll` between its tasks, which may throw.
-    void run(std::span<Pipeline::Worker* const> workers, const std::function<void()>& poll) {
+    // Uses so many threads. This one calls `poll` between its tasks, which may throw.
+    void run(size_t count, const std::function<void()>& poll) {
         std::vector<std::thread> threads;
-        threads.reserve(workers.size());
+        threads.reserve(count);
         try {
-            for (Pipeline::Worker* worker : workers.subspan(1))
-                threads.emplace_back([this, worker] { work(*worker, [] {}); });
+            for (size_t thread = 1; thread < count; ++thread)
+                threads.emplace_back([this, thread] { work(thread, [] {}); });
         } catch (const std::exception&) {
             // The system has no more threads to give, and those that we have will do.
         }
-        work(*workers[0], poll);
+        work(0, poll);
         for (std::thread& thread : threads) thread.join();
         if (error_) std::rethrow_exception(error_);
     }
@@ -96,25 +102,27 @@ class Batch {
   private:
     struct Part {
         PythonText text;
-        bool continues, ends_text;
-        size_t ids_end = 0;
+        size_t begin;
+        bool ends_text;
+        size_t items_end = 0;
     };
     struct Task {
         size_t first_part, end_part;
         // Set from when it is done until it is delivered.
-        std::optional<Ids> ids;
+        std::optional<Items> items;
     };
 
-    void work(Pipeline::Worker& worker, const std::function<void()>& poll) noexcept {
+    void work(size_t thread, const std::function<void()>& poll) noexcept {
         try {
+            Items items;
             for (size_t index; (index = next_task_++) < tasks_.size(); poll()) {
                 Task& task = tasks_[index];
-                worker.ids.clear();
+                items.clear();
                 for (Part& part : parts(task)) {
-                    pipeline_.encode(part.text, part.continues, parse_special_, worker, worker.ids);
-                    part.ids_end = worker.ids.size();
+                    encode_(part.text, part.begin, thread, items);
+                    part.items_end = items.size();
                 }
-                finish(task, worker.ids);
+                finish(task, items);
             }
         } catch (...) {
             next_task_ = tasks_.size();
@@ -124,23 +132,23 @@ class Batch {
     }
 
     // Whoever finds the next task in order done delivers it, so no thread waits for another.
-    void finish(Task& finished, Ids& ids) {
+    void finish(Task& finished, Items& items) {
         std::unique_lock lock(mutex_);
         if (spares_.empty()) spares_.emplace_back();
-        finished.ids = std::move(spares_.back());
+        finished.items = std::move(spares_.back());
         spares_.pop_back();
-        std::swap(*finished.ids, ids);
+        std::swap(*finished.items, items);
         if (std::exchange(delivering_, true)) return;
-        for (; delivered_ < tasks_.size() && tasks_[delivered_].ids; ++delivered_) {
+        for (; delivered_ < tasks_.size() && tasks_[delivered_].items; ++delivered_) {
             Task& task = tasks_[delivered_];
             lock.unlock();
-            const u32* start = task.ids->data();
+            const Item* start = task.items->data();
             for (const Part& part : parts(task)) {
-                const u32* end = task.ids->data() + part.ids_end;
+                const Item* end = task.items->data() + part.items_end;
                 sink_({std::exchange(start, end), end}, part.ends_text);
             }
             lock.lock();
-            spares_.push_back(std::move(*task.ids));
+            spares_.push_back(std::move(*task.items));
         }
         delivering_ = false;
     }
@@ -149,8 +157,7 @@ class Batch {
         return {parts_.data() + task.first_part, parts_.data() + task.end_part};
     }
 
-    Pipeline& pipeline_;
-    bool parse_special_;
+    Encode encode_;
     Sink sink_;
     std::vector<Part> parts_;
     std::vector<Task> tasks_;
@@ -159,27 +166,8 @@ class Batch {
     std::mutex mutex_;
     size_t delivered_ = 0;
     bool delivering_ = false;
-    std::vector<Ids> spares_;
+    std::vector<Items> spares_;
     std::exception_ptr error_;
-};
-
-// A Sink's work for `encode_batch`: all ids end to end, each text's inside its
-// tokkit.spec.framing.Frame.
-struct FlatIds {
-    std::vector<u32> opening, closing;
-    bool once = false;
-    Ids ids;
-    Buffer<std::int64_t> bounds;
-
-    void append(std::span<const u32> part, bool ends_text) {
-        const bool is_empty_so_far = size_t(bounds.end()[-1]) == ids.size();
-        if (is_empty_so_far && !opening.empty() && (ends_text || !part.empty()))
-            if (!(once && !part.empty() && part[0] == opening[0])) ids.append(opening);
-        ids.append(part);
-        if (!ends_text) return;
-        ids.append(closing);
-        bounds.push_back(ids.size());
-    }
 };
 
 }  // namespace tokkit

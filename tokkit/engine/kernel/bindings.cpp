@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 3;
+constexpr int kInterface = 4;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
@@ -87,7 +87,7 @@ void bind_steps(nb::module_& m) {
         .def(nb::init<std::shared_ptr<const Automaton>, std::string>());
 
     nb::class_<AddedToken>(m, "AddedToken")
-        .def(nb::init<u32, std::string, bool, bool, bool, bool>());
+        .def(nb::init<u32, u32, std::string, bool, bool, bool, bool>());
     nb::class_<AddedTokens>(m, "AddedTokens")
         .def(nb::init<std::vector<AddedToken>, bool, CharSet::Ranges, CharSet::Ranges>());
 }
@@ -99,8 +99,8 @@ void bind_models(nb::module_& m) {
     nb::class_<Model>(m, "Model").def("separates", &Model::separates);
 
     m.def("bpe",
-          [](nb::tuple pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
-             bool fuse_unk, bool ignore_merges, std::variant<nb::tuple, nb::bytes> merges,
+          [](nb::list pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
+             bool fuse_unk, bool ignore_merges, std::variant<nb::list, nb::bytes> merges,
              size_t merge_count, bool last_wins, bool merge_unknown, std::string prefix,
              std::string suffix, std::vector<u32> whole_words) -> Made {
               auto model = std::make_shared<Bpe>(
@@ -113,7 +113,7 @@ void bind_models(nb::module_& m) {
               return model;
           });
     m.def("scored_bpe",
-          [](nb::tuple pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
+          [](nb::list pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
              bool fuse_unk, bool ignore_merges, const std::vector<double>& scores) -> Made {
               auto model = std::make_shared<Bpe>(vocabulary_of(pieces, hidden, raw_bytes),
                                                  BpeOptions{raw_bytes,
@@ -131,7 +131,7 @@ void bind_models(nb::module_& m) {
               return model;
           });
     m.def("unigram",
-          [](nb::tuple pieces, Hidden hidden, Unknown unknown, const std::vector<double>& scores,
+          [](nb::list pieces, Hidden hidden, Unknown unknown, const std::vector<double>& scores,
              double unknown_score, bool byte_fallback, bool single) -> Made {
               const auto make = [&]<class Sum>(Sum) -> Made {
                   return std::make_shared<Unigram<Sum>>(vocabulary_of(pieces, hidden, false),
@@ -141,13 +141,13 @@ void bind_models(nb::module_& m) {
               return single ? make(float{}) : make(double{});
           });
     m.def("wordpiece",
-          [](nb::tuple pieces, Hidden hidden, Unknown unknown, std::string prefix,
+          [](nb::list pieces, Hidden hidden, Unknown unknown, std::string prefix,
              size_t max_characters) -> Made {
               return std::make_shared<WordPiece>(vocabulary_of(pieces, hidden, false),
                                                  unknown_id(unknown, pieces), prefix,
                                                  max_characters);
           });
-    m.def("wordlevel", [](nb::tuple pieces, Hidden hidden, Unknown unknown) -> Made {
+    m.def("wordlevel", [](nb::list pieces, Hidden hidden, Unknown unknown) -> Made {
         return std::make_shared<WordLevel>(vocabulary_of(pieces, hidden, false),
                                            unknown_id(unknown, pieces));
     });
@@ -172,15 +172,35 @@ NB_MODULE(_tokkit_kernel, m) {
     bind_steps(m);
     bind_models(m);
 
-    using Tokens = std::shared_ptr<const AddedTokens>;
     nb::class_<Pipeline>(m, "Pipeline")
-        .def(nb::init<Tokens, Tokens, std::vector<Step>, size_t, size_t,
-                      std::shared_ptr<const Model>, bool, bool, size_t>());
+        .def(nb::init<std::vector<Step>, size_t, size_t, std::shared_ptr<const Model>, bool, bool,
+                      size_t>());
+    nb::class_<Trimming>(m, "Trimming")
+        .def("__init__", [](Trimming* self, nb::list pieces, bool except_prefix,
+                            std::optional<u32> spelt_by_text) {
+            std::vector<Margins> margins;
+            Bytes spelling;
+            for (const nb::handle piece : pieces) {
+                spelling.clear();
+                text_of(piece).append_utf8(spelling);
+                margins.emplace_back(spelling.text());
+            }
+            new (self) Trimming{std::move(margins), except_prefix, spelt_by_text.value_or(kNone)};
+        });
     nb::class_<Encoder>(m, "Encoder")
-        .def(nb::init<std::shared_ptr<Pipeline>, bool, nb::object, nb::object>())
+        .def("__init__",
+             [](Encoder* self, const Pipeline& stages, Pipeline::Tokens tokens, bool raw_bytes,
+                nb::object raw_text_type, nb::object is_seam, nb::tuple added_tokens,
+                std::optional<std::shared_ptr<const Trimming>> trimming) {
+                 new (self)
+                     Encoder(std::make_shared<Pipeline>(stages, std::move(tokens)), raw_bytes,
+                             raw_text_type, is_seam, added_tokens, trimming.value_or(nullptr));
+             })
         .def("encode", &Encoder::encode)
         .def("count", &Encoder::count)
         .def("encode_batch", &Encoder::encode_batch)
+        .def("trace", &Encoder::trace, nb::arg(), nb::arg(), nb::arg().none())
+        .def("trace_batch", &Encoder::trace_batch)
         .def("encode_word", &Encoder::encode_word);
 
     nb::class_<Decoder>(m, "Decoder")

@@ -132,6 +132,19 @@ class Bpe final : public Model {
         });
     }
 
+    void locate(std::span<const Word> words, Scratch& scratch, IdLists& out,
+                Spans& spans) const override {
+        const size_t first = out.size();
+        encode(words, scratch, out);
+        for (size_t i = 0; i < words.size(); ++i) {
+            const size_t before = spans.size();
+            if (lay_along(words[i], out.between(first + i, first + i + 1), spans)) continue;
+            spans.truncate(before);
+            locate_by_merging(words[i], static_cast<Workspace&>(scratch), spans);
+        }
+        require(spans.size() == out.ids.size(), "the model has lost its place");
+    }
+
     // Byte-level pieces are numbered roughly by how common they are, and most are words.
     std::vector<Text> likely_words() const override {
         std::vector<Text> words;
@@ -162,6 +175,7 @@ class Bpe final : public Model {
         ShortWord short_words[kGroup];
         LongWord long_word;
         Ids symbols, merged;
+        Spans symbol_spans;
         Bytes spelling;
     };
 
@@ -265,20 +279,82 @@ class Bpe final : public Model {
         return true;
     }
 
+    // Nearly always, a word's pieces spell it. False where they do not.
+    bool lay_along(Word word, std::span<const u32> ids, Spans& spans) const {
+        if (has_affixes()) return false;
+        u32 at = 0;
+        for (const u32 id : ids) {
+            const Text piece = vocabulary_.piece(id);
+            if (is_fallback_[id] || !word.text.substr(at).starts_with(piece)) return false;
+            spans.push_back({at, u32(at + piece.size())});
+            at += piece.size();
+        }
+        return at == word.text.size();
+    }
+
+    // Merges the word again, this time with the bytes of each symbol.
+    void locate_by_merging(Word whole, Workspace& work, Spans& spans) const {
+        const Text word = whole.text;
+        if (taken_whole(whole) != kNone) return spans.push_back({0, u32(word.size())});
+        Spans& given = work.symbol_spans;
+        given.clear(), work.merged.clear();
+        const std::span symbols = symbols_of(word, work, [&](Text text) {
+            const u32 start = text.data() - word.data();
+            while (given.size() < work.symbols.size())
+                given.push_back({start, u32(start + text.size())});
+        });
+        work.long_word.merge(symbols, merges_, work.merged);
+        Ids& ids = work.symbols;
+        ids.clear();
+        bool after_unknown = false;
+        for (u32 at = 0; const u32 symbol : work.merged) {
+            // Byte pieces overtake an unknown token, so the symbols need not be in order.
+            Span span = given[at];
+            for (const u32 end = work.long_word.end_of(at); at < end; ++at)
+                span = {std::min(span.start, given[at].start), std::max(span.end, given[at].end)};
+            const auto append = [&](u32 known, Span place) {
+                const size_t before = ids.size();
+                append_ids(known, after_unknown, ids);
+                for (size_t i = before; i < ids.size(); ++i) spans.push_back(place);
+                if (ids.size() == before && options_.unknown != kNone)
+                    spans.end()[-1].end = place.end;  // It was fused with the unknown token before.
+            };
+            if (symbol < pieces_ || symbol >= kUnknown) {
+                append(symbol, span);
+                continue;
+            }
+            for_each_unit(vocabulary_.piece(symbol), [&](u32 unit, Text text) {
+                append(symbol_of(unit), {span.start, u32(span.start + text.size())});
+                span.start += text.size();
+            });
+        }
+    }
+
     [[gnu::noinline]] std::span<u32> symbols_of(Text word, Workspace& work) const {
+        return symbols_of(word, work, [](Text) {});
+    }
+
+    // Calls `placed(text)` after adding the symbols that stand for that text.
+    std::span<u32> symbols_of(Text word, Workspace& work, auto placed) const {
         Ids& symbols = work.symbols;
         symbols.clear();
         if (options_.merge_unknown)
-            for_each_unit(word, [&](u32 unit, Text) { symbols.push_back(symbol_of(unit)); });
-        else append_known_symbols(word, work.spelling, symbols);
+            for_each_unit(word, [&](u32 unit, Text text) {
+                symbols.push_back(symbol_of(unit)), placed(text);
+            });
+        else append_known_symbols(word, work.spelling, symbols, placed);
         return {symbols.data(), symbols.size()};
     }
 
     // As `tokenizers` does it, which holds an unknown token back until the next known character.
-    void append_known_symbols(Text word, Bytes& spelling, Ids& symbols) const {
+    void append_known_symbols(Text word, Bytes& spelling, Ids& symbols, auto placed) const {
         const bool affixed = has_affixes();
-        bool held = false;
-        for_each_unit(word, [&](u32 unit, Text text) {
+        Text held;
+        const auto release = [&] {
+            if (!held.empty()) symbols.push_back(options_.unknown), placed(std::exchange(held, {}));
+        };
+        for_each_unit(word, [&](u32 unit, const Text own) {
+            Text text = own;
             if (affixed) {
                 spelling.clear();
                 if (text.begin() != word.begin()) spelling.append(options_.continuing_prefix);
@@ -288,14 +364,16 @@ class Bpe final : public Model {
             }
             const u32 symbol = affixed ? vocabulary_.find_visible(text) : symbol_of(unit);
             if (symbol < kUnknown) {
-                if (std::exchange(held, false)) symbols.push_back(options_.unknown);
-                symbols.push_back(symbol);
-            } else if (!append_bytes(text, symbols) && options_.unknown != kNone) {
-                if (std::exchange(held, true) && !options_.fuse_unk)
-                    symbols.push_back(options_.unknown);
+                release();
+                symbols.push_back(symbol), placed(own);
+            } else if (append_bytes(text, symbols)) {
+                placed(own);
+            } else if (options_.unknown != kNone) {
+                if (!options_.fuse_unk) release();
+                held = {(held.empty() ? own : held).data(), own.data() + own.size()};
             }
         });
-        if (held) symbols.push_back(options_.unknown);
+        release();
     }
 
     bool append_bytes(Text text, Ids& out) const {
@@ -310,21 +388,24 @@ class Bpe final : public Model {
         symbols.append(out.from(first));
         out.truncate(first);
         bool after_unknown = false;
-        const auto append = [&](u32 symbol) {
-            char bytes[8];
-            if (symbol < kUnknown) out.push_back(symbol);
-            const bool unknown = symbol >= kUnknown &&
-                                 !append_bytes({bytes, write_char(symbol - kUnknown, bytes)}, out);
-            if (unknown && options_.unknown != kNone && !(after_unknown && options_.fuse_unk))
-                out.push_back(options_.unknown);
-            after_unknown = unknown;
-        };
         for (const u32 symbol : symbols) {
-            if (symbol < pieces_ || symbol >= kUnknown) append(symbol);
+            if (symbol < pieces_ || symbol >= kUnknown) append_ids(symbol, after_unknown, out);
             else
-                for_each_unit(vocabulary_.piece(symbol),
-                              [&](u32 u, Text) { append(symbol_of(u)); });
+                for_each_unit(vocabulary_.piece(symbol), [&](u32 unit, Text) {
+                    append_ids(symbol_of(unit), after_unknown, out);
+                });
         }
+    }
+
+    // For a piece, or a unit that has none.
+    void append_ids(u32 symbol, bool& after_unknown, Ids& out) const {
+        char bytes[8];
+        if (symbol < kUnknown) out.push_back(symbol);
+        const bool unknown =
+            symbol >= kUnknown && !append_bytes({bytes, write_char(symbol - kUnknown, bytes)}, out);
+        if (unknown && options_.unknown != kNone && !(after_unknown && options_.fuse_unk))
+            out.push_back(options_.unknown);
+        after_unknown = unknown;
     }
 
     Vocabulary vocabulary_;

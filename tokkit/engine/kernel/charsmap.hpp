@@ -54,6 +54,43 @@ class Charsmap {
     std::string replacements_;
 };
 
+// Lines a character map's replacements up with the text, as `tokenizers` does. Old and new
+// characters pair off in order, and the last of each takes up the rest.
+class CharsmapAligner {
+  public:
+    CharsmapAligner(Text text, Aligner aligner) : text_(text), aligner_(aligner) {}
+
+    void keep(size_t size) {
+        aligner_.keep(at_, at_ + size);
+        at_ += size, added_ = 0;
+    }
+
+    void replace(size_t size, Text replacement) {
+        const size_t end = at_ + size;
+        // A character that is added just before a deleted one takes its place too.
+        for (size_t i = 1; replacement.empty() && i <= added_; ++i)
+            aligner_.out[aligner_.out.size() - i].end = aligner_.old[end - 1].end;
+        added_ = 0;
+        bool is_added = false;
+        for_each_char(replacement, [&](u32, Text bytes) {
+            const size_t next = at_ + char_size(text_[at_]);
+            const bool is_last =
+                bytes.data() + bytes.size() == replacement.data() + replacement.size();
+            aligner_.add(bytes.size(), at_, is_last ? end : next);
+            added_ = is_added ? bytes.size() : 0;
+            if (next < end) at_ = next;
+            else is_added = true;
+        });
+        at_ = end;
+    }
+
+  private:
+    Text text_;
+    Aligner aligner_;
+    // How far the old text is done, and the size of the last new character if it had no old one.
+    size_t at_ = 0, added_ = 0;
+};
+
 class LongestCharsmap final : public Rewriter {
   public:
     LongestCharsmap(Charsmap map, const std::vector<std::string>& keep)
@@ -68,10 +105,7 @@ class LongestCharsmap final : public Rewriter {
         scratch.out.clear();
         size_t lead = 0;
         for (size_t at = 0; at < stretch.text.size();) {
-            const Text rest = stretch.text.substr(at);
-            const size_t kept = keeps_ ? keep_.longest(rest).size : 0;
-            auto [size, replacement] = kept ? Charsmap::Found{} : map_.find(rest, true);
-            if (!size) replacement = rest.substr(0, size = kept ? kept : char_size(rest[0]));
+            const auto [size, replacement] = next(stretch.text.substr(at));
             scratch.out.append(replacement);
             if (at < stretch.lead || (stretch.lead && !lead)) lead = scratch.out.size();
             at += size;
@@ -79,7 +113,26 @@ class LongestCharsmap final : public Rewriter {
         return {scratch.out.text(), lead, stretch.continues};
     }
 
+    void align(Stretch stretch, Scratch&, Aligner aligner) const override {
+        CharsmapAligner lined_up(stretch.text, aligner);
+        for (Text rest = stretch.text; !rest.empty();) {
+            const auto [size, replacement] = next(rest);
+            if (replacement.data() == rest.data()) lined_up.keep(size);
+            else lined_up.replace(size, replacement);
+            rest.remove_prefix(size);
+        }
+    }
+
   private:
+    // What stays as it is has itself for its replacement.
+    Charsmap::Found next(Text rest) const {
+        const size_t kept = keeps_ ? keep_.longest(rest).size : 0;
+        if (const auto found = kept ? Charsmap::Found{} : map_.find(rest, true); found.size)
+            return found;
+        const size_t size = kept ? kept : char_size(rest[0]);
+        return {size, rest.substr(0, size)};
+    }
+
     Charsmap map_;
     Trie keep_;
     bool keeps_;
@@ -90,10 +143,13 @@ class GraphemeCharsmap final : public LocalStep {
     GraphemeCharsmap(Charsmap map, std::vector<Graphemes::Range> classes)
         : map_(std::move(map)), graphemes_(std::move(classes)) {}
 
-    void append(Text text, Bytes& out) const override {
+    void append(Text text, Bytes& out, std::optional<Aligner> aligner = {}) const override {
+        std::optional<CharsmapAligner> lined_up;
+        if (aligner) lined_up.emplace(text, *aligner);
         const auto replace = [&](Text part) {
             const auto [size, replacement] = map_.find(part, false);
             if (size) out.append(replacement);
+            if (size && lined_up) lined_up->replace(part.size(), replacement);
             return size > 0;
         };
         while (!text.empty()) {
@@ -101,7 +157,9 @@ class GraphemeCharsmap final : public LocalStep {
             text.remove_prefix(cluster.size());
             if (cluster.size() < 6 && replace(cluster)) continue;
             for_each_char(cluster, [&](u32, Text bytes) {
-                if (!replace(bytes)) out.append(bytes);
+                if (replace(bytes)) return;
+                out.append(bytes);
+                if (lined_up) lined_up->keep(bytes.size());
             });
         }
     }

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "batch.hpp"
+#include "flat.hpp"
 #include "readers.hpp"
 
 namespace tokkit {
@@ -12,23 +13,25 @@ namespace tokkit {
 class Encoder {
   public:
     Encoder(std::shared_ptr<Pipeline> pipeline, bool raw_bytes, nb::object raw_text_type,
-            nb::object is_seam)
+            nb::object is_seam, nb::tuple added_tokens, std::shared_ptr<const Trimming> trimming)
         : pipeline_(std::move(pipeline)),
           raw_bytes_(raw_bytes),
           raw_text_type_(std::move(raw_text_type)),
-          is_seam_(std::move(is_seam)) {}
+          is_seam_(std::move(is_seam)),
+          added_tokens_(std::move(added_tokens)),
+          trimming_(std::move(trimming)) {}
 
     Encoder(const Encoder&) = delete;
 
     nb::object encode(nb::handle str, bool parse_special, const nb::tuple& frame) {
         const PythonText text = read(str);
-        if (text.size <= Batch::kTaskSize) {
+        if (text.size <= kTaskSize) {
             const Lease lease(*this);
             return list_of(encode_short(text, parse_special, *lease.worker), frame);
         }
         Ids ids;
         ids.room(text.size / 3);
-        run({&text, 1}, parse_special, 1, [&](auto part, bool) { ids.append(part); });
+        encode_parts({&text, 1}, parse_special, 1, [&](auto part, bool) { ids.append(part); });
         return list_of(ids, frame);
     }
 
@@ -39,24 +42,48 @@ class Encoder {
             if (!total.first && !part.empty()) total.second = part[0];
             total.first += part.size();
         };
-        if (text.size > Batch::kTaskSize) run({&text, 1}, parse_special, 1, add);
+        if (text.size > kTaskSize) encode_parts({&text, 1}, parse_special, 1, add);
         else add(encode_short(text, parse_special, *Lease(*this).worker).from(0), true);
         return total;
     }
 
-    using Frame = std::tuple<std::vector<u32>, std::vector<u32>, bool>;
-    nb::tuple encode_batch(nb::handle sequence, bool parse_special, Frame frame, size_t threads) {
-        // A tuple of our own keeps the strings alive while other threads run.
-        const nb::tuple strs(sequence);
-        std::vector<PythonText> texts;
-        size_t characters = 0;
-        for (const nb::handle str : strs) characters += texts.emplace_back(read(str)).size;
-        FlatIds flat;
-        std::tie(flat.opening, flat.closing, flat.once) = std::move(frame);
-        flat.ids.room(std::min<size_t>(characters / 2, 1 << 28));
-        flat.bounds.push_back(0);
-        run(texts, parse_special, threads, [&](auto part, bool ends) { flat.append(part, ends); });
+    nb::tuple encode_batch(nb::handle sequence, bool parse_special, FlatIds::Frame frame,
+                           size_t threads) {
+        const Texts all = read_all(sequence);
+        FlatIds flat(std::move(frame), all.expected_ids);
+        encode_parts(all.texts, parse_special, threads,
+                     [&](auto part, bool ends) { flat.append(part, ends); });
         return nb::make_tuple(array_of(std::move(flat.ids)), array_of(std::move(flat.bounds)));
+    }
+
+    nb::tuple trace_batch(nb::handle sequence, bool parse_special, FlatIds::Frame frame,
+                          size_t threads) {
+        const Texts all = read_all(sequence);
+        FlatTokens flat(std::move(frame), all.expected_ids);
+        trace_parts(all.texts, parse_special, threads, flat);
+        return nb::make_tuple(array_of(std::move(flat.ids)), array_of(std::move(flat.bounds)),
+                              array_of(std::move(flat.spans)).attr("reshape")(-1, 2),
+                              array_of(std::move(flat.words)));
+    }
+
+    // The fields of a tokkit.engine.interface.Trace.
+    nb::tuple trace(nb::handle str, bool parse_special, nb::handle accept) {
+        const PythonText text = read(str);
+        FlatTokens flat({}, text.size / 3);
+        if (text.size > kTaskSize && accept.is_none())
+            trace_parts({&text, 1}, parse_special, 1, flat);
+        else trace_whole(text, parse_special, accept, flat);
+        const size_t size = flat.ids.size();
+        const nb::object offsets = checked(PyList_New(size)), words = checked(PyList_New(size));
+        for (size_t i = 0; i < size; ++i) {
+            PyObject* pair = checked(PyTuple_New(2)).release().ptr();
+            PyList_SET_ITEM(offsets.ptr(), i, pair);
+            PyObject_GC_UnTrack(pair);  // The collector would only find out the same.
+            PyTuple_SET_ITEM(pair, 0, new_int(flat.spans[i * 2]));
+            PyTuple_SET_ITEM(pair, 1, new_int(flat.spans[i * 2 + 1]));
+            PyList_SET_ITEM(words.ptr(), i, new_int(flat.words[i]));
+        }
+        return nb::make_tuple(list_of(flat.ids), offsets, words);
     }
 
     nb::object encode_word(nb::handle word) {
@@ -72,7 +99,7 @@ class Encoder {
     }
 
   private:
-    using Workers = std::vector<std::unique_ptr<Pipeline::Worker>>;
+    using Workers = std::vector<std::unique_ptr<Tracer::Worker>>;
 
     // Releasing the GIL costs about as much as encoding this many characters.
     static constexpr size_t kLongWork = 2048;
@@ -81,7 +108,7 @@ class Encoder {
 
     struct Lease {
         explicit Lease(Encoder& encoder) : pipeline(*encoder.pipeline_), idle(encoder.idle_) {
-            if (idle.empty()) idle.push_back(pipeline.new_worker());
+            if (idle.empty()) idle.push_back(std::make_unique<Tracer::Worker>(pipeline));
             worker = std::move(idle.back());
             idle.pop_back();
         }
@@ -94,7 +121,7 @@ class Encoder {
         }
         Pipeline& pipeline;
         Workers& idle;
-        std::unique_ptr<Pipeline::Worker> worker;
+        std::unique_ptr<Tracer::Worker> worker;
     };
 
     PythonText read(nb::handle str) const { return text_of(str, str.type().is(raw_text_type_)); }
@@ -107,20 +134,77 @@ class Encoder {
         return worker.ids;
     }
 
-    void run(std::span<const PythonText> texts, bool parse_special, size_t threads,
-             Batch::Sink sink) {
-        const Seams seams(
-            [&](u32 left, u32 right) { return nb::cast<bool>(is_seam_(left, right)); });
-        Batch batch(*pipeline_, texts, seams, parse_special, std::move(sink));
+    struct Texts {
+        // A tuple of our own keeps the strings alive while other threads run.
+        nb::tuple strs;
+        std::vector<PythonText> texts{};
+        size_t expected_ids = 0;
+    };
+    Texts read_all(nb::handle sequence) const {
+        Texts all{nb::tuple(sequence)};
+        size_t characters = 0;
+        for (const nb::handle str : all.strs) characters += all.texts.emplace_back(read(str)).size;
+        all.expected_ids = std::min<size_t>(characters / 2, 1 << 26);
+        return all;
+    }
+
+    void encode_parts(std::span<const PythonText> texts, bool parse_special, size_t threads,
+                      Batch<u32>::Sink sink) {
+        run<u32>(texts, threads, std::move(sink),
+                 [&](PythonText part, size_t begin, auto& worker, Ids& out) {
+                     pipeline_->encode(part, begin > 0, parse_special, worker, out);
+                 });
+    }
+
+    void trace_parts(std::span<const PythonText> texts, bool parse_special, size_t threads,
+                     FlatTokens& flat) {
+        for (const PythonText& text : texts)
+            if (text.size >= 1u << 31) throw std::length_error("offsets end at 2^31 characters");
+        const Tracer tracer(*pipeline_, trimming_.get());
+        run<Placed>(
+            texts, threads, [&](auto part, bool ends) { flat.append(part, ends); },
+            [&](PythonText part, size_t begin, auto& worker, Buffer<Placed>& out) {
+                tracer.trace(part, begin, parse_special, {}, worker, out);
+            });
+    }
+
+    void trace_whole(PythonText text, bool parse_special, nb::handle accept, FlatTokens& flat) {
+        const Lease lease(*this);
+        AddedTokens::Accept ask;
+        std::optional<nb::gil_scoped_release> unlocked;
+        if (!accept.is_none())
+            ask = [&](u32 number, Span span) {
+                return bool(nb::bool_(accept(added_tokens_[number], span.start, span.end)));
+            };
+        else if (text.size >= kLongWork) unlocked.emplace();
+        Buffer<Placed>& placed = lease.worker->placed;
+        placed.clear();
+        Tracer(*pipeline_, trimming_.get())
+            .trace(text, 0, parse_special, ask, *lease.worker, placed);
+        flat.append(placed.from(0), true);
+    }
+
+    // `encode(part, its first character, worker, out)` appends a part's items.
+    template <class Item>
+    void run(std::span<const PythonText> texts, size_t threads, typename Batch<Item>::Sink sink,
+             const auto& encode) {
+        const bool numbers_words = std::is_same_v<Item, Placed>;
+        const Seams seams([&](u32 left, u32 right) {
+            return nb::cast<bool>(is_seam_(left, right, numbers_words));
+        });
         std::vector<Lease> leases;
-        std::vector<Pipeline::Worker*> workers;
-        while (workers.size() < std::clamp<size_t>(threads, 1, batch.useful_threads()))
-            workers.push_back(leases.emplace_back(*this).worker.get());
+        const auto encode_part = [&](PythonText part, size_t begin, size_t thread,
+                                     Buffer<Item>& out) {
+            encode(part, begin, *leases[thread].worker, out);
+        };
+        Batch<Item> batch(texts, seams, encode_part, std::move(sink));
+        while (leases.size() < std::clamp<size_t>(threads, 1, batch.useful_threads()))
+            leases.emplace_back(*this);
 
         using Clock = std::chrono::steady_clock;
         auto polled = Clock::now();
         const nb::gil_scoped_release unlocked;
-        batch.run(workers, [&] {
+        batch.run(leases.size(), [&] {
             if (Clock::now() - polled < std::chrono::milliseconds(100)) return;
             const nb::gil_scoped_acquire locked;
             if (PyErr_CheckSignals()) throw nb::python_error();
@@ -151,6 +235,15 @@ class Encoder {
         return list;
     }
 
+    // A new reference. Short texts' positions share the ids' objects.
+    PyObject* new_int(u32 value) {
+        if (value >= ints_.size()) [[unlikely]] {
+            if (value > kTaskSize) return checked(PyLong_FromUnsignedLong(value)).release().ptr();
+            make_ints(value);
+        }
+        return Py_NewRef(ints_[value].ptr());
+    }
+
     // Each id has one int object.
     [[gnu::noinline]] void make_ints(u32 last) {
         while (ints_.size() <= last) ints_.push_back(checked(PyLong_FromSize_t(ints_.size())));
@@ -159,6 +252,10 @@ class Encoder {
     std::shared_ptr<Pipeline> pipeline_;
     bool raw_bytes_;
     nb::object raw_text_type_, is_seam_;
+    // By the numbers that AddedTokens knows them by.
+    nb::tuple added_tokens_;
+    // Null if offsets are not trimmed.
+    std::shared_ptr<const Trimming> trimming_;
     Workers idle_;
     std::vector<nb::object> ints_;
 };

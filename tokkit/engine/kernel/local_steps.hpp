@@ -3,8 +3,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <tuple>
 
+#include "origins.hpp"
 #include "tables.hpp"
 
 namespace tokkit {
@@ -12,12 +14,22 @@ namespace tokkit {
 class LocalStep {
   public:
     virtual ~LocalStep() = default;
-    virtual void append(Text text, Bytes& out) const = 0;
+    // An aligner, if given, gets the origins of the new bytes.
+    virtual void append(Text text, Bytes& out, std::optional<Aligner> aligner = {}) const = 0;
     // Whether this text, between any two others for which it also holds, is rewritten as if alone.
     virtual bool isolated(Text) const { return true; }
     // How many bytes it deletes at the text's start without `tokenizers` noticing them go.
     virtual size_t overlooked(Text) const { return 0; }
 };
+
+// Appends what `rewrite(code point, its bytes)` appends for each character.
+inline void map_characters(Text text, Bytes& out, std::optional<Aligner> aligner, auto rewrite) {
+    for_each_char(text, [&](u32 code, Text bytes) {
+        const size_t before = out.size(), at = bytes.data() - text.data();
+        rewrite(code, bytes);
+        if (aligner) aligner->add(out.size() - before, at, at + bytes.size());
+    });
+}
 
 class CharMap final : public LocalStep {
   public:
@@ -25,8 +37,8 @@ class CharMap final : public LocalStep {
     using Rule = std::tuple<u32, u32, std::string, bool, std::string>;
     explicit CharMap(std::vector<Rule> rules) : rules_(std::move(rules)) {}
 
-    void append(Text text, Bytes& out) const override {
-        for_each_char(text, [&](u32 code, Text bytes) {
+    void append(Text text, Bytes& out, std::optional<Aligner> aligner) const override {
+        map_characters(text, out, aligner, [&](u32 code, Text bytes) {
             const auto rule =
                 std::ranges::lower_bound(rules_, code, {}, [](const Rule& r) { return get<1>(r); });
             if (rule == rules_.end() || code < get<0>(*rule)) return out.append(bytes);
@@ -43,8 +55,10 @@ class CharMap final : public LocalStep {
 
 class ByteMap final : public LocalStep {
   public:
-    void append(Text text, Bytes& out) const override {
-        for_each_byte(text, [&](u8 byte) { append_char(kAlphabet[byte], out); });
+    void append(Text text, Bytes& out, std::optional<Aligner> aligner) const override {
+        map_characters(text, out, aligner, [&](u32, Text bytes) {
+            for_each_byte(bytes, [&](u8 byte) { append_char(kAlphabet[byte], out); });
+        });
     }
 };
 
@@ -70,7 +84,7 @@ class UnicodeForm final : public LocalStep {
         for (u32 i = 1; i < kTails; ++i) edit(kTail + i).joins_previous = true;
     }
 
-    void append(Text text, Bytes& out) const override {
+    void append(Text text, Bytes& out, std::optional<Aligner> aligner) const override {
         std::vector<Mark> marks;
         marks.reserve(text.size());
         for_each_char(text, [&](u32 code, Text) { decompose(code, marks); });
@@ -82,6 +96,7 @@ class UnicodeForm final : public LocalStep {
         }
         if (composes_) compose(marks);
         for (const Mark mark : marks) append_char(mark.code, out);
+        if (aligner) align(text, marks, *aligner);
     }
 
     bool isolated(Text text) const override {
@@ -104,13 +119,33 @@ class UnicodeForm final : public LocalStep {
     struct Mark {
         u32 code;
         u8 order;
+        // 1 if it is inserted, 0 if it replaces one character, and -n if it replaces n + 1.
+        std::int8_t change;
     };
+
+    // An inserted character stems from the last one that was replaced. A composed character takes
+    // all of its parts, but for one that it leaves to an inserted character after it.
+    static void align(Text text, std::span<const Mark> marks, Aligner aligner) {
+        size_t last = 0, end = 0;
+        for (size_t i = 0; i < marks.size(); ++i) {
+            char bytes[4];
+            const size_t size = write_char(marks[i].code, bytes) - bytes, begin = end;
+            const int change = marks[i].change;
+            for (int taken = change; taken <= 0 && end < text.size(); ++taken)
+                last = std::exchange(end, end + char_size(text[end]));
+            const bool leaves_one = change < 0 && i + 1 < marks.size() && marks[i + 1].change > 0;
+            if (change > 0 || begin == end) aligner.add(size, last, std::max(end, last + 1));
+            else aligner.add(size, begin, leaves_one && last > begin ? last : end);
+        }
+    }
 
     Facts& edit(u32 code) { return facts_[facts_.key(0, code)]; }
     Facts facts(u32 code) const { return facts_.find(facts_.key(0, code)); }
 
     void decompose(u32 code, std::vector<Mark>& marks) const {
-        const auto add = [&](u32 part) { marks.push_back({part, facts(part).combining_class}); };
+        const auto add = [&, first = marks.size()](u32 part) {
+            marks.push_back({part, facts(part).combining_class, marks.size() > first});
+        };
         if (const u32 syllable = code - kSyllable; syllable < kSyllables) {
             add(kLead + syllable / (kVowels * kTails));
             add(kVowel + syllable / kTails % kVowels);
@@ -138,7 +173,7 @@ class UnicodeForm final : public LocalStep {
         for (const Mark mark : marks) {
             if (starter && (starter == &marks[size - 1] || marks[size - 1].order < mark.order)) {
                 if (const u32 code = composite(starter->code, mark.code); code) {
-                    starter->code = code;
+                    starter->code = code, starter->change += mark.change - 1;
                     continue;
                 }
             }

@@ -143,6 +143,9 @@ class LongWord {
         for (u32 at = 0; at < size; at = next[at]) out.push_back(symbols[at]);
     }
 
+    // After a merge: where the given symbols end that have become one with the symbol `at`.
+    u32 end_of(u32 at) const { return next_[at]; }
+
   private:
     Buffer<u32> next_, previous_;
     std::vector<u64> queue_;

@@ -1,6 +1,7 @@
 // What a pipeline asks of a model.
 #pragma once
 
+#include "origins.hpp"
 #include "splitter.hpp"
 #include "vocabulary.hpp"
 
@@ -19,6 +20,7 @@ class IdLists {
     Ids ids;
 
     void clear() { ids.clear(), ends_.clear(), ends_.push_back(0); }
+    size_t size() const { return ends_.size() - 1; }
     // Ends the list that `ids` has been growing by.
     void close() { ends_.push_back(ids.size()); }
     // Lists `first` up to `last`, end to end.
@@ -44,6 +46,10 @@ class Model {
 
     // Adds a list for each word. Getting many at once lets a model wait for their memory together.
     virtual void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const = 0;
+
+    // The same, and for each id the bytes of its word that it stands for.
+    virtual void locate(std::span<const Word> words, Scratch& scratch, IdLists& out,
+                        Spans& spans) const = 0;
 
     // Pieces that are likely to come as words, the most likely first.
     virtual std::vector<Text> likely_words() const { return {}; }

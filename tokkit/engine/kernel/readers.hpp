@@ -24,17 +24,17 @@ inline nb::object piece_of(Text text, bool raw_bytes) {
     return piece_of(spelt.text(), false);
 }
 
-inline Vocabulary vocabulary_of(const nb::tuple& pieces, const std::vector<u32>& hidden_ids,
+inline Vocabulary vocabulary_of(const nb::list& pieces, const std::vector<u32>& hidden_ids,
                                 bool raw_bytes) {
     std::vector<bool> hidden(pieces.size());
     for (const u32 id : hidden_ids) hidden.at(id) = true;
-    return Vocabulary(pieces.size(), [&, items = items_of(pieces)](u32 id, Bytes& out) -> bool {
-        append_piece(text_of(items[id]), raw_bytes, out);
+    return Vocabulary(pieces.size(), [&](u32 id, Bytes& out) -> bool {
+        append_piece(text_of(PyList_GET_ITEM(pieces.ptr(), id)), raw_bytes, out);
         return hidden[id];
     });
 }
 
-inline u32 unknown_id(std::optional<u32> id, const nb::tuple& pieces) {
+inline u32 unknown_id(std::optional<u32> id, const nb::list& pieces) {
     require(!id || *id < pieces.size(), "the unknown token is no piece");
     return id.value_or(kNone);
 }
@@ -45,7 +45,7 @@ class MergeReader {
     MergeReader(Bpe& model, bool raw_bytes, bool last_wins, size_t prefix_size)
         : model_(model), raw_bytes_(raw_bytes), last_wins_(last_wins), prefix_size_(prefix_size) {}
 
-    void operator()(const nb::tuple& merges) {
+    void operator()(const nb::list& merges) {
         for (const nb::handle merge : merges) {
             PyObject* pair = merge.ptr();
             const bool is_pair = (PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2;

@@ -20,6 +20,15 @@ struct Stretch {
     }
 };
 
+// A Stretch with the origin of each of its bytes.
+struct Traced : Stretch {
+    const Span* origins;
+
+    Traced slice(size_t begin, size_t end) const {
+        return {Stretch::slice(begin, end), origins + begin};
+    }
+};
+
 // What a chain of local steps makes of one character.
 struct Image {
     enum State : u8 { kUnseen, kIsolated, kNeedsContext };
@@ -33,12 +42,15 @@ class Rewriter {
     // One thread's memory for one step.
     struct Scratch {
         Bytes out, work[2];
+        Spans work_origins[2];
         Runs runs;
         std::vector<std::unique_ptr<Image[]>> images;
     };
     virtual ~Rewriter() = default;
-    // The text must not be empty. The result lives until the scratch is used again.
+    // The text must not be empty. The result is a part of it, or else all of `scratch.out`.
     virtual Stretch rewrite(Stretch stretch, Scratch& scratch) const = 0;
+    // Gives the origins of what `rewrite` has just put in `scratch.out`.
+    virtual void align(Stretch, Scratch&, Aligner) const {}
 };
 
 class Prepend final : public Rewriter {
@@ -54,6 +66,11 @@ class Prepend final : public Rewriter {
         scratch.out.append(prefix_);
         scratch.out.append(stretch.text);
         return {scratch.out.text(), stretch.lead ? stretch.lead + prefix_.size() : 0};
+    }
+
+    void align(Stretch stretch, Scratch&, Aligner aligner) const override {
+        aligner.add(prefix_.size(), 0, 1);
+        aligner.keep(0, stretch.text.size());
     }
 
   private:
@@ -97,6 +114,26 @@ class Replace final : public Rewriter {
         return {scratch.out.text(), lead, stretch.continues};
     }
 
+    // The content stems from a match's last character. Its own first character also takes the rest
+    // of the match, but for leading white space.
+    void align(Stretch stretch, Scratch& scratch, Aligner aligner) const override {
+        const char* const text = stretch.text.data();
+        const Runs& runs = scratch.runs;
+        for (size_t run = 0; run < runs.size(); ++run) {
+            size_t begin = runs.bounds[run];
+            const size_t end = runs.bounds[run + 1];
+            if (!runs.is_match(run)) {
+                aligner.keep(begin, end);
+            } else if (!content_.empty()) {
+                const size_t last = end - char_before(text + end).size;
+                while (begin < last && is_white_space(char_at(text + begin).code))
+                    begin += char_size(text[begin]);
+                aligner.add(char_size(content_[0]), begin, end);
+                aligner.add(content_.size() - char_size(content_[0]), last, end);
+            }
+        }
+    }
+
   private:
     std::shared_ptr<const Automaton> automaton_;
     std::string content_;
@@ -137,8 +174,60 @@ class LocalChain final : public Rewriter {
         return {out.text(), std::min(lead, out.size()), stretch.continues};
     }
 
+    void align(Stretch stretch, Scratch& scratch, Aligner aligner) const override {
+        const Text text = stretch.text;
+        for (size_t at = 0; at < text.size();) {
+            const size_t stop = std::min(text.size(), at + kBlock);
+            at = align_images(text, at, stop, scratch, aligner);
+            if (at >= stop) continue;
+            const auto [begin, end] = context(text, at, scratch, is_aligned_alone);
+            if (begin < at) {
+                const size_t taken_back = image(char_at(&text[begin]).code, scratch).size;
+                aligner.out.truncate(aligner.out.size() - taken_back);
+            }
+            align_steps(text.substr(begin, end - begin), scratch, aligner.from(begin));
+            at = end;
+        }
+    }
+
   private:
     static constexpr size_t kPage = 256, kBlock = 4096;
+
+    static bool is_isolated(const Image& image) { return image.state == Image::kIsolated; }
+    // A character that is deleted may leave its place to the one before it.
+    static bool is_aligned_alone(const Image& image) { return is_isolated(image) && image.size; }
+
+    size_t align_images(Text text, size_t at, size_t stop, Scratch& scratch,
+                        Aligner aligner) const {
+        Span* out = aligner.out.room((stop - at) * sizeof(Image));
+        while (at < stop) {
+            const u32 size = u8(text[at]) < 0x80 ? ascii_[u8(text[at])] >> 24 : 0;
+            if (size - 1 < 3) [[likely]] {
+                std::fill_n(out, 3, aligner.old[at++]);
+                out += size;
+                continue;
+            }
+            const Char c = char_at(&text[at]);
+            const Image& found = image(c.code, scratch);
+            if (!is_aligned_alone(found)) break;
+            out = std::fill_n(out, found.size, origin_of(aligner.old, at, at + c.size));
+            at += c.size;
+        }
+        aligner.out.end_at(out);
+        return at;
+    }
+
+    void align_steps(Text text, Scratch& scratch, Aligner aligner) const {
+        const Span* origins = aligner.old;
+        for (size_t i = 0; i < steps_.size(); ++i) {
+            Bytes& out = scratch.work[i % 2];
+            Spans& out_origins = scratch.work_origins[i % 2];
+            out.clear(), out_origins.clear();
+            steps_[i]->append(text, out, Aligner{origins, out_origins});
+            text = out.text(), origins = out_origins.data();
+        }
+        aligner.out.append({origins, text.size()});
+    }
 
     // Goes to `stop`, or to the first character that needs its context, and returns the position.
     size_t append_images(Text text, size_t at, size_t stop, Scratch& scratch) const {
@@ -168,22 +257,26 @@ class LocalChain final : public Rewriter {
         return true;
     }
 
-    // Takes back the character before `at`, and goes on to a place between two isolated ones.
-    size_t append_in_context(Text text, size_t at, Scratch& scratch) const {
-        size_t begin = at;
-        if (at) {
-            const Char before = char_before(&text[at]);
-            begin -= before.size;
-            scratch.out.truncate(scratch.out.size() - image(before.code, scratch).size);
-        }
-        for (bool after_isolated = false; at < text.size();) {
+    // From the character before `at` to a place between two that stand alone.
+    Span context(Text text, size_t at, Scratch& scratch, bool (*stands_alone)(const Image&)) const {
+        const size_t begin = at ? at - char_before(&text[at]).size : 0;
+        for (bool after_alone = false; at < text.size();) {
             const Char c = char_at(&text[at]);
-            const bool isolated = image(c.code, scratch).state == Image::kIsolated;
-            if (after_isolated && isolated) break;
-            after_isolated = isolated, at += c.size;
+            const bool alone = stands_alone(image(c.code, scratch));
+            if (after_alone && alone) break;
+            after_alone = alone, at += c.size;
         }
-        scratch.out.append(run_steps(text.substr(begin, at - begin), scratch));
-        return at;
+        return {u32(begin), u32(at)};
+    }
+
+    // Takes back the character before `at`, and rewrites it with its context.
+    size_t append_in_context(Text text, size_t at, Scratch& scratch) const {
+        const auto [begin, end] = context(text, at, scratch, is_isolated);
+        if (begin < at)
+            scratch.out.truncate(scratch.out.size() -
+                                 image(char_at(&text[begin]).code, scratch).size);
+        scratch.out.append(run_steps(text.substr(begin, end - begin), scratch));
+        return end;
     }
 
     [[gnu::always_inline]] const Image& image(u32 code, Scratch& scratch) const {

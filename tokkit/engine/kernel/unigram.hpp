@@ -28,22 +28,19 @@ class Unigram final : public Model {
     std::unique_ptr<Scratch> new_scratch() const override { return std::make_unique<Lattice>(); }
 
     void encode(std::span<const Word> words, Scratch& scratch, IdLists& out) const override {
-        auto& lattice = static_cast<Lattice&>(scratch);
-        while (!words.empty()) {
-            // As many as fill a window, whose lattice stays in the processor's cache.
-            size_t count = 0;
-            for (lattice.text.clear();
-                 count < words.size() && lattice.text.size() < kWindow * 3 / 4; ++count) {
-                lattice.text.append_padded(words[count].text);
-                lattice.text.push_back(Trie::kStop);
-            }
-            find_best_paths(lattice);
-            for (u32 start = 0; const Word& word : words.first(count)) {
-                append_path(start, start + word.text.size(), lattice, out.ids);
-                out.close();
-                start += word.text.size() + 1;
-            }
-            words = words.subspan(count);
+        find_paths(words, static_cast<Lattice&>(scratch), out, [](Span) {});
+    }
+
+    void locate(std::span<const Word> words, Scratch& scratch, IdLists& out,
+                Spans& spans) const override {
+        const size_t first_list = out.size();
+        find_paths(words, static_cast<Lattice&>(scratch), out, [&](Span span) {
+            while (spans.size() < out.ids.size()) spans.push_back(span);
+        });
+        for (size_t list = first_list; list < out.size(); ++list) {
+            const std::span ids = out.between(list, list + 1);
+            Span* const first = spans.data() + (ids.data() - out.ids.data());
+            std::reverse(first, first + ids.size());
         }
     }
 
@@ -73,6 +70,28 @@ class Unigram final : public Model {
         // A window's pieces by size, and then by start.
         Buffer<Piece> found, pieces;
     };
+
+    // Calls `placed(span)` after the ids of each piece or unknown run, from a word's last to its
+    // first.
+    void find_paths(std::span<const Word> words, Lattice& lattice, IdLists& out,
+                    auto placed) const {
+        while (!words.empty()) {
+            // As many as fill a window, whose lattice stays in the processor's cache.
+            size_t count = 0;
+            for (lattice.text.clear();
+                 count < words.size() && lattice.text.size() < kWindow * 3 / 4; ++count) {
+                lattice.text.append_padded(words[count].text);
+                lattice.text.push_back(Trie::kStop);
+            }
+            find_best_paths(lattice);
+            for (u32 start = 0; const Word& word : words.first(count)) {
+                append_path(start, start + word.text.size(), lattice, out.ids, placed);
+                out.close();
+                start += word.text.size() + 1;
+            }
+            words = words.subspan(count);
+        }
+    }
 
     void find_best_paths(Lattice& lattice) const {
         const u32 size = lattice.text.size();
@@ -156,7 +175,7 @@ class Unigram final : public Model {
         }
     }
 
-    void append_path(u32 first, u32 end, Lattice& lattice, Ids& out) const {
+    void append_path(u32 first, u32 end, Lattice& lattice, Ids& out, auto placed) const {
         const Step* best = lattice.best.data();
         const auto is_unknown = [&](u32 id) { return id == unknown_ || id == Trie::kNoValue; };
         const size_t word = out.size();
@@ -166,12 +185,14 @@ class Unigram final : public Model {
                 begin = best[begin].last.start;
             if (begin == end) {
                 out.push_back(best[end].last.id);
+                placed(Span{best[end].last.start - first, end - first});
                 end = best[end].last.start;
                 continue;
             }
             const size_t run = out.size();
             append_unknown(lattice.text.text().substr(begin, end - begin), out);
             std::reverse(out.begin() + run, out.end());
+            placed(Span{begin - first, end - first});
             end = begin;
         }
         std::reverse(out.begin() + word, out.end());

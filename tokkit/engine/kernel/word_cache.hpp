@@ -16,10 +16,10 @@ namespace tokkit {
 
 // A word of up to 15 bytes is its own key, with its size in the last byte. A longer one has its
 // hash and size here, and its bytes after its entry. A part of a word is keyed apart from the same
-// word.
+// word, and so is a word's layout, which the Tracer keeps in place of ids.
 struct Key {
     static constexpr size_t kMaxShort = 15, kMaxLong = 256;
-    static constexpr u64 kLong = u64{1} << 62, kPart = u64{1} << 63;
+    static constexpr u64 kLayout = u64{1} << 61, kLong = u64{1} << 62, kPart = u64{1} << 63;
     u64 low, high;
 
     // Reads 16 bytes.

@@ -20,9 +20,14 @@ class WordQueue {
         push_each(text, words, 0, flush, [&](Text word) {
             const Words parts = model ? model->parts(word, bounds_) : Words{};
             if (!parts.size) return push_long(word, 0);
-            push_each(word, parts, Key::kPart, flush,
-                      [&](Text part) { push_long(part, Key::kPart); });
+            push_whole(word, parts, Key::kPart, flush);
         });
+    }
+
+    // The same without cutting any, and with these flags in their keys.
+    template <class Flush>
+    void push_whole(Text text, Words words, u64 flags, const Flush& flush) {
+        push_each(text, words, flags, flush, [&](Text word) { push_long(word, flags); });
     }
 
     // Appends the ids of all words. `encode(words, lists)` adds a list for each that is new.

@@ -14,28 +14,42 @@ class WordPiece final : public Model {
           max_characters_(max_characters) {}
 
     void encode(std::span<const Word> words, Scratch&, IdLists& out) const override {
+        for (const Word& word : words) append(word.text, out, [](Span) {});
+    }
+
+    void locate(std::span<const Word> words, Scratch&, IdLists& out, Spans& spans) const override {
         for (const Word& word : words) {
-            const size_t start = out.ids.size();
-            if (too_long(word.text) || !append_pieces(word.text, out.ids)) {
-                out.ids.truncate(start);
-                if (unknown_ != kNone) out.ids.push_back(unknown_);
-            }
-            out.close();
+            append(word.text, out, [&](Span span) {
+                spans.truncate(out.ids.size() - 1);  // The word may have been given up half way.
+                spans.push_back(span);
+            });
+            spans.truncate(out.ids.size());
         }
     }
 
   private:
+    // Calls `placed(span)` after each id.
+    void append(Text word, IdLists& out, auto placed) const {
+        const size_t start = out.ids.size();
+        if (too_long(word) || !append_pieces(word, out.ids, placed)) {
+            out.ids.truncate(start);
+            if (unknown_ != kNone) out.ids.push_back(unknown_), placed(Span{0, u32(word.size())});
+        }
+        out.close();
+    }
+
     bool too_long(Text word) const {
         return word.size() > max_characters_ &&
                word.size() - std::ranges::count_if(word, is_continuation) > max_characters_;
     }
 
-    bool append_pieces(Text word, Ids& out) const {
-        for (u32 node = trie_.root(); !word.empty(); node = continuing_) {
-            const auto [id, size] = trie_.longest(word, node);
+    bool append_pieces(Text word, Ids& out, auto placed) const {
+        for (u32 node = trie_.root(), at = 0; at < word.size(); node = continuing_) {
+            const auto [id, size] = trie_.longest(word.substr(at), node);
             if (!size) return false;
             out.push_back(id);
-            word.remove_prefix(size);
+            placed(Span{at, u32(at + size)});
+            at += size;
         }
         return true;
     }
@@ -55,6 +69,14 @@ class WordLevel final : public Model {
             const u32 id = vocabulary_.find_visible(word.text);
             if (id != kNone || unknown_ != kNone) out.ids.push_back(id != kNone ? id : unknown_);
             out.close();
+        }
+    }
+
+    void locate(std::span<const Word> words, Scratch& scratch, IdLists& out,
+                Spans& spans) const override {
+        for (const Word& word : words) {
+            encode({&word, 1}, scratch, out);
+            if (spans.size() < out.ids.size()) spans.push_back({0, u32(word.text.size())});
         }
     }
 

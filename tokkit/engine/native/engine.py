@@ -1,6 +1,7 @@
 """Put a Spec's compiled stages together."""
 
 from collections.abc import Iterable
+from weakref import WeakValueDictionary
 
 import _tokkit_kernel as kernel
 
@@ -11,7 +12,17 @@ from tokkit.engine.interface import EncodeWord, Engine, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
 from tokkit.engine.native.steps import chained, compile_steps, is_native
 from tokkit.engine.seams import Seams
-from tokkit.spec import BPE, AddedToken, Normalizer, Prepend, ScoredBPE, Spec, Split, Splitter
+from tokkit.spec import (
+    BPE,
+    AddedToken,
+    Normalizer,
+    Prepend,
+    ScoredBPE,
+    Spec,
+    Split,
+    Splitter,
+    Unigram,
+)
 
 _ASCII_SPACES = ((0x09, 0x0D), (0x20, 0x20))
 
@@ -30,38 +41,83 @@ class NativeEngine:
     """The whole tokenizer, unless one of its stages needs Python."""
 
     def __init__(self, spec: Spec, *, cache_size: int) -> None:
-        normalizers, splitters = steps.lower(spec.normalizers), steps.lower(spec.splitters)
-        native = all(map(is_native, normalizers + splitters))
-        # Spelling bytes as characters only for the model to look them up is wasted work.
-        raw_bytes = splitters[-1:] == [steps.ByteMap()] and takes_raw_bytes(spec)
-        if raw_bytes:
-            splitters.pop()
-        if not native:
-            normalizers, splitters = [], []
-        model = compile_model(spec, raw_bytes=raw_bytes)
-
+        self._stages = stages = _stages_of(spec, cache_size)
         raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
         normalized = normalized_forms(spec)
+        model = stages.tables.native
+        seams = Seams(raw, stages.normalizers, normalized, stages.splitters, model.separates)
+        encoder = kernel.Encoder(
+            stages.pipeline,
+            (_compile_tokens(spec, raw, 0), _compile_tokens(spec, normalized, len(raw))),
+            stages.raw_bytes,
+            RawText,
+            seams,
+            tuple(token for token, _ in raw + normalized),
+            stages.trimming,
+        )
+        self.encode_word = encoder.encode_word
+        self.pipeline = encoder if stages.native else None
+        self.seams = seams if stages.native else None
+
+
+class _Stages:
+    """All of a Spec but its added tokens, with the word cache."""
+
+    def __init__(self, spec: Spec, cache_size: int) -> None:
+        self.settings = _settings(spec, cache_size)
+        normalizers, splitters = steps.lower(spec.normalizers), steps.lower(spec.splitters)
+        self.native = all(map(is_native, normalizers + splitters))
+        # Spelling bytes as characters only for the model to look them up is wasted work.
+        self.raw_bytes = splitters[-1:] == [steps.ByteMap()] and takes_raw_bytes(spec)
+        if self.raw_bytes:
+            splitters.pop()
+        if not self.native:
+            normalizers, splitters = [], []
+        self.tables = compile_model(spec, raw_bytes=self.raw_bytes)
+
         cut = _cache_position(spec, splitters)
         early, late = compile_steps(normalizers), compile_steps(splitters)
+        self.normalizers = [step.link() for step in early]
+        self.splitters = [step.link() for step in late]
         first, before, after = chained(early), chained(late[:cut]), chained(late[cut:])
-        pipeline = kernel.Pipeline(
-            _compile_tokens(spec, raw),
-            _compile_tokens(spec, normalized),
+        self.pipeline = kernel.Pipeline(
             first + before + after,
             len(first),
             len(first + before),
-            model,
+            self.tables.native,
             any(isinstance(step, Prepend) and step.first_only for step in normalizers + splitters),
             spec.text_start == "normalized",
             cache_size,
         )
-        links = [step.link() for step in early], [step.link() for step in late]
-        seams = Seams(raw, links[0], normalized, links[1], model.separates)
-        encoder = kernel.Encoder(pipeline, raw_bytes, RawText, seams)
-        self.encode_word = encoder.encode_word
-        self.pipeline = encoder if native else None
-        self.seams = seams if native else None
+        self.trimming = None
+        if spec.trim_offsets != "never":
+            self.trimming = kernel.Trimming(
+                self.tables.sequences["pieces"],
+                spec.trim_offsets == "except_prefix",
+                spec.model.unk_id if isinstance(spec.model, Unigram) else None,
+            )
+
+
+_LATEST: WeakValueDictionary[int, _Stages] = WeakValueDictionary()
+"""By the id of their model."""
+
+
+def _stages_of(spec: Spec, cache_size: int) -> _Stages:
+    """Tokenizers that differ only in their added tokens share the rest, so adding one is cheap."""
+    stages = _LATEST.get(id(spec.model))
+    if not (
+        stages
+        and stages.settings == _settings(spec, cache_size)
+        and stages.tables is compile_model(spec, raw_bytes=stages.raw_bytes)
+    ):
+        stages = _LATEST[id(spec.model)] = _Stages(spec, cache_size)
+    return stages
+
+
+def _settings(spec: Spec, cache_size: int) -> tuple[object, ...]:
+    """All that _Stages reads from a Spec, beside the model."""
+    stages = list(spec.normalizers), list(spec.splitters)
+    return stages, spec.invalid_utf8, spec.text_start, spec.trim_offsets, cache_size
 
 
 def _cache_position(spec: Spec, splitters: list[steps.Step]) -> int:
@@ -77,14 +133,18 @@ def _cache_position(spec: Spec, splitters: list[steps.Step]) -> int:
     return max(good, default=len(splitters))
 
 
-def _compile_tokens(spec: Spec, tokens: list[tuple[AddedToken, str]]) -> kernel.AddedTokens:
+def _compile_tokens(
+    spec: Spec, tokens: list[tuple[AddedToken, str]], first_number: int
+) -> kernel.AddedTokens:
     # Of two tokens with one text, the first listed wins.
-    by_text = {text: token for token, text in reversed(tokens) if text}
+    by_text = {
+        text: (n, t) for n, (t, text) in reversed([*enumerate(tokens, first_number)]) if text
+    }
     needs_words = any(token.single_word for token, _ in tokens)
     return kernel.AddedTokens(
         [
-            kernel.AddedToken(t.id, text, t.special, t.lstrip, t.rstrip, t.single_word)
-            for text, t in by_text.items()
+            kernel.AddedToken(t.id, n, text, t.special, t.lstrip, t.rstrip, t.single_word)
+            for text, (n, t) in by_text.items()
         ],
         spec.added_token_order == "longest",
         _ASCII_SPACES if spec.added_token_spaces == "ascii" else steps.white_space(),

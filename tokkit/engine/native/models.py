@@ -1,10 +1,12 @@
 """Hand a Spec's model to the kernel."""
 
 import sys
+from typing import Any
+from weakref import WeakValueDictionary
 
 import _tokkit_kernel as kernel
 
-from tokkit.spec import BPE, PythonModel, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec import BPE, Model, PythonModel, ScoredBPE, Spec, Unigram, WordLevel, WordPiece
 from tokkit.spec.merges import PackedMerges
 from tokkit.spec.vocabulary import hidden_ids
 
@@ -18,20 +20,51 @@ def takes_raw_bytes(spec: Spec) -> bool:
     return plain and spec.invalid_utf8 == "replace"
 
 
-def compile_model(spec: Spec, *, raw_bytes: bool) -> kernel.Model:
-    model = spec.model
-    vocabulary = (tuple(model.pieces), list(hidden_ids(spec)), model.unk_id)
+class Tables:
+    """A model in the kernel, and a copy of the sequences that it was made from."""
+
+    def __init__(self, model: Model, hidden: frozenset[int], raw_bytes: bool) -> None:
+        self.model = model
+        self.sequences = _sequences(model, copied=True)
+        self.native = _compile(model, self.sequences, hidden, raw_bytes)
+
+
+# A Tables keeps its model alive, so no other object can have that id meanwhile.
+_IN_USE: WeakValueDictionary[tuple[int, frozenset[int], bool], Tables] = WeakValueDictionary()
+
+
+def compile_model(spec: Spec, *, raw_bytes: bool) -> Tables:
+    """Tokenizers of one model object share its tables, unless its lists have been changed."""
+    hidden = hidden_ids(spec)
+    key = id(spec.model), hidden, raw_bytes
+    tables = _IN_USE.get(key)
+    if tables is None or tables.sequences != _sequences(spec.model, copied=False):
+        tables = _IN_USE[key] = Tables(spec.model, hidden, raw_bytes)
+    return tables
+
+
+def _sequences(model: Model, *, copied: bool) -> dict[str, Any]:
+    found = {name: getattr(model, name, ()) for name in ("pieces", "merges", "scores")}
+    if isinstance(packed := found["merges"], PackedMerges):
+        found["merges"] = packed.data
+    as_they_are = (bytes,) if copied else (bytes, list)
+    return {name: each if type(each) in as_they_are else list(each) for name, each in found.items()}
+
+
+def _compile(
+    model: Model, sequences: dict[str, Any], hidden: frozenset[int], raw_bytes: bool
+) -> kernel.Model:
+    vocabulary = (sequences["pieces"], list(hidden), model.unk_id)
     match model:
         case BPE():
             whole = model.whole_words
-            packed = model.merges if isinstance(model.merges, PackedMerges) else None
             return kernel.bpe(
                 *vocabulary,
                 raw_bytes,
                 model.byte_fallback,
                 model.fuse_unk,
                 model.ignore_merges,
-                packed.data if packed else tuple(model.merges),
+                sequences["merges"],
                 len(model.merges),
                 model.repeated_merge == "last",
                 model.merge_unknown,

@@ -26,7 +26,7 @@ from tokkit.spec import BPE, ScoredBPE, Spec
 from tokkit.spec.framing import Frame
 
 if TYPE_CHECKING:
-    from tokkit.engine.interface import FlatBatch
+    from tokkit.engine.interface import FlatBatch, TracedBatch
 
 _LONG_WORD = 48
 """Characters from which a word is unlikely to come again, though its parts may."""
@@ -123,7 +123,27 @@ class PythonEngine:
                 continue
             for stretch, words, starts in self._aligned_words(part.text):
                 recorder.add_words(stretch, list(map(self._layouts.__getitem__, words)), starts)
-        return recorder.finish()
+        return recorder.finish(text)
+
+    def trace_batch(
+        self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
+    ) -> "TracedBatch":
+        import numpy as np
+
+        ids, bounds, spans, words = array("I"), [0], array("i"), array("i")
+        for text in texts:
+            own, offsets, word_ids = self.trace(text, parse_special)
+            before, after = len(frame.opening_before(own[0] if own else None)), len(frame.closing)
+            ids.fromlist(frame.apply(own))
+            bounds.append(len(ids))
+            spans.extend(chain([0, 0] * before, chain.from_iterable(offsets), [0, 0] * after))
+            words.extend(chain([-1] * before, word_ids, [-1] * after))
+        return (
+            np.array(ids, dtype=np.uint32),
+            np.array(bounds, dtype=np.int64),
+            np.array(spans, dtype=np.int32).reshape(-1, 2),
+            np.array(words, dtype=np.int32),
+        )
 
     def _aligned_words(self, text: Aligned) -> Iterator[tuple[Aligned, list[str], Iterable[int]]]:
         """The words to look up, and where they start in the stretch that they were cut from."""

@@ -11,8 +11,8 @@ from tokkit.spec import Spec, Unigram
 
 _TRIMMED = WHITE_SPACE + "Ġ"
 
-_Margins: TypeAlias = tuple[int, int]
-"""How many spaces a token's spelling begins and ends with."""
+_Margins: TypeAlias = tuple[int, int, bool]
+"""How many spaces a token's spelling begins and ends with, and whether it has nothing else."""
 
 
 class Layout(NamedTuple):
@@ -72,17 +72,31 @@ class Recorder:
         if self._trim != "never":
             self._margins += [margins for layout in layouts for margins in layout.margins]
 
-    def finish(self) -> Trace:
+    def finish(self, text: str) -> Trace:
+        """The trace, with its offsets trimmed.
+
+        A space that a step has inserted stems from the character beside it. That character stays
+        in, unless the token is nothing but spaces.
+        """
         offsets = self._trace.offsets
-        for index, (leading, trailing) in enumerate(self._margins):
+        for index, (leading, trailing, blank) in enumerate(self._margins):
             start, end = offsets[index]
-            is_first = start == 0 or index == 0
-            if not (self._trim == "except_prefix" and is_first and leading == 1):
-                start = min(start + leading, end)
-            offsets[index] = start, max(end - trailing, start) if trailing <= end else end
+            if self._trim == "except_prefix" and (start == 0 or index == 0) and leading == 1:
+                leading = 0
+            if trailing > end:
+                trailing = 0
+            for _ in range(leading):
+                start += start < end and _may_go(text[start], blank)
+            for _ in range(trailing):
+                end -= start < end and _may_go(text[end - 1], blank)
+            offsets[index] = start, end
         return self._trace
 
 
+def _may_go(character: str, blank: bool) -> bool:
+    return character in WHITE_SPACE or (blank and character != "Ġ")
+
+
 def _margins(spelling: str) -> _Margins:
-    size = len(spelling)
-    return size - len(spelling.lstrip(_TRIMMED)), size - len(spelling.rstrip(_TRIMMED))
+    size, rest = len(spelling), spelling.lstrip(_TRIMMED)
+    return size - len(rest), size - len(spelling.rstrip(_TRIMMED)), not rest

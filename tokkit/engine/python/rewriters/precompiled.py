@@ -22,11 +22,12 @@ class PrecompiledRewriter(Rewriter):
         """Old and new characters pair off in order, and the last of each takes up the rest.
 
         As in `tokenizers`, a character that is added just before a deleted one takes its place.
+        Here it keeps its own as well.
         """
         position = 0
         added: list[Span] = []
         for start, end, value in self._edits(text):
-            yield from [(start, end)] if added and start == position and not value else added
+            yield from [(added[0][0], end)] if added and start == position and not value else added
             yield range(position, start)
             firsts = [min(start + index, end - 1) for index in range(len(value))]
             yield from ((first, first + 1) for first in firsts[:-1])

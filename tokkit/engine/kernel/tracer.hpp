@@ -1,0 +1,320 @@
+// A text's tokens with their offsets and word ids.
+//
+// The text goes through the pipeline's stages with the origin of each byte beside it. Where a
+// word's tokens lie within the word is the same wherever it stands, so that layout is cached as
+// ids are, under a key of its own.
+#pragma once
+
+#include "pipeline.hpp"
+#include "trimming.hpp"
+
+namespace tokkit {
+
+// A token, its characters in the input, and the number of its word.
+struct Placed {
+    u32 id;
+    Span span;
+    u32 word;
+};
+
+class Tracer {
+  public:
+    // Neighbouring words that are treated alike.
+    struct Group {
+        enum Kind : u8 { kWords, kPartsOfWord, kUncachedWord, kAddedToken };
+        Kind kind;
+        // The index after its last word, and an uncached word's lead or an added token's id.
+        u32 end, value = 0;
+    };
+    struct Worker : Pipeline::Worker {
+        using Pipeline::Worker::Worker;
+        // Byte i stems from byte i.
+        Spans identity;
+        Spans input_origins, finished_origins, token_spans;
+        // The stretches that words were cut from, end to end, and those words.
+        Bytes text;
+        Spans origins;
+        Buffer<u32> starts, ends, part_bounds, layouts;
+        std::vector<Group> groups;
+        std::vector<size_t> finished_counts;
+        Buffer<Placed> placed;
+    };
+
+    Tracer(Pipeline& pipeline, const Trimming* trimming)
+        : pipeline_(pipeline), trimming_(trimming) {}
+
+    // Appends the tokens of the part of a text that begins at character `base`, and then a summary:
+    // the span that the first token has if no earlier part has any, and the number of words. A word
+    // that goes on from the part before has the number -1.
+    void trace(PythonText part, u32 base, bool parse_special, const AddedTokens::Accept& accept,
+               Worker& worker, Buffer<Placed>& out) const {
+        const bool starts_inside_word = find_words(part, base > 0, parse_special, accept, worker);
+        look_up_layouts(worker);
+        place(part, base, starts_inside_word ? kNone : 0, worker, out);
+    }
+
+  private:
+    // A cached layout has two numbers for each token: its id, and this. The cache holds 24 bits.
+    struct Place {
+        static constexpr u32 kMaxWord = (1 << 11) - 1;
+        static constexpr u32 kInNextWord = 1 << 22, kIsLast = 1 << 23;
+        // The whole layout of a word that does not fit this form.
+        static constexpr u32 kIrregular[] = {0, 0};
+        u32 bits;
+
+        static u32 of(Span span) { return span.start | span.end << 11; }
+        u32 start() const { return bits & kMaxWord; }
+        u32 end() const { return bits >> 11 & kMaxWord; }
+    };
+
+    static const Span* identity(size_t size, Worker& worker) {
+        for (u32 at = worker.identity.size(); at < size; ++at)
+            worker.identity.push_back({at, at + 1});
+        return worker.identity.data();
+    }
+
+    static const Span* characters_of(Text text, Spans& origins) {
+        Span* origin = origins.reset(text.size());
+        for (u32 count = 0; const char byte : text) {
+            count += !is_continuation(byte);
+            *origin++ = {count - 1, count};
+        }
+        return origins.data();
+    }
+
+    // Fills the worker's words and groups. Says whether the first word goes on from a seam.
+    bool find_words(PythonText part, bool continues, bool parse_special,
+                    const AddedTokens::Accept& accept, Worker& worker) const {
+        worker.text.clear(), worker.origins.clear(), worker.groups.clear();
+        worker.starts.clear(), worker.ends.clear();
+        const Stretch input = pipeline_.read(part, continues, worker);
+        const Span* origins = input.text.size() == part.size
+                                  ? identity(part.size, worker)
+                                  : characters_of(input.text, worker.input_origins);
+        bool inside_word = false;
+        const auto find = [&](const AddedTokens& tokens, Traced where, auto& scratch) {
+            if (!accept) return tokens.find(where.text, parse_special, scratch);
+            return tokens.find(where.text, parse_special, scratch, [&](u32 token, Span bytes) {
+                return accept(token, origin_of(where.origins, bytes.start, bytes.end));
+            });
+        };
+        const auto add_token = [&](Traced match, u32 id) {
+            const u32 at = keep(match, worker);
+            add_word(at, at + match.text.size(), worker);
+            close_group(Group::kAddedToken, worker, id);
+        };
+        const auto add_words = [&](Traced stretch, Words words) {
+            inside_word |= stretch.continues;
+            this->add_words(stretch, words, worker);
+        };
+        pipeline_.walk(Traced{input, origins}, worker, find, add_token, add_words);
+        return inside_word;
+    }
+
+    static u32 keep(Traced stretch, Worker& worker) {
+        const u32 at = worker.text.size();
+        worker.text.append(stretch.text);
+        worker.origins.append({stretch.origins, stretch.text.size()});
+        Pipeline::measured(worker.text.text(), worker);
+        return at;
+    }
+
+    static void add_word(u32 start, u32 end, Worker& worker) {
+        worker.starts.push_back(start), worker.ends.push_back(end);
+    }
+
+    static void close_group(Group::Kind kind, Worker& worker, u32 value = 0) {
+        const u32 end = worker.starts.size();
+        if (kind == Group::kWords && !worker.groups.empty() && worker.groups.back().kind == kind)
+            worker.groups.pop_back();
+        worker.groups.push_back({kind, end, value});
+    }
+
+    void add_words(Traced stretch, Words words, Worker& worker) const {
+        const u32 at = keep(stretch, worker);
+        const bool is_last = pipeline_.caches_last();
+        const size_t lead = is_last ? 0 : stretch.lead;
+        for (size_t i = 0; i < words.size; ++i) {
+            u32 *starts = worker.starts.room(words.size - i),
+                *ends = worker.ends.room(words.size - i);
+            for (; i < words.size && words.starts[i] >= lead &&
+                   words.ends[i] - words.starts[i] < Model::kLongWord;
+                 ++i)
+                *starts++ = at + words.starts[i], *ends++ = at + words.ends[i];
+            worker.starts.end_at(starts), worker.ends.end_at(ends);
+            close_group(Group::kWords, worker);
+            if (i == words.size) break;
+
+            const Stretch word = stretch.slice(words.starts[i], words.ends[i]);
+            const u32 start = at + words.starts[i];
+            const Words parts =
+                is_last ? pipeline_.model().parts(word.text, worker.part_bounds) : Words{};
+            for (size_t part = 0; part < parts.size; ++part)
+                add_word(start + parts.starts[part], start + parts.ends[part], worker);
+            if (!parts.size) add_word(start, start + word.text.size(), worker);
+            // A later step may treat a word with a lead unlike the same word elsewhere.
+            if (lead && word.lead) close_group(Group::kUncachedWord, worker, word.lead);
+            else close_group(parts.size ? Group::kPartsOfWord : Group::kWords, worker);
+        }
+    }
+
+    void look_up_layouts(Worker& worker) const {
+        worker.layouts.clear();
+        const auto flush = [&] {
+            worker.queue.flush(pipeline_.cache(), worker.layouts,
+                               [&](auto words, IdLists& out) { lay_out(words, worker, out); });
+        };
+        for (u32 first = 0; const Group& group : worker.groups) {
+            const Words words{&worker.starts[first], &worker.ends[first], group.end - first};
+            const u64 flags = Key::kLayout | (group.kind == Group::kPartsOfWord ? Key::kPart : 0);
+            if (group.kind == Group::kWords || group.kind == Group::kPartsOfWord)
+                worker.queue.push_whole(worker.text.text(), words, flags, flush);
+            first = group.end;
+        }
+        flush();
+    }
+
+    // Adds each word's layout, in the form that is cached.
+    void lay_out(std::span<const Word> words, Worker& worker, IdLists& out) const {
+        start_finishing(worker);
+        for (const Word& word : words)
+            finish(word.text.size() <= Place::kMaxWord ? word : Word{}, 0, worker);
+        locate_finished(worker);
+        const u32 spelt_by_text = trimming_ ? trimming_->spelt_by_text : kNone;
+        for (size_t i = 0; i < words.size(); ++i) {
+            const size_t first = out.ids.size();
+            bool regular = true;
+            u32 last = 0;
+            const u32 count = for_each_token(i, worker, [&](Placed token, Text) {
+                const u32 step = token.word - std::exchange(last, token.word);
+                regular &= step <= 1 && token.id != spelt_by_text;
+                out.ids.push_back(token.id);
+                out.ids.push_back(Place::of(token.span) | (step ? Place::kInNextWord : 0));
+            });
+            if (regular && out.ids.size() > first && last + 1 == count) {
+                out.ids.end()[-1] |= Place::kIsLast;
+            } else {
+                out.ids.truncate(first);
+                out.ids.append(Place::kIrregular);
+            }
+            out.close();
+        }
+    }
+
+    static void start_finishing(Worker& worker) {
+        Pipeline::start_finishing(worker);
+        worker.finished_origins.clear();
+        worker.finished_counts.assign(1, 0);
+    }
+
+    // Runs a word through the steps after the cache, which may make several of it.
+    void finish(Word word, size_t lead, Worker& worker) const {
+        const Traced whole{{word.text, lead}, identity(word.text.size(), worker)};
+        pipeline_.run_after_cache(whole, worker, [&](Traced made) {
+            worker.add_finished({made.text, word.is_part});
+            worker.finished_origins.append({made.origins, made.text.size()});
+        });
+        worker.finished_counts.push_back(worker.words.size());
+    }
+
+    void locate_finished(Worker& worker) const {
+        worker.word_ids.clear(), worker.token_spans.clear();
+        pipeline_.model().locate(Pipeline::finished_words(worker), *worker.model, worker.word_ids,
+                                 worker.token_spans);
+    }
+
+    // Calls `visit(token, its text)` for each token of the `index`th word that was finished, with
+    // a span in that word's bytes. Returns how many words it became.
+    template <class Visit>
+    static u32 for_each_token(size_t index, const Worker& worker, Visit visit) {
+        const size_t first = worker.finished_counts[index];
+        const u32 count = worker.finished_counts[index + 1] - first;
+        for (u32 word = 0; word < count; ++word) {
+            const Text text = worker.words[first + word].text;
+            const Span* origins = &worker.finished_origins[text.data() - worker.finished.data()];
+            for (const u32& id : worker.word_ids.between(first + word, first + word + 1)) {
+                const auto [start, end] = worker.token_spans[&id - worker.word_ids.ids.data()];
+                visit(Placed{id, origin_of(origins, start, end), word},
+                      text.substr(start, end - start));
+            }
+        }
+        return count;
+    }
+
+    // Where tokens go once their characters in the part are known.
+    struct Output {
+        Buffer<Placed>& out;
+        const Trimming* trimming;
+        PythonText part;
+        u32 base;
+        size_t first = out.size();
+        Span span_if_first{};
+
+        // An added token is trimmed by its own text, and so may an unknown token be.
+        void add(u32 id, Span span, u32 word, Text own_text = {}) {
+            if (trimming) span = trimmed(id, span, own_text);
+            out.push_back({id, moved(span), word});
+        }
+        Span moved(Span span) const { return {base + span.start, base + span.end}; }
+        Span trimmed(u32 id, Span span, Text own_text) {
+            const Margins margins = own_text.empty() ? trimming->pieces[id] : Margins(own_text);
+            if (out.size() == first)
+                span_if_first = moved(trimming->trimmed(span, margins, true, part, base));
+            return trimming->trimmed(span, margins, false, part, base);
+        }
+        void close(u32 words) {
+            if (!trimming && out.size() > first) span_if_first = out[first].span;
+            out.push_back({kNone, span_if_first, words});
+        }
+    };
+
+    void place(PythonText part, u32 base, u32 word, Worker& worker, Buffer<Placed>& out) const {
+        Output output{out, trimming_, part, base};
+        const u32* layout = worker.layouts.data();
+        for (u32 i = 0; const Group group : worker.groups) {
+            const bool are_parts = group.kind == Group::kPartsOfWord;
+            const bool is_cached = are_parts || group.kind == Group::kWords;
+            for (; i < group.end; ++i) {
+                const Span* origins = &worker.origins[worker.starts[i]];
+                if (is_cached && layout[1]) [[likely]] {
+                    for (Place place{}; !(place.bits & Place::kIsLast); layout += 2) {
+                        place = {layout[1]};
+                        word += bool(place.bits & Place::kInNextWord);
+                        output.add(layout[0], origin_of(origins, place.start(), place.end()), word);
+                    }
+                    word += !are_parts;
+                    continue;
+                }
+                if (is_cached) layout += std::size(Place::kIrregular);
+                const u32 count = place_uncached(i, group, word, worker, output);
+                if (!are_parts) word += count;
+            }
+            word += are_parts;
+        }
+        output.close(word);
+    }
+
+    // Returns how many words the `index`th became.
+    u32 place_uncached(u32 index, Group group, u32 word, Worker& worker, Output& output) const {
+        const u32 start = worker.starts[index], size = worker.ends[index] - start;
+        const Text text = worker.text.text().substr(start, size);
+        const Span* origins = &worker.origins[start];
+        if (group.kind == Group::kAddedToken) {
+            output.add(group.value, origin_of(origins, 0, size), word, text);
+            return 1;
+        }
+        start_finishing(worker);
+        finish({text, group.kind == Group::kPartsOfWord}, group.value, worker);
+        locate_finished(worker);
+        return for_each_token(0, worker, [&](Placed token, Text spelt) {
+            const bool by_text = trimming_ && token.id == trimming_->spelt_by_text;
+            output.add(token.id, origin_of(origins, token.span.start, token.span.end),
+                       word + token.word, by_text ? spelt : Text());
+        });
+    }
+
+    Pipeline& pipeline_;
+    const Trimming* trimming_;
+};
+
+}  // namespace tokkit
