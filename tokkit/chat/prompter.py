@@ -24,7 +24,7 @@ _EXAMPLES = 3
 class Prompter:
     """Implements the chat methods of one `Tokenizer`."""
 
-    request = conversation = ChatRequest.of
+    request = ChatRequest.of
 
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
@@ -110,7 +110,7 @@ class Prompter:
         text = traced.plain(prompt.text)
         tokens = chat_format.markers.tokenize(text if trust else prompt.text)
         mask = masks.of_tokens(spans, tokens.offsets)
-        if request.adapt and (lost := losses.dropped_reasoning(prompt, set(wanted))):
+        if lost := losses.dropped_reasoning(prompt, set(wanted)):
             _warn(
                 f"The chat template drops the reasoning of {_some(lost)}, so a model would "
                 "not learn it. Many templates keep only the last turn's: make one sample for each "

@@ -13,6 +13,7 @@ from tokkit_adapters.transformers.plan import Plan
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 _GENERATION_TAG = r"\{%[-+]?\s*generation\s*[-+]?%\}"
+_PADDING_OPTIONS = ("max_length", "pad_to_multiple_of", "padding_side", "return_attention_mask")
 
 
 def apply_template(
@@ -24,6 +25,11 @@ def apply_template(
     kwargs: dict[str, Any],
 ) -> Any:
     """transformers' result, but never one that is unprotected or masked wrongly in silence."""
+    if vocabulary.spec.chat_format and not host.chat_template:
+        call = inspect.signature(stock).bind(conversation, *args, **kwargs)
+        call.apply_defaults()
+        if call.arguments["chat_template"] is None:
+            return _apply_function(host, conversation, call.arguments)
     if args or kwargs.get("sanitize_control_tokens") or kwargs.get("return_assistant_tokens_mask"):
         given = inspect.signature(stock).bind(conversation, *args, **kwargs).arguments
     else:
@@ -43,6 +49,80 @@ def apply_template(
     return batch
 
 
+def _chats(conversation: Any) -> tuple[list[Any], bool]:
+    """The chats of a call, and whether they were given as a batch."""
+    first = conversation[0] if len(conversation) else None
+    if isinstance(first, list | tuple) or hasattr(first, "messages"):
+        return [getattr(chat, "messages", chat) for chat in conversation], True
+    return [conversation], False
+
+
+def _apply_function(host: Any, conversation: Any, given: Mapping[str, Any]) -> Any:
+    """`apply_chat_template` for a chat format in Python, which transformers cannot run."""
+    tokenizer, (chats, batched) = host.tokkit_tokenizer, _chats(conversation)
+    options = {name: given[name] for name in ("tools", "documents", "add_generation_prompt")}
+    options["variables"] = given["kwargs"]
+    continued = given["continue_final_message"]
+    if given["return_assistant_tokens_mask"]:
+        if continued or not (given["tokenize"] and given["return_dict"]):
+            raise ValueError(
+                "return_assistant_tokens_mask needs tokenize=True and return_dict=True, and "
+                "cannot go with continue_final_message."
+            )
+        pairs = [tokenizer.encode_chat_with_mask(chat, **options) for chat in chats]
+        rows, masks = [ids for ids, _ in pairs], [mask for _, mask in pairs]
+    else:
+        method = tokenizer.encode_chat if given["tokenize"] else tokenizer.render_chat
+        rows = [method(chat, continue_final_message=continued, **options) for chat in chats]
+        if not given["tokenize"]:
+            return rows if batched else rows[0]
+    call = {name: given[name] for name in ("padding", "truncation", "max_length", "return_tensors")}
+    call |= given["tokenizer_kwargs"] or {}
+    if unknown := call.keys() - {*_PADDING_OPTIONS, "padding", "truncation", "return_tensors"}:
+        raise TokkitError(
+            f"a chat format in Python gives ids without a text, so {min(unknown)} cannot apply. "
+            "Leave it out of tokenizer_kwargs."
+        )
+    size = None
+    if call["truncation"] not in (False, None, "do_not_truncate"):
+        size = call["max_length"] or host.model_max_length
+    left = host.truncation_side == "left"
+    rows = _cut(rows, size, left)
+    batch = _padded(host, rows, batched, call["padding"], call)
+    if given["return_assistant_tokens_mask"]:
+        # `pad` fills an attention mask with zeros, on the same side and to the same length.
+        call["return_attention_mask"] = True
+        masks = _cut(masks, size, left)
+        padded = _padded(host, rows, batched, call["padding"], call, attention_mask=masks)
+        batch["assistant_masks"] = padded["attention_mask"]
+    return batch if given["return_dict"] else batch["input_ids"]
+
+
+def _cut(rows: list[list[int]], size: int | None, left: bool) -> list[list[int]]:
+    if size is None:
+        return rows
+    return [ids[max(len(ids) - size, 0) :] if left else ids[:size] for ids in rows]
+
+
+def _padded(
+    host: Any,
+    rows: list[list[int]],
+    batched: bool,
+    padding: Any,
+    call: Mapping[str, Any],
+    **more: list[list[int]],
+) -> BatchEncoding:
+    tensors = call.get("return_tensors")
+    fields = {"input_ids": rows, **more}
+    batch: BatchEncoding = host.pad(
+        {name: values if batched or tensors else values[0] for name, values in fields.items()},
+        padding=padding,
+        return_tensors=tensors,
+        **{name: call.get(name) for name in _PADDING_OPTIONS},
+    )
+    return batch
+
+
 def _fill_masks(
     batch: Any,
     vocabulary: Vocabulary,
@@ -52,13 +132,11 @@ def _fill_masks(
     variables: Mapping[str, Any],
 ) -> None:
     """Put tokkit's masks in the place of the zeros that transformers gives for such a template."""
-    batched = isinstance(conversation[0], list | tuple) or hasattr(conversation[0], "messages")
-    chats = conversation if batched else [conversation]
+    chats, batched = _chats(conversation)
     masks = []
     for row in batch.encodings:
-        messages = chats[row.sample]
         ids, mask = vocabulary.tokenizer.encode_chat_with_mask(
-            getattr(messages, "messages", messages),
+            chats[row.sample],
             tools=given.get("tools"),
             documents=given.get("documents"),
             add_generation_prompt=given.get("add_generation_prompt", False),
@@ -66,6 +144,7 @@ def _fill_masks(
             template=template,
             add_bos=False,
             trust_content=True,
+            adapt_messages=False,  # The ids are those of transformers' own rendering.
         )
         if ids != row.texts[0].ids:
             raise TokkitError(
@@ -88,13 +167,5 @@ def encode_marked(
         raise ValueError("sanitize_control_tokens is for apply_chat_template alone.")
     rows = [encode_marked_chat(host, str(text)) for text in samples.first]
     if cut := plan.truncation:
-        size = cut.max_length
-        rows = [ids[max(len(ids) - size, 0) :] if cut.left else ids[:size] for ids in rows]
-    passed = ("max_length", "pad_to_multiple_of", "padding_side", "return_attention_mask")
-    batch: BatchEncoding = host.pad(
-        {"input_ids": rows if batched or call.get("return_tensors") else rows[0]},
-        padding=call.get("padding_strategy", False),
-        return_tensors=call.get("return_tensors"),
-        **{name: call.get(name) for name in passed},
-    )
-    return batch
+        rows = _cut(rows, cut.max_length, cut.left)
+    return _padded(host, rows, batched, call.get("padding_strategy", False), call)
