@@ -8,13 +8,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from tokkit.cli import options, output
+from tokkit.cli import inputs, options, output
 from tokkit.corpus.run import SHARD_TOKENS, tokenize_corpus
 from tokkit.inspection.display import counted
 
 EXAMPLES = (
     "tokkit corpus openai-community/gpt2 data/*.jsonl.gz --out tokens --add-eos",
     "tokkit corpus model.gguf *.parquet --field content --out tokens",
+    "tokkit corpus model.gguf chats.jsonl --chat --out tokens",
 )
 _SECONDS_BETWEEN_LINES = 10
 
@@ -35,8 +36,18 @@ def command(
         ),
     ] = None,
     field: Annotated[
-        str, typer.Option(metavar="NAME", help="The JSON key or Parquet column with the text.")
-    ] = "text",
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The JSON key or Parquet column: text, or messages with --chat."
+        ),
+    ] = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="The records are chats. Also write their loss masks.")
+    ] = False,
+    template: options.Template = None,
+    replies: Annotated[
+        Literal["all", "last"], typer.Option(help="Which of a chat's replies the mask marks.")
+    ] = "all",
     encoding: options.Encoding = None,
     add_bos: options.AddBos = None,
     add_eos: options.AddEos = None,
@@ -71,6 +82,9 @@ def command(
             out,
             input_format=input_format,
             field=field,
+            chat=chat,
+            template=inputs.template(template, tok.spec),
+            replies=replies,
             encoding=encoding,
             add_bos=add_bos,
             add_eos=add_eos,

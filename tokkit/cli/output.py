@@ -13,7 +13,7 @@ _BROKEN_PIPE = 141
 
 _KEYWORD = re.compile(
     r"(?<= )(family|format|dialect|engine|pattern|revision|special_tokens|template|trust_content"
-    r"|add_bos|add_eos|parse_special|force|lossy|field|encoding|input_format|skip_bad)"
+    r"|add_bos|add_eos|parse_special|force|lossy|field|encoding|input_format|skip_bad|chat)"
     r"=(?:\.\.\.|(True|False)|[\"']([\w.-]+)[\"']|(?= ))"
 )
 _TEMPLATE_KEYWORD = re.compile(r"to load\(\) as chat_template=\.\.\.( or to this call as \S+)?")

@@ -1,5 +1,6 @@
 """The units of work: a part of one input, and its ids."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,6 +8,9 @@ from numpy.typing import NDArray
 
 BLOCK_SIZE = 1 << 20
 """The approximate number of input bytes in a block."""
+
+CHAT_FIELDS = {"tools": list, "documents": list, "chat_template_kwargs": dict}
+"""What a chat record may have beside its messages."""
 
 OTHER_ENCODING = "if it is in another encoding, pass encoding=..."
 
@@ -57,8 +61,12 @@ class Encoded:
     input: int
     position: int
     ids: NDArray[Any]
+    mask: NDArray[Any] | None = None
+    """For chats: 1 beside each id of a reply, and 0 beside the others."""
     ends: NDArray[Any]
     """Where each document ends in `ids`. Any further ids belong to an unfinished document."""
     numbers: NDArray[Any]
     """The line or row of each document."""
     bad: list[BadRecord]
+    warnings: Sequence[str] = ()
+    """Those that a Dask worker caught, for the client to give."""

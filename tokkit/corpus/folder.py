@@ -44,7 +44,7 @@ def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:
 
     plan.skipped = plan.shards[-1].skipped_before if plan.shards else 0
     manifest.write(folder, plan)
-    kept = {name for shard in plan.shards for name in (shard.ids, shard.offsets)}
+    kept = {name for shard in plan.shards for name in (shard.ids, shard.offsets, shard.mask)}
     log = folder / manifest.BAD_RECORDS
     if plan.skipped and log.exists():
         kept.add(log.name)
@@ -67,6 +67,10 @@ def _check_same_job(folder: Path, earlier: Manifest, plan: Manifest) -> None:
     changed = [name for name in new.__struct_fields__ if getattr(old, name) != getattr(new, name)]
     if "tokenizer_sha256" in changed:
         difference = "another tokenizer"
+    elif "chat" in changed:
+        difference = "chats" if old.chat else "plain text"
+        if old.chat and new.chat:
+            difference = "another chat template, or another choice of replies"
     elif changed:
         difference = f"{changed[0]} set to {getattr(old, changed[0])!r}"
     elif [(i.path, i.format) for i in earlier.inputs] != [(i.path, i.format) for i in plan.inputs]:
@@ -97,6 +101,7 @@ def _valid_shards(folder: Path, earlier: Manifest, plan: Manifest) -> list[Shard
             shard.last_input < (len(plan.inputs) if changed is None else changed)
             and is_whole(shard.ids, shard.tokens * width)
             and is_whole(shard.offsets, (shard.documents + 1) * 8)
+            and (shard.mask is None or is_whole(shard.mask, shard.tokens))
         )
 
     shards = list(takewhile(is_valid, earlier.shards))

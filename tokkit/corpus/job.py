@@ -27,12 +27,32 @@ _ID_FIELDS = (
     *("model", "normalizers", "splitters", "added_tokens", "added_token_order"),
     *("added_token_spaces", "bos_id", "eos_id", "add_bos", "add_eos", "template"),
 )
+_CHAT_FIELDS = (
+    *("chat_templates", "fallback_chat_template", "chat_format"),
+    *("stop_ids", "pad_id", "unk_id", "named_ids"),
+)
 _MAX_WARNINGS = 10
 
 
 def fingerprint(spec: Spec) -> str:
     """A hash of every field that affects a text's ids."""
 
+    def as_recorded(stage: Any) -> Any:
+        """Manifests have the hash of a normalizer or splitter without its empty `arguments`."""
+        return stage if stage.arguments or stage is spec.model else {"function": stage.function}
+
+    spec = with_python_stages(spec, as_recorded)
+    return _digest([getattr(spec, name) for name in _ID_FIELDS])
+
+
+def chat_fingerprint(spec: Spec) -> str:
+    """A hash of the further fields that affect a chat's ids and mask."""
+    config = spec.metadata.get("tokenizer_config") or {}
+    tokens = {key: value for key, value in config.items() if key.endswith(("_token", "_tokens"))}
+    return _digest([tokens, *(getattr(spec, name) for name in _CHAT_FIELDS)])
+
+
+def _digest(fields: list[Any]) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, PackedMerges):
             return value.data
@@ -40,12 +60,6 @@ def fingerprint(spec: Spec) -> str:
             return function_name(value)
         return dict(value) if isinstance(value, Mapping) else list(value)
 
-    def as_recorded(stage: Any) -> Any:
-        """Manifests have the hash of a normalizer or splitter without its empty `arguments`."""
-        return stage if stage.arguments or stage is spec.model else {"function": stage.function}
-
-    spec = with_python_stages(spec, as_recorded)
-    fields = [getattr(spec, name) for name in _ID_FIELDS]
     return sha256(msgspec.msgpack.encode(fields, enc_hook=plain, order="deterministic")).hexdigest()
 
 
@@ -77,6 +91,8 @@ def run(
             with ShardWriter(out, plan) as writer, closing(results):
                 for block in results:
                     _report_bad(plan, block, skip_bad)
+                    for warning in block.warnings:
+                        warnings.warn(warning, TokkitWarning, stacklevel=3)
                     writer.add(block)
                     report(starts[block.input] + block.position, starts[-1])
                 writer.finish()

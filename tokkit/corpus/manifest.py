@@ -11,7 +11,9 @@ from tokkit.formats.text import read_text
 
 FILENAME = "manifest.json"
 BAD_RECORDS = "bad-records.jsonl"
-VERSION = 1
+TEXT_VERSION = 1
+VERSION = 2
+"""Version 2 adds chats and their masks. Plain text is still written as version 1."""
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]
@@ -29,7 +31,14 @@ class Input(msgspec.Struct, frozen=True):
         return "row" if self.format == "parquet" else "line"
 
 
-class Settings(msgspec.Struct, frozen=True):
+class ChatSettings(msgspec.Struct, frozen=True):
+    templates_sha256: str
+    """A hash of what the tokenizer adds to a chat: its templates, stop ids and special tokens."""
+    template: str | None
+    replies: Literal["all", "last"]
+
+
+class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     """Everything besides the input files that affects the output."""
 
     tokenizer_sha256: str
@@ -39,9 +48,10 @@ class Settings(msgspec.Struct, frozen=True):
     add_eos: bool | None
     parse_special: bool
     shard_tokens: int
+    chat: ChatSettings | None = None
 
 
-class Shard(msgspec.Struct, frozen=True):
+class Shard(msgspec.Struct, frozen=True, omit_defaults=True):
     ids: _Name
     offsets: _Name
     documents: _Count
@@ -52,11 +62,12 @@ class Shard(msgspec.Struct, frozen=True):
     """That document's line or row, counted from 1."""
     skipped_before: _Count
     """How many bad records lie before that document, in the whole corpus."""
+    mask: _Name | None = None
 
 
 class Manifest(msgspec.Struct, kw_only=True):
     format: Literal["tokkit-corpus"] = "tokkit-corpus"
-    version: int = VERSION
+    version: int = TEXT_VERSION
     complete: bool = False
     dtype: Literal["uint16", "uint32"]
     vocab_size: int

@@ -1,17 +1,19 @@
-"""Reads one column of a Parquet file, some rows at a time."""
+"""Reads a Parquet file's texts or chats, some rows at a time."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from tokkit.corpus.blocks import BLOCK_SIZE, BadRecord, Records
-from tokkit.corpus.manifest import Input
+from tokkit.corpus.blocks import BLOCK_SIZE, CHAT_FIELDS, BadRecord, Block, Lines, Records
+from tokkit.corpus.manifest import Input, Settings
 from tokkit.errors import TokkitError
 
 _MAX_ROWS = 1024
 """Rows in a block. Byte sizes alone are no guide, since Parquet stores a repeated value once."""
 
 
-def blocks(index: int, source: Input, done: int, field: str) -> Iterator[Records]:
+def blocks(index: int, source: Input, done: int, settings: Settings) -> Iterator[Block]:
     """The file's blocks, after the first `done` rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -19,32 +21,39 @@ def blocks(index: int, source: Input, done: int, field: str) -> Iterator[Records
     try:
         # With these two settings a row group is streamed, and not read whole.
         with pq.ParquetFile(source.path, buffer_size=BLOCK_SIZE, pre_buffer=False) as file:
-            _check_column(file.schema_arrow, field, source.path)
-            for first, column in _columns(file, field, done):
-                position = source.size * (first + len(column) - 1) // file.metadata.num_rows
-                values = column.cast(pa.large_binary()).to_pylist()
-                texts = [_text(value, row, field) for row, value in enumerate(values, first)]
-                yield Records(input=index, position=position, first=first, texts=texts)
-    except (pa.ArrowException, OSError) as error:
+            columns = _chosen_columns(file.schema_arrow, settings, source.path)
+            for first, batch in _batches(file, columns, done):
+                position = source.size * (first + len(batch) - 1) // file.metadata.num_rows
+                if settings.chat:
+                    data = _json_lines(batch)
+                    yield Lines(input=index, position=position, first=first, data=data, json=True)
+                else:
+                    values = enumerate(batch.column(0).cast(pa.large_binary()).to_pylist(), first)
+                    texts = [_text(value, row, settings.field) for row, value in values]
+                    yield Records(input=index, position=position, first=first, texts=texts)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise TokkitError(
             f"{source.path}: cannot be read as Parquet ({error}). Download it again."
         ) from None
 
 
-def _check_column(schema: Any, field: str, path: str) -> None:
+def _chosen_columns(schema: Any, settings: Settings, path: str) -> list[str]:
     def holds_text(column: Any) -> bool:
         kind = column.type.value_type if hasattr(column.type, "index_type") else column.type
         return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
 
-    if field not in (names := [column.name for column in schema if holds_text(column)]):
+    names = [column.name for column in schema if settings.chat or holds_text(column)]
+    if settings.field not in names:
         raise TokkitError(
-            f"{path}: no column of text is called {field!r}. "
+            f"{path}: no column{'' if settings.chat else ' of text'} is called {settings.field!r}. "
             f"Choose among {', '.join(map(repr, names[:20])) or 'none'} with field=..."
         )
+    wanted = {settings.field, *(CHAT_FIELDS if settings.chat else ())}
+    return [name for name in names if name in wanted]
 
 
-def _columns(file: Any, field: str, done: int) -> Iterator[tuple[int, Any]]:
-    """Runs of the column's values, each with the number of its first row."""
+def _batches(file: Any, columns: list[str], done: int) -> Iterator[tuple[int, Any]]:
+    """Runs of rows, each with the number of its first row."""
     passed = 0
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
@@ -52,10 +61,10 @@ def _columns(file: Any, field: str, done: int) -> Iterator[tuple[int, Any]]:
             passed += group.num_rows
             continue
         rows = min(max(BLOCK_SIZE * group.num_rows // (group.total_byte_size + 1), 1), _MAX_ROWS)
-        for batch in file.iter_batches(rows, [number], [field], use_threads=False):
+        for batch in file.iter_batches(rows, [number], columns, use_threads=False):
             skipped = max(done - passed, 0)
             if skipped < len(batch):
-                yield passed + skipped + 1, batch.column(0)[skipped:]
+                yield passed + skipped + 1, batch.slice(skipped)
             passed += len(batch)
 
 
@@ -64,3 +73,37 @@ def _text(value: bytes | None, row: int, field: str) -> str | BadRecord:
         return BadRecord(row, f"{field!r} is null") if value is None else value.decode()
     except UnicodeDecodeError:
         return BadRecord(row, "not valid UTF-8")
+
+
+def _json_lines(batch: Any) -> bytes:
+    """The rows as JSON Lines, so that both formats share one parser and its limits."""
+    rows = (
+        {column.name: _json_value(row[column.name], column.type) for column in batch.schema}
+        for row in batch.to_pylist()
+    )
+    lines = (json.dumps(row, ensure_ascii=False, default=_as_string) + "\n" for row in rows)
+    return "".join(lines).encode(errors="surrogatepass")
+
+
+def _json_value(value: Any, kind: Any) -> Any:
+    """Arrow gives every struct the keys of all rows, with null where it had none. Those go."""
+    import pyarrow as pa
+
+    if value is None:
+        return None
+    if pa.types.is_struct(kind):
+        present = (each for each in kind if value[each.name] is not None)
+        return {each.name: _json_value(value[each.name], each.type) for each in present}
+    if pa.types.is_map(kind):
+        return {str(key): _json_value(item, kind.item_type) for key, item in value}
+    if isinstance(value, list):
+        return [_json_value(item, kind.value_type) for item in value]
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _as_string(value: Any) -> str:
+    """Dates and decimals are written out. Bytes that are no text make the row a bad record."""
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)

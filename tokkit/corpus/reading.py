@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Array: TypeAlias = "NDArray[Any]"
+_Arrays: TypeAlias = "tuple[Array, Array, Array | None]"
 
 _OPEN_SHARDS = 64
-"""The most shards that stay mapped. Each keeps two files open."""
+"""The most shards that stay mapped. Each keeps up to three files open."""
 
 
 class Corpus(Sequence[Array]):
@@ -41,7 +42,7 @@ class Corpus(Sequence[Array]):
         """How many shards there are."""
         self._shards = found.shards
         self._starts = list(accumulate((shard.documents for shard in found.shards), initial=0))
-        self._open: dict[int, tuple[Array, Array]] = {}
+        self._open: dict[int, _Arrays] = {}
 
     def __reduce__(self) -> tuple[type["Corpus"], tuple[Path]]:
         return type(self), (self.folder,)
@@ -59,11 +60,8 @@ class Corpus(Sequence[Array]):
     def __getitem__(self, index: int | slice) -> "Array | list[Array]":
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
-        document = range(len(self))[index]
-        number = bisect_right(self._starts, document) - 1
-        ids, offsets = self.shard(number)
-        at = document - self._starts[number]
-        return ids[offsets[at] : offsets[at + 1]]
+        number, part = self._locate(index)
+        return self.shard(number)[0][part]
 
     def __iter__(self) -> Iterator[Array]:
         for ids, offsets in map(self.shard, range(self.shard_count)):
@@ -71,6 +69,31 @@ class Corpus(Sequence[Array]):
 
     def shard(self, number: int, /) -> tuple[Array, Array]:
         """A shard's `ids` and `offsets`. Its document `i` is `ids[offsets[i]:offsets[i + 1]]`."""
+        ids, offsets, _ = self._arrays(number)
+        return ids, offsets
+
+    def mask(self, index: int, /) -> Array:
+        """For a corpus of chats: 1 beside each id of `corpus[index]` that the assistant wrote."""
+        number, part = self._locate(index)
+        return self.shard_mask(number)[part]
+
+    def shard_mask(self, number: int, /) -> Array:
+        """The masks of a shard's chats, end to end: one `uint8` for each of its `ids`."""
+        if (mask := self._arrays(number)[2]) is None:
+            raise TokkitError(
+                f"{self.folder}: this corpus is plain text, and has no masks. "
+                "To tokenize chats, pass chat=True to tokenize_corpus."
+            )
+        return mask
+
+    def _locate(self, index: int) -> tuple[int, slice]:
+        """A document's shard, and its place among that shard's ids."""
+        document = range(len(self))[index]
+        number = bisect_right(self._starts, document) - 1
+        offsets, at = self.shard(number)[1], document - self._starts[number]
+        return number, slice(offsets[at], offsets[at + 1])
+
+    def _arrays(self, number: int) -> _Arrays:
         if (arrays := self._open.get(number)) is None:
             shard = self._shards[number]
             if len(self._open) >= _OPEN_SHARDS:
@@ -78,6 +101,7 @@ class Corpus(Sequence[Array]):
             arrays = self._open[number] = (
                 self._mapped(shard.ids, self.dtype, shard.tokens),
                 self._mapped(shard.offsets, "int64", shard.documents + 1),
+                self._mapped(shard.mask, "uint8", shard.tokens) if shard.mask else None,
             )
         return arrays
 

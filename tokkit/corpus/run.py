@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tokkit import charset
 from tokkit.corpus.reading import Corpus
 from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer, usable_cores
+
+if TYPE_CHECKING:
+    from tokkit.corpus.manifest import Input
 
 SHARD_TOKENS = 50_000_000
 
@@ -19,7 +22,10 @@ def tokenize_corpus(
     out: str | os.PathLike[str],
     *,
     input_format: Literal["jsonl", "parquet", "text", "lines"] | None = None,
-    field: str = "text",
+    field: str | None = None,
+    chat: bool = False,
+    template: str | None = None,
+    replies: Literal["all", "last"] = "all",
     encoding: str | None = None,
     add_bos: bool | None = None,
     add_eos: bool | None = None,
@@ -38,7 +44,9 @@ def tokenize_corpus(
     Args:
         input_format: By default the file's extension decides. With `text` a file is one document.
             With `lines` each line is a document. Any format but Parquet may be gzipped.
-        field: The JSON key or the Parquet column that holds the text.
+        field: The JSON key or the Parquet column to encode: `text`, or for chats `messages`.
+        chat: Each record is a chat, perhaps with `tools`. Its loss mask is written beside its ids.
+        template: Passed to `encode_chat_with_mask` for each chat, as is `replies`.
         encoding: The encoding of files that have no byte-order mark. The default is UTF-8.
         add_bos: Passed to `encode` for each document, as are `add_eos` and `parse_special`.
         shard_tokens: A shard ends with the document that brings it to this many ids.
@@ -51,7 +59,7 @@ def tokenize_corpus(
     # Imported here, so that `import tokkit` does not pay for NumPy.
     from tokkit.corpus import job, sources
     from tokkit.corpus.encoding import dtype_for
-    from tokkit.corpus.manifest import Manifest, Settings
+    from tokkit.corpus.manifest import TEXT_VERSION, VERSION, ChatSettings, Manifest, Settings
 
     if input_format not in (None, *sources.FORMATS):
         raise ValueError(f"input_format must be one of {sources.FORMATS}, not {input_format!r}")
@@ -65,19 +73,28 @@ def tokenize_corpus(
     names = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not names:
         raise TokkitError("there are no input files. Name at least one.")
+    inputs = [sources.check_input(name, input_format) for name in names]
+    if chat:
+        _check_chat_options(tokenizer, inputs, template, replies, add_eos)
+    elif template is not None or replies != "all":
+        raise TokkitError("a template and a choice of replies are only for chats. Pass chat=True.")
     plan = Manifest(
+        version=VERSION if chat else TEXT_VERSION,
         dtype=dtype_for(tokenizer),
         vocab_size=tokenizer.vocab_size,
         settings=Settings(
             tokenizer_sha256=job.fingerprint(tokenizer.spec),
-            field=field,
+            field=("messages" if chat else "text") if field is None else field,
             encoding=encoding,
             add_bos=add_bos,
             add_eos=add_eos,
             parse_special=parse_special,
             shard_tokens=int(shard_tokens),
+            chat=ChatSettings(job.chat_fingerprint(tokenizer.spec), template, replies)
+            if chat
+            else None,
         ),
-        inputs=[sources.check_input(name, input_format) for name in names],
+        inputs=inputs,
     )
     folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib raises for an unknown user)
     workers = scheduler or threads or usable_cores()
@@ -89,3 +106,20 @@ def tokenize_corpus(
             "rights and free space, and run again: finished shards are kept."
         ) from error
     return Corpus(folder)
+
+
+def _check_chat_options(
+    tok: Tokenizer, inputs: list["Input"], template: str | None, replies: str, add_eos: bool | None
+) -> None:
+    """Raise now for what would otherwise make every record a bad one."""
+    if replies not in ("all", "last"):
+        raise ValueError(f"replies must be 'all' or 'last', not {replies!r}")
+    if add_eos:
+        raise TokkitError("a chat ends as its template says. Do not pass add_eos=True for chats.")
+    for source in inputs:
+        if source.format not in ("jsonl", "parquet"):
+            raise TokkitError(
+                f"{source.path}: chats are read from JSON Lines or Parquet. If this file is JSON "
+                "Lines, pass input_format='jsonl'."
+            )
+    tok._chat.format(template, has_tools=False)

@@ -15,7 +15,7 @@ from tokkit.corpus import manifest
 from tokkit.corpus.blocks import BadRecord, Encoded
 from tokkit.corpus.manifest import Manifest, Shard
 
-NAME_PATTERN = r"shard-\d{5,}\.(ids|offsets)\.npy"
+NAME_PATTERN = r"shard-\d{5,}\.(ids|offsets|mask)\.npy"
 
 
 class ShardWriter(ExitStack):
@@ -25,7 +25,10 @@ class ShardWriter(ExitStack):
         super().__init__()
         self._folder = folder
         self._plan = plan
-        self._arrays: tuple[BinaryIO, BinaryIO] | None = None
+        self._dtypes = {"ids": plan.dtype, "offsets": "int64"}
+        if plan.settings.chat:
+            self._dtypes["mask"] = "uint8"
+        self._arrays: dict[str, BinaryIO] = {}
         self._documents = self._tokens = 0
         self._last = (0, 0, 0)
 
@@ -39,7 +42,7 @@ class ShardWriter(ExitStack):
             end, number = int(block.ends[count - 1]), int(block.numbers[count - 1])
             passed = [bad for bad in block.bad[logged:] if bad.number < number]
             self._log(block.input, passed)
-            self._append(block.ids[start:end], block.ends[done:count] - start)
+            self._append(block, slice(start, end), block.ends[done:count] - start)
             self._last = (block.input, number, self._plan.skipped)
             start, done, logged = end, count, logged + len(passed)
             if self._tokens >= self._plan.settings.shard_tokens:
@@ -47,7 +50,7 @@ class ShardWriter(ExitStack):
                 manifest.write(self._folder, self._plan)
         self._log(block.input, block.bad[logged:])
         if start < len(block.ids):
-            self._append(block.ids[start:], block.ends[:0])
+            self._append(block, slice(start, None), block.ends[:0])
 
     def finish(self) -> None:
         if self._documents:
@@ -56,28 +59,29 @@ class ShardWriter(ExitStack):
         self._plan.complete = True
         manifest.write(self._folder, self._plan)
 
-    def _names(self) -> tuple[str, str]:
-        stem = f"shard-{len(self._plan.shards):05}"
-        return f"{stem}.ids.npy", f"{stem}.offsets.npy"
+    def _names(self) -> dict[str, str]:
+        return {kind: f"shard-{len(self._plan.shards):05}.{kind}.npy" for kind in self._dtypes}
 
-    def _append(self, ids: NDArray[Any], ends: NDArray[Any]) -> None:
-        if self._arrays is None:
-            ids_path, offsets_path = (self._folder / name for name in self._names())
-            self._arrays = (
-                self.enter_context(_growing_array(ids_path, self._plan.dtype)),
-                self.enter_context(_growing_array(offsets_path, "int64")),
-            )
-            self._arrays[1].write(np.zeros(1, np.int64).data)
-        self._arrays[0].write(ids.data)
-        self._arrays[1].write((ends + self._tokens).astype(np.int64, copy=False).data)
+    def _append(self, block: Encoded, part: slice, ends: NDArray[Any]) -> None:
+        if not self._arrays:
+            for kind, name in self._names().items():
+                array = _growing_array(self._folder / name, self._dtypes[kind])
+                self._arrays[kind] = self.enter_context(array)
+            self._arrays["offsets"].write(np.zeros(1, np.int64).data)
+        ids = block.ids[part]
+        self._arrays["ids"].write(ids.data)
+        self._arrays["offsets"].write((ends + self._tokens).astype(np.int64, copy=False).data)
+        if block.mask is not None:
+            self._arrays["mask"].write(block.mask[part].data)
         self._documents += len(ends)
         self._tokens += len(ids)
 
     def _end_shard(self) -> None:
         self.close()
         self._sync_log()
-        self._plan.shards.append(Shard(*self._names(), self._documents, self._tokens, *self._last))
-        self._arrays = None
+        names, counts = self._names(), (self._documents, self._tokens, *self._last)
+        self._plan.shards.append(Shard(names["ids"], names["offsets"], *counts, names.get("mask")))
+        self._arrays = {}
         self._documents = self._tokens = 0
 
     def _log(self, input: int, records: list[BadRecord]) -> None:

@@ -69,7 +69,7 @@ def blocks(
 ) -> Iterator[Block]:
     """A file's blocks, after the first `done` records."""
     if source.format == "parquet":
-        yield from parquet.blocks(index, source, done, settings.field)
+        yield from parquet.blocks(index, source, done, settings)
         return
     try:
         with Path(source.path).open("rb") as raw:

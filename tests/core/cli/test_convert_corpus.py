@@ -56,3 +56,14 @@ def test_corpus_draws_progress_on_a_terminal(model, tmp_path):
     os.close(terminal)
     assert b"500/500 bytes" in os.read(screen, 1 << 16)
     os.close(screen)
+
+
+def test_corpus_writes_the_masks_of_chats(run, model, reference):
+    messages = '[{"role": "user", "content": "a"}, {"role": "assistant", "content": "ab"}]'
+    Path("a.jsonl").write_text(f'{{"messages": {messages}}}')
+    assert "pass --chat" in run("corpus", model, "a.jsonl", "--out", "text").error
+    assert (
+        run("corpus", model, "a.jsonl", "--out", "out", "--chat", "--replies", "last").status == 0
+    )
+    corpus = tokkit.Corpus("out")
+    assert corpus[0][corpus.mask(0) == 1].tolist() == [*reference.encode("ab"), 261]

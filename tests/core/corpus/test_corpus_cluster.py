@@ -1,5 +1,6 @@
 """A real Dask cluster of two worker processes, on loopback."""
 
+import json
 import os
 import signal
 import socket
@@ -8,7 +9,8 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
-from tokkit import TokkitError, tokenize_corpus
+from support import chats
+from tokkit import TokkitError, TokkitWarning, tokenize_corpus
 
 
 @pytest.fixture
@@ -55,3 +57,15 @@ def test_a_scheduler_that_does_not_answer_is_named(tok, large, tmp_path):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(TokkitError, match=f"cannot reach a Dask scheduler at {address}"):
             tokenize_corpus(tok, large[0], tmp_path / "out", scheduler=address)
+
+
+def test_chats_give_the_same_files_and_warnings_on_a_cluster(cluster, files_in, tmp_path):
+    template = "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}</s>{% endfor %}"
+    tok = chats.byte_tokenizer(chat_templates={"default": template})
+    tools = [{"type": "function", "function": {"name": "unread"}}]
+    record = {"messages": [chats.user("a"), chats.assistant("b")], "tools": tools}
+    (path := tmp_path / "a.jsonl").write_text(f"{json.dumps(record)}\n" * 3)
+    for name, address in (("local", None), ("out", cluster.scheduler_address)):
+        with pytest.warns(TokkitWarning, match="drops .*tools"):
+            tokenize_corpus(tok, path, tmp_path / name, chat=True, scheduler=address)
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "local")

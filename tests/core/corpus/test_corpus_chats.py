@@ -1,0 +1,171 @@
+"""Chat records become ids with a mask beside them."""
+
+import gzip
+import json
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from support import chats
+from support.chats import assistant, user
+from tokkit import Corpus, Tokenizer, TokkitError, TokkitWarning, tokenize_corpus
+from tokkit.corpus import chats as corpus_chats
+
+TEMPLATE = (
+    "{% if tools %}{{ tools|tojson }}{% endif %}{{ tag }}"
+    "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant:{% endif %}"
+)
+TOK = chats.byte_tokenizer(chat_templates={"default": TEMPLATE})
+BOS, EOS = 256, 257
+
+
+def tool(argument):
+    parameters = {"type": "object", "properties": {argument: {"type": "string"}}}
+    return {"type": "function", "function": {"name": "f", "parameters": parameters}}
+
+
+RECORDS = [
+    {"messages": [user("é</s>"), assistant("b")], "tools": [tool("x")]},
+    {"messages": [user("c"), assistant("d"), user("e"), assistant("fg")], "tools": None},
+    {"messages": [user("h"), assistant("i")], "tools": [tool("y")]},
+]
+
+
+def expected(record):
+    """The ids and the mask, spelled out."""
+    ids = [*json.dumps(record["tools"]).encode()] if record["tools"] else []
+    mask = [0] * len(ids)
+    for message in record["messages"]:
+        head, body = [BOS, *message["role"].encode(), *b":"], [*message["content"].encode(), EOS]
+        ids += head + body
+        mask += [0] * len(head) + [int(message["role"] == "assistant")] * len(body)
+    return ids, mask
+
+
+def lines(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def contents(corpus):
+    return [(ids.tolist(), corpus.mask(index).tolist()) for index, ids in enumerate(corpus)]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(content, name="a.jsonl", tok=TOK, **options):
+        if isinstance(content, pa.Table):
+            pq.write_table(content, tmp_path / (name := "a.parquet"), row_group_size=2)
+        elif content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tokenize_corpus(tok, tmp_path / name, tmp_path / "out", **{"chat": True} | options)
+
+    return run
+
+
+AS_TEXT = [{key: json.dumps(value) for key, value in record.items()} for record in RECORDS]
+SAVED = {
+    "clean": lines(RECORDS),
+    "windows": lines(RECORDS).replace("\n", "\r\n\r\n").encode("utf-16"),
+    "gzip": gzip.compress(lines(RECORDS).encode("utf-8-sig")),
+    "pandas": lines(RECORDS).replace("null", "NaN"),
+    "no tools": lines(RECORDS).replace("null", "[]"),
+    "json in json": lines(AS_TEXT),
+    "parquet structs": pa.Table.from_pylist(RECORDS),
+    "parquet strings": pa.Table.from_pylist(AS_TEXT),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_chats_give_their_ids_and_masks_however_they_were_saved(run, saved):
+    corpus = run(SAVED[saved], shard_tokens=150)
+    assert contents(corpus) == list(map(expected, RECORDS))
+    masks = [bit for n in range(corpus.shard_count) for bit in corpus.shard_mask(n).tolist()]
+    assert masks == [bit for record in RECORDS for bit in expected(record)[1]]
+    assert corpus.shard_count == 2
+
+
+def test_the_field_the_template_its_variables_and_the_replies_can_be_chosen(run):
+    record = {"turns": RECORDS[1]["messages"], "chat_template_kwargs": {"tag": "T"}}
+    corpus = run(lines([record]), field="turns", template="!" + TEMPLATE, replies="last")
+    ids = [*b"!T", *expected(RECORDS[1])[0]]
+    assert contents(corpus) == [(ids, [0] * (len(ids) - 3) + [1] * 3)]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"text": "a"}', "no field 'messages'"),
+        ('{"messages": "Hi"}', "'messages' is a string, not a list"),
+        ('{"messages": null}', "empty"),
+        ('{"messages": [1]}', r"messages\[0\]"),
+        (json.dumps({"messages": [user("a")]}), "without an assistant's message"),
+        (json.dumps(RECORDS[0] | {"tools": 1}), "'tools' is a number, not a list"),
+        (json.dumps({"messages": [user("a" * 3000)]}), "longer than 3,000 bytes"),
+        ('{"messages": ' + "[" * 900 + "]" * 900 + "}", "too deeply"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_chat_is_named_or_skipped(run, monkeypatch, line, cause):
+    monkeypatch.setattr(corpus_chats, "MAX_CORPUS_CHAT", 3000)
+    with pytest.raises(TokkitError, match=f"a.jsonl, line 2: .*{cause}"):
+        run(lines(RECORDS[:1]) + line + "\n" + lines(RECORDS[1:]))
+    with pytest.warns(TokkitWarning, match="line 2"):
+        corpus = run(None, skip_bad=True)
+    assert (contents(corpus), corpus.skipped) == (list(map(expected, RECORDS)), 1)
+
+
+@pytest.mark.parametrize(
+    ("saved", "name"), [("clean", "a.jsonl"), ("parquet structs", "a.parquet")]
+)
+def test_a_run_resumes_from_a_shard_whose_mask_is_lost(run, saved, name, files_in):
+    folder = run(SAVED[saved], shard_tokens=1).folder
+    whole = files_in(folder)
+    (folder / "shard-00001.mask.npy").unlink()
+    with pytest.raises(TokkitError, match="missing or damaged"):
+        Corpus(folder).mask(1)
+    with pytest.warns(TokkitWarning, match="from number 1 on are made again"):
+        run(None, name, shard_tokens=1)
+    assert files_in(folder) == whole
+
+
+def test_a_corpus_is_not_resumed_with_another_template(run):
+    run(SAVED["clean"])
+    other = Tokenizer(replace(TOK.spec, chat_templates={"default": "!" + TEMPLATE}))
+    for options in ({"tok": other}, {"template": "!" + TEMPLATE}, {"replies": "last"}):
+        with pytest.raises(TokkitError, match="made with another chat template"):
+            run(None, **options)
+
+
+def test_plain_text_stays_version_1_and_has_no_masks(run):
+    folder = run(SAVED["clean"]).folder
+    assert json.loads((folder / "manifest.json").read_bytes())["version"] == 2
+    corpus = run('{"text": "a"}', chat=False, force=True)
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    assert manifest["version"] == 1
+    assert not {"chat", "mask"} & {*manifest["settings"], *manifest["shards"][0]}
+    assert not list(folder.glob("*.mask.npy"))
+    with pytest.raises(TokkitError, match="has no masks"):
+        corpus.mask(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tok": chats.byte_tokenizer()}, "no chat template"),
+        ({"template": "{% if"}, "template"),
+        ({"add_eos": True}, "a chat ends as its template says"),
+        ({"input_format": "lines"}, "JSON Lines or Parquet"),
+        ({"chat": False, "replies": "last"}, "only for chats"),
+    ],
+)
+def test_options_that_suit_no_record_are_errors_even_with_skip_bad(run, options, message):
+    with pytest.raises(TokkitError, match=message):
+        run(SAVED["clean"], skip_bad=True, **options)
+
+
+def test_chats_read_as_text_point_to_the_option(run):
+    with pytest.raises(TokkitError, match="for chats, pass chat=True"):
+        run(SAVED["clean"], chat=False)
