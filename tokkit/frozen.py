@@ -9,7 +9,8 @@ import inspect
 from collections.abc import Callable
 from copy import copy
 from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
-from typing import Any, ClassVar, dataclass_transform
+from itertools import pairwise
+from typing import Any, ClassVar, cast, dataclass_transform
 
 
 class _Signature:
@@ -30,6 +31,43 @@ def _parameter(each: Field[Any]) -> inspect.Parameter:
         default=kinds.empty if default is MISSING else default,
         annotation=each.type,
     )
+
+
+class _FieldDocs:
+    """A class's `__doc__`, followed for `help` by the string under each field.
+
+    Python discards those strings, so they are read from the source when someone asks.
+    """
+
+    def __init__(self, text: "str | _FieldDocs | None") -> None:
+        self._text: str = text._text if isinstance(text, _FieldDocs) else text or ""
+
+    def __get__(self, instance: object, cls: type) -> str | None:
+        from textwrap import indent
+
+        docs: dict[str, str] = {}
+        for each in cls.__mro__[: cls.__mro__.index(Frozen)]:
+            for name, text in _own_docs(each).items():
+                docs[name] = f"{docs[name]}\n{text}" if name in docs else text
+        listing = "\n".join(f"{name}\n{indent(text, '    ')}" for name, text in docs.items())
+        fields = f"\n\nFields:\n{indent(listing, '    ')}" if docs else ""
+        return (inspect.cleandoc(self._text) + fields).strip() or None
+
+
+def _own_docs(cls: type) -> dict[str, str]:
+    import ast
+    from textwrap import dedent
+
+    try:
+        body = getattr(ast.parse(dedent(inspect.getsource(cls))).body[0], "body", [])
+    except (OSError, TypeError, SyntaxError):
+        return {}
+    docs = {}
+    for statements in pairwise(body):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                docs[name] = inspect.cleandoc(text)
+    return docs
 
 
 def _collect_fields(cls: type, kw_only: bool) -> dict[str, Field[Any]]:
@@ -69,6 +107,7 @@ class Frozen(_MarkedFrozen):
         super().__init_subclass__()
         if "__dataclass_fields__" not in vars(cls):  # `slots=True` copies a finished class.
             cls.__dataclass_fields__ = _collect_fields(cls, kw_only)
+        cls.__doc__ = cast(str, _FieldDocs(vars(cls).get("__doc__")))
         own = fields(cls)
         cls._defaults = {f.name: f.default for f in own}
         cls._factories = {f.name: f.default_factory for f in own if f.default_factory != MISSING}
