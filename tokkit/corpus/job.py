@@ -42,7 +42,10 @@ def fingerprint(spec: Spec) -> str:
         return stage if stage.arguments or stage is spec.model else {"function": stage.function}
 
     spec = with_python_stages(spec, as_recorded)
-    return _digest([getattr(spec, name) for name in _ID_FIELDS])
+    fields = [getattr(spec, name) for name in _ID_FIELDS]
+    if spec.text_start != "input":  # Older manifests have a hash without this field.
+        fields.append(spec.text_start)
+    return _digest(fields)
 
 
 def chat_fingerprint(spec: Spec) -> str:
