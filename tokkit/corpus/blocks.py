@@ -68,5 +68,5 @@ class Encoded:
     numbers: NDArray[Any]
     """The line or row of each document."""
     bad: list[BadRecord]
-    warnings: Sequence[str] = ()
-    """Those that a Dask worker caught, for the client to give."""
+    warnings: Sequence[tuple[int, str]] = ()
+    """The line or row of each chat that gave warnings, and their text."""

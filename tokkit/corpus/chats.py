@@ -1,6 +1,8 @@
 """Turns chat records into ids and masks, for fine-tuning."""
 
 import json
+import threading
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -13,13 +15,17 @@ from tokkit.errors import TokkitError
 from tokkit.limits import MAX_CORPUS_CHAT
 from tokkit.tokenizer import Tokenizer
 
+_CATCHING = threading.Lock()
+"""Catching warnings is not thread-safe, and a Dask worker may have several threads."""
+
 
 def encode(tok: Tokenizer, settings: Settings, block: Block, dtype: str) -> Encoded:
     ids: list[int] = []
     mask: list[int] = []
-    ends, numbers, bad = [], [], []
+    ends, numbers, bad, warned = [], [], [], []
     for number, line in numbered_lines(block):
-        chat = _encode_line(tok, settings, line, number)
+        with _CATCHING, warnings.catch_warnings(record=True, action="always") as caught:
+            chat = _encode_line(tok, settings, line, number)
         if isinstance(chat, BadRecord):
             bad.append(chat)
         elif chat is not None:
@@ -27,6 +33,8 @@ def encode(tok: Tokenizer, settings: Settings, block: Block, dtype: str) -> Enco
             mask += chat[1]
             ends.append(len(ids))
             numbers.append(number)
+            if caught:
+                warned.append((number, " ".join(str(each.message) for each in caught)))
     return Encoded(
         input=block.input,
         position=block.position,
@@ -35,6 +43,7 @@ def encode(tok: Tokenizer, settings: Settings, block: Block, dtype: str) -> Enco
         ends=np.array(ends, np.int64),
         numbers=np.array(numbers, np.int64),
         bad=bad,
+        warnings=warned,
     )
 
 

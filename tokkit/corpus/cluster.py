@@ -2,12 +2,10 @@
 
 import pickle
 import platform
-import threading
 import time
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +22,6 @@ from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.tokenizer import Tokenizer
 
 _RESUME = "Run the same command again to go on from the last finished shard."
-_CATCHING = threading.Lock()
 
 
 class _TokenizerPlugin(WorkerPlugin):  # type: ignore[misc]
@@ -39,14 +36,7 @@ class _TokenizerPlugin(WorkerPlugin):  # type: ignore[misc]
 
 def _encode(name: str, settings: Settings, block: Block) -> Encoded:
     plugin: Any = get_worker().plugins[name]
-    if not settings.chat:
-        return encode(plugin.tok, settings, block)
-    # A template's warnings would end in the worker's log. Catching them is not thread-safe, but
-    # the lock costs little, since rendering holds the interpreter's own lock anyway.
-    with _CATCHING, warnings.catch_warnings(record=True, action="default") as caught:
-        encoded = encode(plugin.tok, settings, block)
-    ours = (str(each.message) for each in caught if each.category is TokkitWarning)
-    return replace(encoded, warnings=list(ours))
+    return encode(plugin.tok, settings, block)
 
 
 def on_cluster(

@@ -81,6 +81,7 @@ def run(
         raise TokkitError("a scheduler needs Dask. Install tokkit's `dask` extra.")
     starts = list(accumulate((source.size for source in plan.inputs), initial=0))
     report = progress or (lambda done, total: None)
+    warned = 0
     with folder.locked(out):
         plan = folder.resume(out, plan, force)
         if not plan.complete:
@@ -94,12 +95,15 @@ def run(
             with ShardWriter(out, plan) as writer, closing(results):
                 for block in results:
                     _report_bad(plan, block, skip_bad)
-                    for warning in block.warnings:
-                        warnings.warn(warning, TokkitWarning, stacklevel=3)
+                    _report_warnings(plan, block, warned)
+                    warned += len(block.warnings)
                     writer.add(block)
                     report(starts[block.input] + block.position, starts[-1])
                 writer.finish()
     report(starts[-1], starts[-1])
+    if warned > _MAX_WARNINGS:
+        message = f"{warned:,} chats gave warnings. Only the first {_MAX_WARNINGS} were shown."
+        warnings.warn(message, TokkitWarning, stacklevel=3)
     if plan.skipped > _MAX_WARNINGS:
         message = f"Skipped {plan.skipped:,} bad records. {out / manifest.BAD_RECORDS} lists them."
         warnings.warn(message, TokkitWarning, stacklevel=3)
@@ -119,3 +123,9 @@ def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
         if not skip:
             raise TokkitError(f"{problem}. Correct it, or pass skip_bad=True, and run again.")
         warnings.warn(f"Skipped {problem}.", TokkitWarning, stacklevel=4)
+
+
+def _report_warnings(plan: Manifest, block: Encoded, earlier: int) -> None:
+    source = plan.inputs[block.input]
+    for number, text in block.warnings[: max(_MAX_WARNINGS - earlier, 0)]:
+        warnings.warn(f"{source.path}, {source.unit} {number}: {text}", TokkitWarning, stacklevel=4)

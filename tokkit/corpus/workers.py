@@ -14,6 +14,10 @@ from tokkit.tokenizer import Tokenizer
 def on_threads(
     blocks: Iterable[Block], tok: Tokenizer, settings: Settings, threads: int
 ) -> Generator[Encoded, None, None]:
+    if settings.chat:
+        # Templates hold the interpreter's lock, so more threads would gain nothing.
+        yield from (encode(tok, settings, block) for block in blocks)
+        return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="tokkit-corpus")
     try:
         yield from in_order(

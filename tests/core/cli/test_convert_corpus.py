@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import tokkit
@@ -52,9 +53,14 @@ def test_corpus_draws_progress_on_a_terminal(model, tmp_path):
     (tmp_path / "a.txt").write_text("ab" * 250)
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "tokkit", "corpus", model, "a.txt", "--out", "out"]
-    subprocess.run(command, cwd=tmp_path, stderr=terminal, check=True)
-    os.close(terminal)
-    assert b"500/500 bytes" in os.read(screen, 1 << 16)
+    drawn = b""
+    with subprocess.Popen(command, cwd=tmp_path, stderr=terminal) as process:
+        os.close(terminal)
+        with suppress(OSError):  # How Linux says that the other end is closed.
+            while data := os.read(screen, 1 << 16):
+                drawn += data
+    assert process.returncode == 0
+    assert b"500/500 bytes" in drawn
     os.close(screen)
 
 

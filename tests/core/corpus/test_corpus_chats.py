@@ -104,7 +104,7 @@ def test_the_field_the_template_its_variables_and_the_replies_can_be_chosen(run)
         (json.dumps({"messages": [user("a")]}), "without an assistant's message"),
         (json.dumps(RECORDS[0] | {"tools": 1}), "'tools' is a number, not a list"),
         (json.dumps({"messages": [user("a" * 3000)]}), "longer than 3,000 bytes"),
-        ('{"messages": ' + "[" * 900 + "]" * 900 + "}", "too deeply"),
+        ('{"messages": [{"content": ' + "[" * 900 + "]" * 900 + "}]}", "too deeply"),
     ],
     ids=range(8),
 )
@@ -169,3 +169,13 @@ def test_options_that_suit_no_record_are_errors_even_with_skip_bad(run, options,
 def test_chats_read_as_text_point_to_the_option(run):
     with pytest.raises(TokkitError, match="for chats, pass chat=True"):
         run(SAVED["clean"], chat=False)
+
+
+def test_the_first_warnings_name_their_lines_and_the_rest_are_counted(run):
+    without_tools = TEMPLATE.partition("{{ tag }}")[2]
+    with pytest.warns(TokkitWarning) as caught:
+        run(lines(RECORDS[1:] * 15), template=without_tools)
+    *first, last = (str(each.message) for each in caught)
+    assert [text.split("line ")[1].split(":")[0] for text in first] == [*map(str, range(2, 21, 2))]
+    assert "drops" in first[0]
+    assert last.startswith("15 chats gave warnings")
