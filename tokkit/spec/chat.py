@@ -11,8 +11,8 @@ class ChatPiece(NamedTuple):
 
     Attributes:
         text: What to write.
-        marker: The text is that of an added token, such as `[INST]`. Any other piece is encoded
-            as plain text, whatever it spells.
+        marker: The text is that of an added token, such as `[INST]`. Any other piece never
+            becomes a control token, whatever it spells.
         message: The index of the message that the piece belongs to. For an assistant's message,
             set it on exactly what the model generates, which becomes its mask.
     """

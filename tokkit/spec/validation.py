@@ -1,6 +1,7 @@
 """Check a Spec before an engine sees it, so that a bad one is an error that names its fault."""
 
 import dataclasses
+import inspect
 import math
 import re
 import reprlib
@@ -36,6 +37,7 @@ from tokkit.spec import (
     bytes_to_piece,
 )
 from tokkit.spec.decoders import fits_table
+from tokkit.spec.functions import PythonStage, python_stages
 from tokkit.spec.merges import PackedMerges
 from tokkit.spec.vocabulary import vocabulary_size
 
@@ -55,6 +57,8 @@ def validate(spec: Spec) -> None:
     _check_items("added_tokens", spec.added_tokens, AddedToken)
     _check_items("chat_format", [spec.chat_format] if spec.chat_format else [], PythonChatFormat)
     _check_stages(spec)
+    for stage in python_stages(spec):
+        _check_arguments(stage)
     _check_model(spec.model)
     if target := spec.target_model:
         _check_items("target_model", [target], Model)
@@ -125,6 +129,16 @@ def _check_stages(spec: Spec) -> None:
         not drops or (drops == [len(spec.decoders) - 1] and fits_table(spec.decoders)),
         "DropPrefixSpace must come last, after decoders that work piece by piece",
     )
+
+
+def _check_arguments(stage: PythonStage) -> None:
+    try:
+        if stage.arguments:
+            inspect.signature(stage.function).bind_partial(**stage.arguments)
+    except TypeError as error:
+        _refuse(f"the function of a {type(stage).__name__} does not take its arguments ({error})")
+    except ValueError:  # A function that is written in C may have no signature.
+        pass
 
 
 def _check_model(model: Model) -> None:
