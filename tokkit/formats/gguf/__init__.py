@@ -202,9 +202,10 @@ def _read(file: BinaryIO) -> Source:
             raise _damaged(f"the key {key[:80]!r} appears twice")
         metadata[key] = value
     pieces = _pop_list(metadata, _TOKENS, str)
-    if not pieces:
-        raise _no_tokenizer(metadata)
     model = metadata.get("tokenizer.ggml.model")
+    # A model may say that it leaves tokenizing to its user. Its other keys can still be read.
+    if not pieces and model not in ("none", "no_vocab"):
+        raise _no_tokenizer(metadata)
     if not isinstance(model, str):
         raise _damaged("it has tokens but no tokenizer.ggml.model")
     return Source(
