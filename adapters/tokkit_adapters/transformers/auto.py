@@ -1,20 +1,96 @@
-"""Makes `AutoTokenizer` return tokkit's class."""
+"""Makes `AutoTokenizer` return tokkit's class wherever that does all that the model's own would."""
 
+import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
+from tokkit import TokkitError, TokkitWarning
+from tokkit_adapters.transformers import agreement, classes, loading
 from tokkit_adapters.transformers.tokenizer import TokkitTokenizer
 
 
-def patch_auto_tokenizer() -> ExitStack:
+def patch_auto_tokenizer(*, follow_class: bool | None = None) -> ExitStack:
     """From now on `AutoTokenizer.from_pretrained` gives a `TokkitTokenizer`, inside libraries too.
 
-    To undo that, call `close()` on the result, or use it in a `with` statement.
+    A model whose class encodes or decodes in its own way, as Whisper's does, keeps that class.
+    To undo the patch, call `close()` on the result, or use it in a `with` statement.
+
+    Args:
+        follow_class: As for `TokkitTokenizer.from_pretrained`, in calls that do not pass it.
     """
     from transformers import AutoTokenizer
 
+    load_stock = classes.stock_loader()
+
+    def from_pretrained(pretrained_model_name_or_path: Any, *inputs: Any, **kwargs: Any) -> Any:
+        follow = kwargs.pop("follow_class", follow_class)
+        keywords = loading.with_one_credential(kwargs)
+        return _load(load_stock, pretrained_model_name_or_path, inputs, keywords, follow)
+
+    from_pretrained.stock = load_stock  # type: ignore[attr-defined]
     # `AutoTokenizer.register` is passed over for many model types, and so is a saved class name.
     name = "from_pretrained"
     undo = ExitStack()
     undo.callback(setattr, AutoTokenizer, name, vars(AutoTokenizer)[name])
-    setattr(AutoTokenizer, name, TokkitTokenizer.from_pretrained)
+    setattr(AutoTokenizer, name, staticmethod(from_pretrained))
     return undo
+
+
+def _load(
+    load_stock: Callable[..., Any],
+    source: Any,
+    inputs: tuple[Any, ...],
+    keywords: dict[str, Any],
+    follow_class: bool | None,
+) -> Any:
+    """transformers loads first, since only it knows the class and what that makes of keywords."""
+    if loading.is_for_tokkit(source, keywords):
+        return TokkitTokenizer.from_pretrained(source, follow_class=follow_class, **keywords)
+    engine = {name: keywords.pop(name) for name in loading.ENGINE_OPTIONS if name in keywords}
+    try:
+        stock = load_stock(source, *inputs, **keywords)
+    except Exception as error:  # It fails in many ways on a format that it does not know.
+        try:
+            return TokkitTokenizer.from_pretrained(source, **keywords, **engine)
+        except TokkitError as ours:
+            error.add_note(f"tokkit cannot open it either: {ours}")
+            raise error from None
+    if not _can_stand_for(stock):
+        return stock
+
+    from_file, quiet = (None, False) if follow_class else _from_file(source, keywords | engine)
+    if from_file is not None:
+        spec = from_file.tokkit_tokenizer.spec
+        # Where version 5 finds no file that it knows, it makes up a vocabulary of a few tokens.
+        if spec.format == "tokkit" or 2 * stock.vocab_size < from_file.vocab_size:
+            return from_file
+        if quiet and spec.format == "tokenizer.json":
+            example = agreement.difference(agreement.texts(spec), from_file, stock)
+            if example and follow_class is None:
+                agreement.warn_of_difference(type(stock), example, stacklevel=3)
+            if example:
+                return from_file
+    try:
+        return TokkitTokenizer(stock, **engine)
+    except TokkitError:
+        return stock
+
+
+def _can_stand_for(stock: Any) -> bool:
+    cls = type(stock)
+    # Code from a repository is saved with the tokenizer, which only its own class can do.
+    if not cls.__module__.startswith("transformers.") or classes.own_behaviour(cls):
+        return False
+    return not any(map(callable, vars(stock.backend_tokenizer).values()))
+
+
+def _from_file(source: Any, keywords: dict[str, Any]) -> tuple[TokkitTokenizer | None, bool]:
+    """The tokenizer as its file has it, and whether it could follow each keyword and setting."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TokkitWarning)
+        try:
+            found = TokkitTokenizer.from_pretrained(source, follow_class=False, **keywords)
+        except TokkitError:
+            return None, False
+    return found, not any(each.category is TokkitWarning for each in caught)

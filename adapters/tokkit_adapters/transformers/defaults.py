@@ -1,46 +1,70 @@
 """The settings that `AutoTokenizer` would find: in the config, its class, or else the Spec."""
 
 import inspect
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import transformers
+from transformers import PreTrainedTokenizerFast
 
 from tokkit import Spec
 from tokkit.spec import WordPiece
-from tokkit_adapters.transformers import saving
+from tokkit_adapters.transformers.classes import VERSION_4
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
+ENDS = ("add_bos_token", "add_eos_token")
+CREDENTIALS = ("token", "use_auth_token", "auth_token", "access_token", "api_token", "hf_token")
+"""Keywords that hold a secret. transformers would take most of them for special tokens."""
+PLAIN_PIECES = "tokkit_plain_pieces"
+"""The key of a config that lists the special tokens which stay ordinary pieces of the model."""
 
-_VERSION_4 = transformers.__version__.startswith("4.")
-_GENERIC_CLASSES = ("PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend")
 # What the Spec holds already, and what described the class or the machine that wrote the config.
 _NOT_SETTINGS = frozenset({
-    "add_bos_token", "add_eos_token", "added_tokens_decoder", "auto_map", "backend",
-    "chat_template", "init_inputs", "is_local", "local_files_only", "name_or_path",
-    "tokenizer_class",
+    "added_tokens_decoder", "auto_map", "backend", "chat_template", "init_inputs", "is_local",
+    "local_files_only", "name_or_path", "tokenizer_class", PLAIN_PIECES, *CREDENTIALS, *ENDS,
 })  # fmt: skip
 
 
-def settings(vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for `PreTrainedTokenizerBase`, with the caller's on top."""
-    spec = vocabulary.spec
-    config = spec.metadata.get("tokenizer_config", {})
-    stated = {
-        name: _text(value) if name.endswith(("_token", "_tokens")) else value
+def config(spec: Spec) -> Mapping[str, Any]:
+    """The tokenizer_config.json of the Spec's folder."""
+    found: Mapping[str, Any] = spec.metadata.get("tokenizer_config", {})
+    return found
+
+
+def stated(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in a config, as keywords."""
+    return {
+        name: _text(value) if names_tokens(name) else value
         for name, value in config.items()
         if name not in _NOT_SETTINGS and not name.endswith("_file")
     }
-    if config.get("tokenizer_class") in _GENERIC_CLASSES:
-        # Such a class has no defaults, so a config that names some tokens names them all.
-        found = {} if stated.keys() & ROLES else _inferred_names(vocabulary)
-    elif stock := _stock_class(config.get("tokenizer_class"), spec.metadata.get("model_type")):
-        found = _class_defaults(stock, vocabulary)
+
+
+def names_tokens(keyword: str) -> bool:
+    return keyword.endswith(("_token", "_tokens")) and keyword != "split_special_tokens"
+
+
+def settings(vocabulary: Vocabulary, stock: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for `PreTrainedTokenizerBase`, with the caller's on top.
+
+    A processor takes each of them for the user's wish, so they hold no default but tokens' names.
+    """
+    spec = vocabulary.spec
+    given = _of_tokenizer_json(spec) | stated(config(spec))
+    if stock is PreTrainedTokenizerFast:
+        # That class has no defaults, so a config that names some tokens names them all.
+        names = {} if config(spec).keys() & ROLES else _inferred_names(vocabulary)
     else:
-        found = _inferred_names(vocabulary) | {"model_input_names": _input_names(spec)}
-    return _sorted_tokens(found | stated, overrides)
+        names = _class_names(stock, vocabulary) if stock else _inferred_names(vocabulary)
+    return _sorted_tokens(names | given, overrides)
+
+
+def attributes(spec: Spec, stock: Any) -> dict[str, Any]:
+    """The defaults that the model's class has as attributes."""
+    if stock is None:
+        return {"model_input_names": _input_names(spec)}
+    names = ("model_input_names", "padding_side", "truncation_side")
+    return {name: getattr(stock, name) for name in names}
 
 
 def chat_template(spec: Spec) -> str | dict[str, str] | None:
@@ -53,9 +77,11 @@ def to_add(host: Any, vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> l
 
     A piece whose role was only inferred stays a piece, also once saved, so that no id changes.
     """
-    config = vocabulary.spec.metadata.get("tokenizer_config", {})
-    stated = {} if config.get("backend") == saving.BACKEND else config
-    given = {str(token): token for token in (*_tokens(_text(stated)), *_tokens(overrides))}
+    own = config(vocabulary.spec)
+    # Version 0.1.0 listed no plain pieces, and wrote its name as the backend instead.
+    named = () if own.get("backend") == "tokkit" else _tokens(stated(own))
+    listed = [text for text in named if text not in own.get(PLAIN_PIECES, ())]
+    given = {str(token): token for token in (*listed, *_tokens(overrides))}
     return [
         given.get(text, text)
         for text in host.all_special_tokens
@@ -80,23 +106,18 @@ def _text(entry: Any) -> Any:
     return entry
 
 
-def _stock_class(name: object, model_type: object) -> Any:
-    """The class of transformers that the folder names, or that goes with its model, if any."""
-    if name is None and isinstance(model_type, str):
-        from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
-
-        names: Any = TOKENIZER_MAPPING_NAMES.get(model_type)
-        name = names[-1] if isinstance(names, tuple) else names
-    if not isinstance(name, str) or not re.fullmatch(r"\w+Tokenizer(Fast)?", name):
-        return None
-    name = name.removesuffix("Fast") + ("Fast" if _VERSION_4 else "")
-    stock = getattr(transformers, name, None)
-    # A class whose dependencies are missing is a placeholder, and no subclass.
-    is_real = isinstance(stock, type) and issubclass(stock, transformers.PreTrainedTokenizerBase)
-    return stock if is_real else None
+def _of_tokenizer_json(spec: Spec) -> dict[str, Any]:
+    """A tokenizer.json that was saved after a padded or truncated call holds that call's sides."""
+    padding, truncation = (spec.metadata.get(key) or {} for key in ("padding", "truncation"))
+    found = {
+        "pad_token": padding.get("pad_token"),
+        "padding_side": padding.get("direction", "").lower(),
+        "truncation_side": truncation.get("direction", "").lower(),
+    }
+    return {name: value for name, value in found.items() if value}
 
 
-def _class_defaults(stock: Any, vocabulary: Vocabulary) -> dict[str, Any]:
+def _class_names(stock: Any, vocabulary: Vocabulary) -> dict[str, Any]:
     parameters = inspect.signature(stock.__init__).parameters
     names = {role: parameters[role].default for role in ROLES if role in parameters}
     known = {
@@ -104,10 +125,7 @@ def _class_defaults(stock: Any, vocabulary: Vocabulary) -> dict[str, Any]:
         for role, text in names.items()
         if isinstance(text, str) and vocabulary.id(text) is not None
     }
-    return (known if names else _inferred_names(vocabulary)) | {
-        "padding_side": stock.padding_side,
-        "model_input_names": list(stock.model_input_names),
-    }
+    return known if names else _inferred_names(vocabulary)
 
 
 def _inferred_names(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -148,5 +166,5 @@ def _sorted_tokens(*layers: Mapping[str, Any]) -> dict[str, Any]:
             else:
                 merged[name] = value
     if named:
-        merged["extra_special_tokens" if _VERSION_4 else "model_specific_special_tokens"] = named
+        merged["extra_special_tokens" if VERSION_4 else "model_specific_special_tokens"] = named
     return merged

@@ -6,18 +6,31 @@ from dataclasses import replace
 from typing import Any
 
 from tokkit import Spec, TokkitWarning
-from tokkit.spec import BertNormalizer, ByteLevel, DropPrefixSpace, Metaspace, Prepend, Trim
+from tokkit.spec import (
+    BertNormalizer,
+    ByteLevel,
+    DropPrefixSpace,
+    Metaspace,
+    Prepend,
+    Trim,
+    WordPieceDecoder,
+)
 from tokkit_adapters.transformers import defaults
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 # These change the ids of one model's class, by rules that no tokenizer file states.
-_UNSUPPORTED = ("fix_mistral_regex", "language", "legacy", "src_lang", "task", "tgt_lang")
+_UNSUPPORTED = (
+    *("fix_mistral_regex", "language", "legacy", "predict_timestamps", "src_lang", "task"),
+    "tgt_lang",
+)
 _BERT_OPTIONS = ("do_lower_case", "strip_accents", "tokenize_chinese_chars")
+ONLY_ON_LOADING = frozenset({*_UNSUPPORTED, *_BERT_OPTIONS, "add_prefix_space", "trim_offsets"})
+"""The settings that change nothing when they are set as attributes."""
 
 
 def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
     """The Spec as the caller's keywords want it. Those of a config never overrule the file."""
-    changed = _with_bert_options(spec, keywords)
+    changed = _with_bert_options(_with_clean_up(spec), keywords)
     if (prefix := keywords.get("add_prefix_space")) is not None:
         changed = _with_prefix_space(changed, bool(prefix))
     if keywords.get("trim_offsets") is False:
@@ -32,14 +45,25 @@ def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
     return changed
 
 
-def warn_of_renamed(host: Any, vocabulary: Vocabulary, keywords: Mapping[str, Any]) -> None:
+def warn_of_attribute(name: str) -> None:
+    remedy = "Use AutoTokenizer" if name in _UNSUPPORTED else "Pass it to from_pretrained"
+    warnings.warn(
+        f"Setting {name} changes nothing here. {remedy}, or edit backend_tokenizer.",
+        TokkitWarning,
+        stacklevel=3,
+    )
+
+
+def warn_of_renamed(
+    host: Any, vocabulary: Vocabulary, stock: Any, keywords: Mapping[str, Any]
+) -> None:
     """Tell of each keyword that takes the last name from a token that encoding still writes.
 
     Some of transformers' classes would write the new token in its place, and others would not.
     """
     if not (roles := [role for role in defaults.ROLES if keywords.get(role)]):
         return
-    former = defaults.settings(vocabulary, {})
+    former = defaults.settings(vocabulary, stock, {})
     written = {*vocabulary.spellings, vocabulary.spec.model.unk_id} - {None}
     for role in roles:
         token = former.get(role)
@@ -60,8 +84,19 @@ def has_prefix_space(spec: Spec) -> bool:
     )
 
 
+def _with_clean_up(spec: Spec) -> Spec:
+    """For a vocab.txt, `AutoTokenizer` removes the space that decoding puts before punctuation."""
+    if spec.format != "vocab.txt" or spec.family != "wordpiece":
+        return spec
+    decoders = [
+        replace(stage, cleanup=True) if isinstance(stage, WordPieceDecoder) else stage
+        for stage in spec.decoders
+    ]
+    return replace(spec, decoders=decoders)
+
+
 def _with_bert_options(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
-    config = spec.metadata.get("tokenizer_config", {})
+    config = defaults.config(spec)
     lowercase = keywords.get("do_lower_case")
     strip_accents = keywords.get("strip_accents", config.get("strip_accents"))
     wanted = {

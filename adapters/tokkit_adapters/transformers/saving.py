@@ -1,19 +1,18 @@
-"""Writes a folder that both tokkit and stock transformers open."""
+"""Writes the tokenizer's own files, which both tokkit and stock transformers open."""
 
-import json
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import tokenizers
 
 import tokkit
 from tokkit import Spec, Tokenizer, TokkitWarning
+from tokkit.spec import AddedToken
 
-BACKEND = "tokkit"
-"""The `backend` in the tokenizer_config.json of a folder that was saved here."""
+_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
 class _File(msgspec.Struct):
@@ -22,9 +21,11 @@ class _File(msgspec.Struct):
 
 def as_tokenizers(tokenizer: Tokenizer) -> Any:
     """The nearest `tokenizers.Tokenizer`, for the parts of transformers that inspect one."""
-    import tokenizers
-
     return tokenizers.Tokenizer.from_buffer(_export(tokenizer)[0])
+
+
+def as_added_token(token: AddedToken) -> Any:
+    return tokenizers.AddedToken(token.text, **{flag: getattr(token, flag) for flag in _FLAGS})
 
 
 def write_tokenizer(tokenizer: Tokenizer, folder: Path, prefix: str) -> tuple[str, ...]:
@@ -35,9 +36,10 @@ def write_tokenizer(tokenizer: Tokenizer, folder: Path, prefix: str) -> tuple[st
     if not differences and _stages(tokkit.load(data).spec) == _stages(tokenizer.spec):
         beside.unlink(missing_ok=True)
         return (str(main),)
-    if tokenizer.spec.chat_templates:
-        # They have files of their own, and the caller may have removed them since loading.
-        tokenizer = Tokenizer(replace(tokenizer.spec, chat_templates={}), engine=tokenizer.engine)
+    # The templates and the config have files of their own, and may have changed since loading.
+    metadata = {k: v for k, v in tokenizer.spec.metadata.items() if k != "tokenizer_config"}
+    bare = replace(tokenizer.spec, chat_templates={}, metadata=metadata)
+    tokenizer = Tokenizer(bare, engine=tokenizer.engine)
     # It records which tokenizer.json it goes with, and so must come second.
     tokenizer.save(beside, format="tokkit", force=True)
     warnings.warn(
@@ -50,16 +52,10 @@ def write_tokenizer(tokenizer: Tokenizer, folder: Path, prefix: str) -> tuple[st
     return str(main), str(beside)
 
 
-def complete_config(path: Path, tokenizer_file: Path, settings: Mapping[str, Any]) -> None:
-    """Make the tokenizer_config.json that transformers wrote independent of this class."""
-    config = json.loads(path.read_text(encoding="utf-8")) | dict(settings)
+def listed_tokens(tokenizer_file: Path) -> dict[str, Any]:
+    """The file's added tokens as a config lists them, which overrules older files in the folder."""
     tokens = msgspec.json.decode(tokenizer_file.read_bytes(), type=_File).added_tokens
-    config["added_tokens_decoder"] = {str(token.pop("id")): token for token in tokens}
-    # Both of these spellings work in transformers 4 and 5.
-    config["tokenizer_class"] = "PreTrainedTokenizerFast"
-    if isinstance(config.get("extra_special_tokens"), list):
-        config["additional_special_tokens"] = config.pop("extra_special_tokens")
-    path.write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    return {str(token.pop("id")): token for token in tokens}
 
 
 def _export(tokenizer: Tokenizer) -> tuple[bytes, list[str]]:
@@ -75,4 +71,11 @@ def _stages(spec: Spec) -> list[object]:
     """What decides ids and text. An export is only tried on samples, which can miss a change."""
     stages = map(list, (spec.normalizers, spec.splitters, spec.decoders))
     rules = (spec.added_token_order, spec.added_token_spaces, spec.trim_offsets, spec.silent_ids)
-    return [*stages, *rules, set(spec.added_tokens), type(spec.model), spec.model.reserved]
+    return [
+        *stages,
+        *rules,
+        spec.target_model,
+        set(spec.added_tokens),
+        type(spec.model),
+        spec.model.reserved,
+    ]

@@ -1,41 +1,51 @@
-"""The `PreTrainedTokenizer`: transformers' method names, each a few lines over tokkit."""
+"""The tokenizer class: transformers' method names, each a few lines over tokkit."""
 
+import copy
 import operator
 import os
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from transformers import AddedToken, BatchEncoding, PreTrainedTokenizer, PreTrainedTokenizerBase
+from transformers import AddedToken, BatchEncoding, PreTrainedTokenizerBase
 
 from tokkit import Tokenizer
 from tokkit.spec import BPE, ScoredBPE
 from tokkit_adapters.transformers import (
+    agreement,
     batches,
     chat,
+    classes,
     defaults,
     frames,
     inputs,
+    live,
     loading,
     options,
+    saved_config,
     saving,
 )
+from tokkit_adapters.transformers.backend import Editable
+from tokkit_adapters.transformers.stand_in import StandIn
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
-_SAVED = (
-    *("add_prefix_space", "backend", "clean_up_tokenization_spaces", "model_input_names"),
-    *("padding_side", "split_special_tokens", "truncation_side"),
-)
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+_CLEAN_UPS = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+_TARGETS = ContextVar("tokkit_encodes_targets", default=False)
+"""Whether this thread is encoding `text_target`."""
 
 
-class TokkitTokenizer(PreTrainedTokenizer):
+class TokkitTokenizer(StandIn):
     """A tokkit tokenizer with the methods and the defaults of what `AutoTokenizer` returns.
 
+    It is both a `PreTrainedTokenizerFast` and a `PreTrainedTokenizer`.
+
     Args:
-        tokenizer: What `tokkit.load` gave.
+        tokenizer: What `tokkit.load` gave, or a tokenizer of transformers. That one is taken as
+            it stands, with exactly its ids.
         chat_template: Jinja source, or sources by name, in place of the tokenizer's own.
         **kwargs: transformers' settings, such as `pad_token`, `padding_side` or `add_eos_token`.
     """
@@ -43,37 +53,88 @@ class TokkitTokenizer(PreTrainedTokenizer):
     vocab_files_names = {"tokenizer_file": "tokenizer.json"}  # noqa: RUF012
 
     def __init__(
-        self, tokenizer: Tokenizer, /, *, chat_template: Any = None, **kwargs: Any
+        self,
+        tokenizer: Tokenizer | PreTrainedTokenizerBase,
+        /,
+        *,
+        chat_template: Any = None,
+        **kwargs: Any,
     ) -> None:
-        if not isinstance(tokenizer, Tokenizer):
+        kwargs = {name: value for name, value in kwargs.items() if name not in defaults.CREDENTIALS}
+        if isinstance(source := tokenizer, PreTrainedTokenizerBase):
+            engine = {name: kwargs.pop(name) for name in loading.ENGINE_OPTIONS if name in kwargs}
+            tokenizer, self._stock = live.tokenizer(source, **engine), classes.class_of(source)
+            agreement.warn_of_own_behaviour(self._stock, stacklevel=2)
+        elif isinstance(tokenizer, Tokenizer):
+            self._stock = classes.stock_class(tokenizer.spec)
+        else:
             raise TypeError(
-                f"expected a tokkit.Tokenizer, not {type(tokenizer).__name__}. "
+                f"expected a tokenizer of tokkit or transformers, not {type(tokenizer).__name__}. "
                 "For a path or a Hub id, call TokkitTokenizer.from_pretrained."
             )
-        add_bos, add_eos = kwargs.pop("add_bos_token", None), kwargs.pop("add_eos_token", None)
-        self._vocabulary = Vocabulary(tokenizer, options.apply(tokenizer.spec, kwargs))
-        settings = defaults.settings(self._vocabulary, kwargs)
-        settings["chat_template"] = chat_template or defaults.chat_template(tokenizer.spec)
-        # The parent's own constructor would set up a second, Python tokenizer for added tokens.
+        ends = {name: kwargs.pop(name, None) for name in defaults.ENDS}
+        self._editable = Editable(Vocabulary(tokenizer, options.apply(tokenizer.spec, kwargs)))
+        self._ends_set: frozenset[str] = frozenset()
+        self._pipeline_in_file: list[Any] | None = None
+        spec = self._vocabulary.spec
+        vars(self).update(copy.deepcopy(defaults.attributes(spec, self._stock)))
+        settings = defaults.settings(self._vocabulary, self._stock, kwargs)
+        if template := chat_template or defaults.chat_template(spec):
+            settings["chat_template"] = template
+        # Each parent's own constructor would set up a second tokenizer.
         PreTrainedTokenizerBase.__init__(self, **settings)  # type: ignore[no-untyped-call]
-        self.backend = saving.BACKEND
-        self.add_prefix_space = options.has_prefix_space(self._vocabulary.spec)
+        # Processors take any other name to mean that there are no offsets.
+        self.backend = "tokenizers"
+        if source is not tokenizer:
+            live.copy_attributes(
+                source, self, but=[*kwargs, *["chat_template"] * bool(chat_template)]
+            )
+        vars(self)["add_prefix_space"] = options.has_prefix_space(spec)
+        if normalizer := options.bert_normalizer(spec):
+            vars(self)["do_lower_case"] = normalizer.lowercase
         self.add_tokens(defaults.to_add(self, self._vocabulary, kwargs), special_tokens=True)
-        if add_bos is not None:
-            self.add_bos_token = add_bos
-        if add_eos is not None:
-            self.add_eos_token = add_eos
-        if normalizer := options.bert_normalizer(self._vocabulary.spec):
-            self.do_lower_case = normalizer.lowercase
-        options.warn_of_renamed(self, self._vocabulary, kwargs)
+        for name, wanted in ends.items():
+            if wanted is not None:
+                setattr(self, name, wanted)
+        options.warn_of_renamed(self, self._vocabulary, self._stock, kwargs)
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
-        cls, pretrained_model_name_or_path: Any, **kwargs: Any
+        cls, pretrained_model_name_or_path: Any, *, follow_class: bool | None = None, **kwargs: Any
     ) -> Self:
-        """Open anything that `tokkit.load` does. It takes the keywords of both functions."""
-        tokenizer, settings = loading.load(pretrained_model_name_or_path, kwargs)
-        return cls(tokenizer, **settings)
+        """Open anything that `tokkit.load` does. It takes the keywords of both functions.
+
+        Args:
+            follow_class: What to do where the model's class in transformers and its tokenizer file
+                disagree. True gives the class's results, as `AutoTokenizer` does. False follows
+                the file. None follows the file and warns.
+        """
+        source, kwargs = pretrained_model_name_or_path, loading.with_one_credential(kwargs)
+        cls = classes.uncombined(cls)
+        if follow_class and not loading.is_for_tokkit(source, kwargs):
+            engine = {name: kwargs.pop(name) for name in loading.ENGINE_OPTIONS if name in kwargs}
+            return cls(classes.stock_loader()(source, **kwargs), **engine)
+        tokenizer, settings = loading.load(source, kwargs)
+        if not agreement.is_as_shipped(tokenizer.spec, kwargs):
+            return cls(tokenizer, **settings)
+        tokenizer = agreement.with_class_decoder(tokenizer)
+        if follow_class is None:
+            remote_code = bool(kwargs.get("trust_remote_code"))
+            agreement.check(tokenizer, TokkitTokenizer, remote_code=remote_code)
+        loaded = cls(tokenizer, **settings)
+        loaded._pipeline_in_file = agreement.pipeline(tokenizer.spec)
+        return loaded
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in options.ONLY_ON_LOADING and value != vars(self).get(
+            name, self.init_kwargs.get(name)
+        ):
+            options.warn_of_attribute(name)
+        super().__setattr__(name, value)
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return self._editable.current()
 
     @property
     def tokkit_tokenizer(self) -> Tokenizer:
@@ -81,13 +142,17 @@ class TokkitTokenizer(PreTrainedTokenizer):
         spec, template = self._vocabulary.spec, self.chat_template
         if template != defaults.chat_template(spec):
             templates = {"default": template} if isinstance(template, str) else dict(template or {})
-            self._vocabulary = self._vocabulary.changed(replace(spec, chat_templates=templates))
+            self._editable.change(self._vocabulary.changed(replace(spec, chat_templates=templates)))
         return self._vocabulary.tokenizer
 
     @property
     def backend_tokenizer(self) -> Any:
-        """An exported `tokenizers.Tokenizer`, to inspect. Changing it changes nothing here."""
-        return self._vocabulary.backend
+        """An exported `tokenizers.Tokenizer`. Edits to it take effect, on tokkit's engine."""
+        return self._editable.backend
+
+    @backend_tokenizer.setter
+    def backend_tokenizer(self, backend: Any) -> None:
+        self._editable.backend = backend
 
     _tokenizer = backend_tokenizer
 
@@ -99,7 +164,7 @@ class TokkitTokenizer(PreTrainedTokenizer):
     # Vocabulary
 
     def __len__(self) -> int:
-        return self._vocabulary.size
+        return self._editable.for_lookup().size
 
     def __bool__(self) -> bool:
         return True
@@ -122,11 +187,8 @@ class TokkitTokenizer(PreTrainedTokenizer):
 
     @property  # type: ignore[misc]
     def added_tokens_decoder(self) -> dict[int, Any]:
-        flags = ("special", "lstrip", "rstrip", "single_word", "normalized")
-        return {
-            token.id: AddedToken(token.text, **{flag: getattr(token, flag) for flag in flags})
-            for token in sorted(self._vocabulary.added.values(), key=lambda token: token.id)
-        }
+        tokens = sorted(self._vocabulary.added.values(), key=lambda token: token.id)
+        return {token.id: saving.as_added_token(token) for token in tokens}
 
     _added_tokens_decoder = added_tokens_decoder
 
@@ -136,24 +198,27 @@ class TokkitTokenizer(PreTrainedTokenizer):
             if not isinstance(token, AddedToken):
                 raise TypeError(f"a token must be a str or an AddedToken, not {token!r:.60}")
             token.special = token.special or special_tokens
-        self._vocabulary, count = self._vocabulary.with_tokens(tokens)
+        vocabulary, count = self._vocabulary.with_tokens(tokens)
+        self._editable.change(vocabulary)
         return count
 
     def _convert_token_to_id(self, token: str) -> int | None:
-        id_ = self._vocabulary.id(token)
-        return self._vocabulary.id(self.unk_token or "") if id_ is None else id_
+        vocabulary = self._editable.for_lookup()
+        id_ = vocabulary.id(token)
+        return vocabulary.id(self.unk_token or "") if id_ is None else id_
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
     def _convert_id_to_token(self, index: int) -> Any:
-        return self._vocabulary.token(int(index))
+        return self._editable.for_lookup().token(int(index))
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        vocabulary = self._editable.for_lookup()
         if isinstance(ids, int):
-            return self._vocabulary.token(ids)
+            return vocabulary.token(ids)
         skipped = set(self.all_special_ids) if skip_special_tokens else set()
-        return [self._vocabulary.token(id_) for id_ in map(int, ids) if id_ not in skipped]
+        return [vocabulary.token(id_) for id_ in map(int, ids) if id_ not in skipped]
 
     # Special tokens around a text
 
@@ -180,7 +245,8 @@ class TokkitTokenizer(PreTrainedTokenizer):
             self.add_tokens(token, special_tokens=True)
         id_ = self._vocabulary.id(token) if wanted and token else None
         spec = frames.with_end(self._vocabulary.spec, role, bool(wanted), id_)
-        self._vocabulary = self._vocabulary.changed(spec)
+        self._editable.change(self._vocabulary.changed(spec))
+        self._ends_set |= {f"add_{role}_token"}
 
     def num_special_tokens_to_add(self, pair: bool = False) -> int:
         return len(self.build_inputs_with_special_tokens([], [] if pair else None))
@@ -229,9 +295,14 @@ class TokkitTokenizer(PreTrainedTokenizer):
     def _encode_plus(  # type: ignore[override]
         self, text: Any, text_pair: Any = None, **kwargs: Any
     ) -> BatchEncoding:
+        vocabulary = self._vocabulary
+        if _TARGETS.get():
+            vocabulary = vocabulary.for_targets
+            # If this call raises, transformers never switches back.
+            _TARGETS.set(self._in_target_context_manager)
         split = bool(kwargs.get("is_split_into_words"))
         samples, batched = inputs.samples(text, text_pair, split), inputs.is_batch(text, split)
-        plan = batches.plan(self, self._vocabulary, kwargs)
+        plan = batches.plan(self, vocabulary, kwargs)
         if kwargs.get("sanitize_control_tokens"):
             return chat.encode_marked(self, plan, samples, batched, kwargs)
         fields = batches.fields(self.model_input_names, kwargs)
@@ -245,6 +316,12 @@ class TokkitTokenizer(PreTrainedTokenizer):
     def _batch_encode_plus(self, batch_text_or_text_pairs: Any, **kwargs: Any) -> BatchEncoding:
         """Where transformers 4 sends a batch."""
         return self._encode_plus(batch_text_or_text_pairs, **kwargs)
+
+    def _switch_to_target_mode(self) -> None:
+        _TARGETS.set(True)
+
+    def _switch_to_input_mode(self) -> None:
+        _TARGETS.set(False)
 
     # Chat
 
@@ -278,6 +355,8 @@ class TokkitTokenizer(PreTrainedTokenizer):
             # A model's output layer is often wider than its vocabulary.
             ids = [id_ for id_ in ids if id_ < vocabulary.size]
         text = vocabulary.tokenizer.decode(ids, skip_special=skip_special_tokens)
+        if suffix := vocabulary.undecoded_suffix:
+            text = text.replace(suffix, " ").strip()
 
         clean_up = clean_up_tokenization_spaces
         clean_up = self.clean_up_tokenization_spaces if clean_up is None else clean_up
@@ -285,6 +364,24 @@ class TokkitTokenizer(PreTrainedTokenizer):
             # Its spaces are the text's own, so many a config's wish for a clean-up is not followed.
             clean_up = getattr(self, _CLEAN_UP_BPE, False)
         return self.clean_up_tokenization(text) if clean_up else text
+
+    @staticmethod
+    def clean_up_tokenization(text: str) -> str:
+        """Remove the spaces before punctuation and contractions. Versions 5.0 to 5.2 lack this."""
+        for spaced in _CLEAN_UPS:
+            text = text.replace(spaced, spaced.strip())
+        return text
+
+    # Training
+
+    def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> "TokkitTokenizer":
+        """A tokenizer with this pipeline and a new vocabulary, which `tokenizers` trains."""
+        old = self._vocabulary.tokenizer
+        stock = live.generic(self).train_new_from_iterator(*args, **kwargs)
+        trained = TokkitTokenizer(stock, engine=old.engine, cache_size=old.cache_size)
+        trained._stock = self._stock
+        live.copy_attributes(self, trained, but=())
+        return trained
 
     # Saving
 
@@ -303,6 +400,5 @@ class TokkitTokenizer(PreTrainedTokenizer):
         filename_prefix: str | None = None,
     ) -> tuple[str, ...]:
         files = self.save_vocabulary(save_directory, filename_prefix)
-        settings = {name: getattr(self, name) for name in (*_SAVED, *defaults.ROLES)}
-        saving.complete_config(Path(file_names[0]), Path(files[0]), settings)
+        saved_config.complete(self, Path(file_names[0]), Path(files[0]), TokkitTokenizer)
         return file_names + files

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tokkit import Spec, Tokenizer, TokkitWarning
 from tokkit.spec import AddedToken, Prepend, WordLevel
-from tokkit_adapters.transformers import frames, saving
+from tokkit_adapters.transformers import frames
 
 
 class Vocabulary:
@@ -18,12 +18,14 @@ class Vocabulary:
     A change gives a new `Vocabulary`. A call that is under way keeps the one that it began with.
     """
 
-    def __init__(self, compiled: Tokenizer, spec: Spec) -> None:
-        self.spec = spec
-        self._compiled = compiled
+    def __init__(self, first: Tokenizer, spec: Spec | None = None) -> None:
+        self.spec = spec or first.spec
+        # While it lives, later tokenizers share its model's tables. It also has the pieces' ids.
+        self._first = first
+        self._compiled = first
         self.added = {token.text: token for token in self.spec.added_tokens}
         self._added_by_id = {token.id: token for token in self.spec.added_tokens}
-        self.size = max(compiled.vocab_size, max(self._added_by_id, default=-1) + 1)
+        self.size = max(first.vocab_size, max(self._added_by_id, default=-1) + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` hashes with a pickler in Python, which takes seconds over a bare vocabulary.
@@ -34,7 +36,7 @@ class Vocabulary:
 
     def changed(self, spec: Spec) -> "Vocabulary":
         """The same model, with another Spec around it."""
-        return self if spec is self.spec else Vocabulary(self._compiled, spec)
+        return self if spec is self.spec else Vocabulary(self._first, spec)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -43,8 +45,11 @@ class Vocabulary:
         return self._compiled
 
     @cached_property
-    def backend(self) -> Any:
-        return saving.as_tokenizers(self.tokenizer)
+    def for_targets(self) -> "Vocabulary":
+        """A translation model can cut its target language into other pieces."""
+        if self.spec.target_model is None:
+            return self
+        return self.changed(replace(self.spec, model=self.spec.target_model, target_model=None))
 
     @cached_property
     def templates(self) -> dict[bool, dict[int, frames.Template]]:
@@ -60,8 +65,15 @@ class Vocabulary:
         contents = (slot.content for each in self.templates[True].values() for slot in each)
         return {id_: self.token(id_) or "" for id_ in contents if isinstance(id_, int)}
 
+    @cached_property
+    def undecoded_suffix(self) -> str:
+        """The mark of a word's end, if no decoder removes it. CLIP leaves that to its class."""
+        suffix = getattr(self.spec.model, "end_suffix", "")
+        handled = any(suffix and suffix in vars(stage).values() for stage in self.spec.decoders)
+        return "" if handled else suffix
+
     def id(self, token: str) -> int | None:
-        return self.added[token].id if token in self.added else self._compiled.token_to_id(token)
+        return self.added[token].id if token in self.added else self._first.token_to_id(token)
 
     def token(self, id_: int) -> str | None:
         if id_ in self._added_by_id:
@@ -117,7 +129,7 @@ class Vocabulary:
 
     def _stands_for_itself(self, id_: int, token: Any) -> bool:
         """Whether a piece may decode to its spelling. Ordinary text still produces it."""
-        data = self._compiled.token_bytes(id_)
+        data = self._first.token_bytes(id_)
         if token.special or data == token.content.encode():
             return True
         if data.strip() != token.content.encode() and not data.isascii():
@@ -131,5 +143,4 @@ class Vocabulary:
 
 
 def _unpickled(data: bytes) -> Vocabulary:
-    tokenizer = pickle.loads(data)
-    return Vocabulary(tokenizer, tokenizer.spec)
+    return Vocabulary(pickle.loads(data))

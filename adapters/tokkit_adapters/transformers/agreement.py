@@ -1,0 +1,175 @@
+"""Whether the model's class in transformers treats ordinary text as the tokenizer's file does."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tokenizers.processors import TemplateProcessing
+from transformers import PreTrainedTokenizerFast
+
+import tokkit
+from tokkit import Spec, Tokenizer, TokkitError, TokkitWarning, frame_slots
+from tokkit.spec import BPE, Precompiled, ScoredBPE
+from tokkit_adapters.transformers import backend, classes, defaults
+
+_FORMATS_OF_CLASSES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece")
+_PIPELINE_OPTIONS = ("add_bos", "add_eos", "dialect", "family", "pattern")
+_TEXTS = (
+    "Hello, world! It's what they DON'T say.",
+    " row  42, or 1234567 in all ",
+    "one\ntwo\n\n\tthree\r\n",
+    "def f(x):\n    return x_1 != y['a']",
+    "Café déjà vu, e\u0301, Straße, ﬁ ① ™",
+    "东京 とうきょう 서울 Москва नमस्ते 🪁",
+)
+_OF_THE_FILE = TemplateProcessing(single="$A", pair="$A $B:7")
+"""Stands for a file's post-processor, to show whether a class keeps that or sets its own."""
+_MODEL_OPTIONS = ("byte_fallback", "fuse_unk", "ignore_merges")
+
+
+def is_as_shipped(spec: Spec, keywords: Mapping[str, Any]) -> bool:
+    """Whether the model's class would read the same file, and nobody has chosen otherwise.
+
+    A plugin's family is such a choice: it was written for this model.
+    """
+    if any(keywords.get(name) is not None for name in _PIPELINE_OPTIONS):
+        return False
+    own = (each for each in tokkit.list_plugins() if each.distribution == "tokkit")
+    families = (None, *(family.name for plugin in own for family in plugin.families))
+    return spec.format in _FORMATS_OF_CLASSES and spec.family in families
+
+
+def with_class_decoder(tokenizer: Tokenizer) -> Tokenizer:
+    """A file other than tokenizer.json states no decoder, and gets that of the model's class."""
+    spec = tokenizer.spec
+    if spec.format == "tokenizer.json" or (empty := _blank_of(spec)) is None:
+        return tokenizer
+    spec = replace(spec, decoders=_stages(empty).decoders)
+    return Tokenizer(spec, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
+
+
+def check(tokenizer: Tokenizer, wrap: Callable[[Tokenizer], Any], *, remote_code: bool) -> None:
+    """Warn the caller of `from_pretrained` if `AutoTokenizer` would give other results."""
+    spec = tokenizer.spec
+    stock = classes.stock_class(spec)
+    if remote_code and defaults.config(spec).get("auto_map"):
+        _warn("tokkit runs no code from a model's repository, and follows its files alone.", 3)
+    elif classes.own_behaviour(stock):
+        warn_of_own_behaviour(stock, stacklevel=3)
+    elif example := rebuilt_difference(tokenizer, _blank_of(spec), wrap):
+        warn_of_difference(stock, example, stacklevel=3)
+
+
+def texts(spec: Spec) -> list[str]:
+    """Ordinary text, also around a control token, as in a chat or a task's prompt."""
+    controls = [token.text for token in spec.added_tokens if token.special][-1:]
+    return [*_TEXTS, *(f"The {token} walks{token}on\n" for token in controls)]
+
+
+def difference(probes: list[str], ours: Any, theirs: Any) -> str | None:
+    """The first text on which two transformers tokenizers differ, and how."""
+    for text in (*probes, tuple(probes[:2])):
+        found, expected = (each([text]).input_ids[0] for each in (ours, theirs))
+        if found != expected:
+            return f"{text!r} gets {found} from the file and {expected} from the class"
+        found, expected = (each.decode(expected) for each in (ours, theirs))
+        if found != expected:
+            return f"the file decodes {found!r} where the class decodes {expected!r}"
+    return None
+
+
+def warn_of_difference(stock: type, example: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"This model's tokenizer file and its class, {stock.__name__}, disagree: {example}. "
+        "tokkit follows the file, and AutoTokenizer the class. Pass follow_class=True for "
+        "AutoTokenizer's results, or follow_class=False to follow the file without this warning.",
+        TokkitWarning,
+        stacklevel=stacklevel + 1,
+    )
+
+
+def warn_of_own_behaviour(stock: type, stacklevel: int) -> None:
+    if methods := classes.own_behaviour(stock):
+        named = f"This model's class, {stock.__name__}, has its own {', '.join(methods[:6])}"
+        _warn(f"{named}, which TokkitTokenizer does not run.", stacklevel + 1)
+
+
+def _warn(problem: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"{problem} For the model's own results use AutoTokenizer, which gives them under "
+        "patch_auto_tokenizer() too.",
+        TokkitWarning,
+        stacklevel=stacklevel + 1,
+    )
+
+
+def blank(stock: Any, spec: Spec, config: Mapping[str, Any], *, from_json: bool) -> Any:
+    """The class with this config and no vocabulary, which shows the pipeline that it builds.
+
+    None if it builds none. Version 4 and a class without a constructor take the file's.
+    """
+    builds = classes.saved_name(stock) != classes.GENERIC and "__init__" in vars(stock)
+    if classes.VERSION_4 or not builds:
+        return None
+    settings = defaults.stated(config)
+    if from_json:
+        settings["post_processor"] = _OF_THE_FILE
+    else:
+        settings |= {name: config[name] for name in defaults.ENDS if name in config}
+    for stage in spec.normalizers:
+        if isinstance(stage, Precompiled):
+            settings["_spm_precompiled_charsmap"] = stage.charsmap
+    try:
+        empty = stock(**settings)
+    except Exception:  # Without its files, a constructor can raise anything.
+        return None
+    empty.backend_tokenizer.no_padding()
+    return empty
+
+
+def _blank_of(spec: Spec) -> Any:
+    from_json = spec.format == "tokenizer.json"
+    return blank(classes.stock_class(spec), spec, defaults.config(spec), from_json=from_json)
+
+
+def rebuilt_difference(
+    tokenizer: Tokenizer, empty: Any, wrap: Callable[[Tokenizer], Any]
+) -> str | None:
+    """How the pipeline of a blank class differs from the tokenizer's, on the same vocabulary."""
+    if empty is None:
+        return None
+    spec, model = tokenizer.spec, json.loads(empty.backend_tokenizer.model.__getstate__())
+    kind = "BPE" if isinstance(spec.model, ScoredBPE) else type(spec.model).__name__
+    if model["type"] != kind:
+        return f"the file holds a {kind} model, and the class builds a {model['type']} one"
+    keeps_frame = str(empty.backend_tokenizer.post_processor) == str(_OF_THE_FILE)
+    for pair in () if keeps_frame else ((), ("",)):
+        theirs = empty.backend_tokenizer.encode("", *pair).tokens
+        slots = [slot.content for slot in frame_slots(spec, pair=bool(pair))]
+        ours = [tokenizer.id_to_token(id_) for id_ in slots if isinstance(id_, int)]
+        if theirs != ours:
+            return f"the file puts {ours} around the text, and the class {theirs}"
+    try:
+        rebuilt = backend.with_stages(spec, _stages(empty), ("normalizer", "decoder"))
+    except TokkitError as error:
+        return f"the class has a stage that tokkit cannot run ({error})"
+    if isinstance(spec.model, BPE):
+        options = {name: model[name] for name in _MODEL_OPTIONS}
+        if any(getattr(spec.model, name) != value for name, value in options.items()):
+            rebuilt = replace(rebuilt, model=replace(spec.model, **options))
+    if rebuilt.model is spec.model and pipeline(rebuilt) == pipeline(spec):
+        return None
+    other = Tokenizer(rebuilt, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
+    return difference(texts(spec), wrap(tokenizer), wrap(other))
+
+
+def pipeline(spec: Spec) -> list[Any]:
+    """All that a class may build anew around a vocabulary."""
+    frames = [frame_slots(spec, pair=pair) for pair in (False, True)]
+    return [*map(list, (spec.normalizers, spec.splitters, spec.decoders)), *frames]
+
+
+def _stages(empty: PreTrainedTokenizerFast) -> Spec:
+    return backend.stages(empty.backend_tokenizer, max(empty.get_vocab().values(), default=0) + 1)

@@ -1,0 +1,174 @@
+"""The `tokenizers.Tokenizer` that other code may read and edit, and how edits reach the Spec."""
+
+import json
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import tokenizers
+from tokenizers import normalizers
+
+import tokkit
+from tokkit import Spec, TokkitError
+from tokkit_adapters.transformers import saving
+from tokkit_adapters.transformers.vocabulary import Vocabulary
+
+_TEXT_FIELDS = ("normalizers", "splitters")
+_FRAME_FIELDS = ("add_bos", "add_eos", "template", "pair_template", "trim_offsets")
+FIELDS = {
+    # An export can move a stage from one of these two to the other, so they change together.
+    "normalizer": _TEXT_FIELDS,
+    "pre_tokenizer": _TEXT_FIELDS,
+    "post_processor": _FRAME_FIELDS,
+    "decoder": ("decoders",),
+}
+"""The fields of a Spec that each component of a backend decides."""
+
+_MODEL_OPTIONS = (
+    *("byte_fallback", "continuing_subword_prefix", "dropout", "end_of_word_suffix", "fuse_unk"),
+    *("ignore_merges", "max_input_chars_per_word", "unk_token"),
+)
+
+
+class Editable:
+    """A tokenizer's current `Vocabulary`, and its backend once someone has asked for that."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._backend: Any = None
+        self._seen: dict[str, Any] = {}
+        self._additions: list[None] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Editable, (self.current(),)
+
+    def current(self) -> Vocabulary:
+        """The vocabulary, with all edits to the backend so far."""
+        if self._backend is not None and (state := self._state()) != self._seen:
+            edited = [name for name, value in state.items() if value != self._seen.get(name)]
+            self._vocabulary = _with_edits(self._vocabulary, self._backend, edited)
+            self._seen = state
+        return self._vocabulary
+
+    def for_lookup(self) -> Vocabulary:
+        """Like `current`, but quick enough for each token: only its tokens and ids are current."""
+        if self._backend is None or self._seen["size"] == self._size():
+            return self._vocabulary
+        return self.current()
+
+    @property
+    def backend(self) -> Any:
+        if self._backend is None:
+            self.backend = saving.as_tokenizers(self._vocabulary.tokenizer)
+            self._seen = self._state()
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Any) -> None:
+        if backend is self._backend:
+            return
+        if not isinstance(backend, tokenizers.Tokenizer):
+            raise TypeError(f"expected a tokenizers.Tokenizer, not {type(backend).__name__}")
+        # Listing the added tokens on each call would take milliseconds, so additions are counted.
+        for name in ("add_tokens", "add_special_tokens"):
+            setattr(backend, name, _counted(getattr(backend, name), self._additions))
+        # Those wrappers refer to the backend, which would then never be freed.
+        weakref.finalize(self, vars(backend).clear)
+        self._seen, self._backend = {"size": None}, backend
+
+    def change(self, vocabulary: Vocabulary) -> None:
+        """Take a change to `current()`, and make it to the backend too if there is one."""
+        old, self._vocabulary = self._vocabulary, vocabulary
+        if self._backend is None or vocabulary is old:
+            return
+        tokens = [
+            token for token in vocabulary.added.values() if token != old.added.get(token.text)
+        ]
+        self._backend.add_tokens([saving.as_added_token(token) for token in tokens])
+        if vocabulary.templates != old.templates:
+            self._backend.post_processor = saving.as_tokenizers(vocabulary.tokenizer).post_processor
+        self._seen = self._state()
+
+    def _size(self) -> tuple[int, int]:
+        return self._backend.get_vocab_size(False), len(self._additions)
+
+    def _state(self) -> dict[str, Any]:
+        """Enough to see an edit, in microseconds. A component can also be edited in place."""
+        backend, size = self._backend, self._size()
+        model, ids = backend.model, (0, size[0] // 2, max(size[0] - 1, 0))
+        options = [getattr(model, name, None) for name in _MODEL_OPTIONS]
+        return {
+            **{name: _glance(getattr(backend, name)) for name in FIELDS},
+            "model": (type(model), size[0], options, [model.id_to_token(id_) for id_ in ids]),
+            "size": size,
+        }
+
+
+def _counted(method: Any, calls: list[None]) -> Any:
+    def counted(tokens: Any) -> Any:
+        added = method(tokens)
+        calls.append(None)
+        return added
+
+    return counted
+
+
+def _glance(component: Any) -> Any:
+    if isinstance(component, normalizers.Sequence):
+        return [_glance(each) for each in component]  # type: ignore[attr-defined]
+    if isinstance(component, normalizers.Precompiled):
+        # It takes a millisecond to serialize. SentencePiece's maps all differ on this text.
+        return component.normalize_str("Ａé\t\u200bﬁ\x01～e\u0301")
+    return None if component is None else _serialized(component)
+
+
+def _serialized(component: Any) -> bytes:
+    try:
+        return bytes(component.__getstate__())
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise TokkitError(
+            f"tokkit cannot run this backend_tokenizer's {type(component).__name__} ({error}). "
+            "Use AutoTokenizer, or put a PythonNormalizer or PythonSplitter in the Spec."
+        ) from None
+
+
+def stages(backend: Any, size: int) -> Spec:
+    """A Spec with the backend's components, around a blank vocabulary of that size."""
+    parts = {name: getattr(backend, name) for name in FIELDS}
+    content = {name: json.loads(_serialized(c)) for name, c in parts.items() if c is not None}
+    content["model"] = {"type": "WordLevel", "vocab": {"?": size - 1}, "unk_token": "?"}
+    return tokkit.load(json.dumps(content).encode(), engine="python").spec
+
+
+def with_stages(spec: Spec, source: Spec, components: Iterable[str]) -> Spec:
+    """The Spec with these components as `source` has them."""
+    changes = {field: getattr(source, field) for name in components for field in FIELDS[name]}
+    if "template" in changes and not source.template:
+        # BOS and EOS frame the text, so they are the ids that the new post-processor writes.
+        ends = {"bos_id": source.bos_id, "eos_id": source.eos_id}
+        changes |= {field: id_ for field, id_ in ends.items() if id_ is not None}
+    return replace(spec, **changes)
+
+
+def _with_edits(vocabulary: Vocabulary, backend: Any, edited: Sequence[str]) -> Vocabulary:
+    if "model" in edited:
+        return _reread(vocabulary, backend)
+    if "size" in edited:
+        listed = sorted(backend.get_added_tokens_decoder().items())
+        vocabulary, _ = vocabulary.with_tokens(token for _, token in listed)
+    if components := [name for name in edited if name in FIELDS]:
+        source = stages(backend, vocabulary.size)
+        vocabulary = vocabulary.changed(with_stages(vocabulary.spec, source, components))
+    return vocabulary
+
+
+def _reread(vocabulary: Vocabulary, backend: Any) -> Vocabulary:
+    """With another model, only what a tokenizer.json cannot say stays as it was."""
+    old = vocabulary.tokenizer
+    spec = replace(
+        tokkit.load(backend, engine="python").spec,
+        chat_templates=old.spec.chat_templates,
+        metadata=old.spec.metadata,
+    )
+    return Vocabulary(tokkit.Tokenizer(spec, engine=old.engine, cache_size=old.cache_size))

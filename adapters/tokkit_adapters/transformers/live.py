@@ -1,0 +1,58 @@
+"""Takes over a tokenizer of transformers as it stands, with all that was changed since loading."""
+
+import copy
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from transformers import PreTrainedTokenizerFast
+
+import tokkit
+from tokkit import Tokenizer
+from tokkit_adapters.transformers import classes, defaults
+
+_PLAIN = (str, int, float, type(None))
+
+
+def tokenizer(stock: Any, **options: Any) -> Tokenizer:
+    """Its pipeline, with its settings as the config."""
+    loaded = tokkit.load(stock, **options)
+    spec = replace(loaded.spec, metadata={"tokenizer_config": _config(stock, loaded)})
+    return Tokenizer(spec, engine=loaded.engine, cache_size=loaded.cache_size)
+
+
+def copy_attributes(stock: Any, host: Any, but: Collection[str]) -> None:
+    """The settings that were made as attributes, and what the class's own methods read."""
+    containers = ("chat_template", "chat_control_tokens", "model_input_names", "response_template")
+    for name, value in vars(stock).items():
+        if name not in but and (isinstance(value, _PLAIN) or name in containers):
+            vars(host)[name] = copy.deepcopy(value)
+
+
+def generic(host: Any) -> Any:
+    """The other way: a tokenizer of transformers' generic class that does what the host does."""
+    settings = defaults.stated(_config(host, host.tokkit_tokenizer))
+    settings |= {name: getattr(host, name) for name in ("add_prefix_space", "chat_template")}
+    return PreTrainedTokenizerFast(tokenizer_object=host.backend_tokenizer, **settings)
+
+
+def _config(stock: Any, loaded: Tokenizer) -> dict[str, Any]:
+    config = {
+        name: vars(stock).get(name, value)
+        for name, value in stock.init_kwargs.items()
+        if name not in ("vocab", "merges") and not defaults.names_tokens(name) and _is_json(value)
+    }
+    config |= dict.fromkeys(defaults.ROLES) | stock.special_tokens_map
+    if not classes.VERSION_4 and stock.extra_special_tokens:
+        config["additional_special_tokens"] = stock.extra_special_tokens
+    added = {token.text for token in loaded.spec.added_tokens}
+    config[defaults.PLAIN_PIECES] = [text for text in stock.all_special_tokens if text not in added]
+    return config | {"tokenizer_class": classes.saved_name(classes.class_of(stock))}
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_json, (*value, *value.values())))
+    return (
+        all(map(_is_json, value)) if isinstance(value, list | tuple) else isinstance(value, _PLAIN)
+    )

@@ -1,0 +1,55 @@
+"""Completes a saved tokenizer_config.json, so that stock transformers rebuilds this tokenizer."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedTokenizerFast
+
+from tokkit import Tokenizer
+from tokkit.spec import ByteLevel
+from tokkit_adapters.transformers import agreement, classes, defaults, saving
+
+_SETTINGS = (
+    *("clean_up_tokenization_spaces", "model_input_names", "padding_side"),
+    *("split_special_tokens", "truncation_side"),
+)
+
+
+def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokenizer], Any]) -> None:
+    """Add the model's class, and each setting in which the host differs from that class."""
+    config = json.loads(path.read_text(encoding="utf-8"))
+    tokenizer, stock = host.tokkit_tokenizer, classes.class_of(host)
+    spec = tokenizer.spec
+    # Version 4 puts these into the pipeline that it reads, and takes silence for its default.
+    if any(isinstance(stage, ByteLevel) and stage.add_prefix_space for stage in spec.splitters):
+        config["add_prefix_space"] = True
+    for name in defaults.ENDS:
+        if name in defaults.config(spec) or name in host._ends_set:
+            config[name] = getattr(host, name)
+
+    empty = agreement.blank(stock, spec, config, from_json=True)
+    changed = agreement.pipeline(spec) != host._pipeline_in_file
+    if classes.saved_name(stock) == classes.GENERIC or (
+        changed and agreement.rebuilt_difference(tokenizer, empty, wrap)
+    ):
+        # The model's class could not read these files, or would undo what was changed.
+        if stock is not PreTrainedTokenizerFast:
+            config["model_input_names"] = host.model_input_names  # The default varies by version.
+        stock, empty = PreTrainedTokenizerFast, None
+    config["tokenizer_class"] = classes.saved_name(stock)
+    for name in _SETTINGS:
+        if (value := getattr(host, name)) != getattr(
+            stock if empty is None else empty, name, False
+        ):
+            config[name] = value
+
+    config["added_tokens_decoder"] = listed = saving.listed_tokens(tokenizer_file)
+    added = {token["content"] for token in listed.values()}
+    if plain := [text for text in host.all_special_tokens if text not in added]:
+        config[defaults.PLAIN_PIECES] = plain
+    if isinstance(config.get("extra_special_tokens"), list):
+        # Unlike that name, this one works in both version 4 and 5.
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    path.write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,216 @@
+"""The model's own class: live tokenizers, disagreements with the file, the patch and saving."""
+
+import copy
+import json
+import pickle
+import shutil
+import warnings
+
+import pytest
+import transformers
+from tokenizers import normalizers
+from transformers import AutoTokenizer
+
+from support import assets, references
+from support.texts import AWKWARD
+from tokkit import TokkitError, TokkitWarning
+from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
+
+FLAN, SMOLLM2 = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
+WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
+DISAGREEMENTS = [
+    (FLAN, "The <extra_id_0> walks\n", [37, 3, 32099, 10681, 3, 1], [37, 32099, 10681, 1]),
+    (SMOLLM2, "row  42", [720, 256, 36, 34], [720, 216, 216, 36, 34]),
+]
+quiet = pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
+
+
+def config(folder):
+    return json.loads((folder / "tokenizer_config.json").read_bytes())
+
+
+@quiet
+def test_a_fast_and_a_slow_tokenizer_in_one(ours):
+    tokenizer = ours("t5")
+    assert isinstance(tokenizer, transformers.PreTrainedTokenizerFast)
+    assert isinstance(tokenizer, transformers.PreTrainedTokenizer)
+
+
+@quiet
+@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
+def test_a_live_tokenizer_is_taken_as_it_stands(name, folder):
+    stock = AutoTokenizer.from_pretrained(folder(name))
+    stock.add_tokens(["zyzzy"])
+    stock.add_special_tokens({"pad_token": "<p>", "additional_special_tokens": ["<tool>"]})
+    stock.backend_tokenizer.normalizer = normalizers.NFKD()
+    stock.padding_side, stock.model_max_length, stock.chat_template = "left", 40, "{{ 1 }}"
+    stock.mask_token = "the"  # A piece, which must not become an added token.
+    ours = TokkitTokenizer(stock)
+    texts = [*AWKWARD, "other zyzzy<tool>"]
+    call = {"padding": True, "truncation": True}
+    assert ours(texts, texts[::-1], **call).data == stock(texts, texts[::-1], **call).data
+    for attribute in ("special_tokens_map", "chat_template", "name_or_path", "model_input_names"):
+        assert getattr(ours, attribute) == getattr(stock, attribute)
+    assert ("padding_side" in ours.init_kwargs) == ("padding_side" in stock.init_kwargs)
+    assert (
+        TokkitTokenizer(ours, padding_side="right")(["a", "a b"], **call).input_ids[0][-1]
+        == ours.pad_token_id
+    )
+
+
+def test_a_live_tokenizer_that_tokkit_cannot_stand_for_says_so(folder):
+    with pytest.warns(TokkitWarning, match="WhisperTokenizer(Fast)?, has its own .*decode"):
+        TokkitTokenizer(AutoTokenizer.from_pretrained(folder(WHISPER)))
+    with pytest.raises(TokkitError, match="does not run on `tokenizers`"):
+        TokkitTokenizer(transformers.ByT5Tokenizer())
+
+
+@pytest.mark.transformers5
+@pytest.mark.parametrize(("name", "text", "of_file", "of_class"), DISAGREEMENTS)
+@pytest.mark.parametrize("patched", [False, True])
+def test_a_class_that_disagrees_with_its_file(name, text, of_file, of_class, patched, folder):
+    with patch_auto_tokenizer():
+        load = (AutoTokenizer if patched else TokkitTokenizer).from_pretrained
+        with pytest.warns(TokkitWarning, match="disagree.*follow_class=True") as caught:
+            assert load(folder(name)).encode(text) == of_file
+        assert [each.filename for each in caught] == [__file__]
+        with warnings.catch_warnings(action="error", category=TokkitWarning):
+            assert load(folder(name), follow_class=False).encode(text) == of_file
+            following = load(folder(name), follow_class=True)
+    assert type(following) is TokkitTokenizer
+    assert following.encode(text) == of_class
+
+
+@quiet
+@pytest.mark.transformers5
+def test_the_patch_can_follow_the_class_for_a_library_that_passes_no_keyword(folder):
+    name, text, _, of_class = DISAGREEMENTS[0]
+    with patch_auto_tokenizer(follow_class=True):
+        assert AutoTokenizer.from_pretrained(folder(name)).encode(text) == of_class
+
+
+@quiet
+def test_a_class_that_agrees_with_its_file_is_no_cause_for_a_warning(model, folder):
+    TokkitTokenizer.from_pretrained(folder(model))
+
+
+@quiet
+def test_under_the_patch_a_keyword_does_what_the_class_makes_of_it(folder):
+    expected = AutoTokenizer.from_pretrained(folder("bert"), unk_token="[unused0]").encode("🪁")
+    with patch_auto_tokenizer():
+        tokenizer = AutoTokenizer.from_pretrained(folder("bert"), unk_token="[unused0]")
+    assert (type(tokenizer), tokenizer.encode("🪁")) == (TokkitTokenizer, expected)
+
+
+@quiet
+@pytest.mark.parametrize("name", [WHISPER, WAV2VEC2])
+def test_a_class_with_its_own_behaviour_stays_under_the_patch(name, folder):
+    with patch_auto_tokenizer():
+        tokenizer = AutoTokenizer.from_pretrained(folder(name))
+    assert type(tokenizer) is type(AutoTokenizer.from_pretrained(folder(name)))
+
+
+@pytest.mark.transformers5
+@pytest.mark.parametrize("with_config", [False, True])
+def test_the_patch_still_opens_what_only_tokkit_reads(with_config, tmp_path):
+    shutil.copy(references.tokenizer_bin(), tmp_path / "tokenizer.bin")
+    if with_config:
+        (tmp_path / "config.json").write_text('{"model_type": "llama"}')
+    with patch_auto_tokenizer():
+        for source in (tmp_path, assets.gguf("llama-spm")):
+            assert AutoTokenizer.from_pretrained(source).encode("Hello") == [1, 15043]
+
+
+def test_the_models_class_can_be_tested_for_and_lends_its_added_methods(ours, stock):
+    stock = stock("t5")
+    for tokenizer in (ours("t5"), pickle.loads(pickle.dumps(ours("t5"))), copy.copy(ours("t5"))):
+        assert type(tokenizer) is TokkitTokenizer
+        assert isinstance(tokenizer, type(stock))
+        assert tokenizer.__class__.__name__ == type(stock).__name__
+        assert tokenizer.get_sentinel_token_ids.__self__ is tokenizer
+    assert repr(tokenizer).startswith("TokkitTokenizer(")
+    assert not hasattr(ours("bert"), "get_sentinel_tokens")
+
+
+def test_a_library_can_swap_in_a_subclass_as_vllm_does(ours):
+    tokenizer = copy.copy(ours("bert"))
+
+    class Cached(tokenizer.__class__):
+        def __len__(self):
+            return 7
+
+    tokenizer.__class__ = Cached
+    assert (len(tokenizer), tokenizer.encode("a")) == (7, [101, 1037, 102])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("src_lang", "de"), ("add_prefix_space", True), ("do_lower_case", False)]
+)
+def test_an_attribute_that_changes_nothing_warns(name, value, ours):
+    tokenizer = ours("bert")
+    with pytest.warns(TokkitWarning, match=f"Setting {name} changes nothing") as caught:
+        setattr(tokenizer, name, value)
+    assert [each.filename for each in caught] == [__file__]
+
+
+@quiet
+def test_an_attribute_may_be_set_to_what_holds_already(ours):
+    ours("bert").do_lower_case = True
+
+
+@quiet
+def test_a_vocab_txt_decodes_as_by_auto_tokenizer(ours, stock):
+    ours, stock = ours("dslim/bert-base-NER"), stock("dslim/bert-base-NER")
+    assert ours.decode(ours.encode("Hello, world!")) == stock.decode(stock.encode("Hello, world!"))
+    assert ours.decode(ours.encode("Hello, world!"), True) == "Hello, world!"
+
+
+@quiet
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
+def test_saving_keeps_the_class_and_adds_no_default(name, ours, stock, tmp_path):
+    ours(name).save_pretrained(tmp_path / "ours")
+    stock(name).save_pretrained(tmp_path / "stock")
+    found, expected = config(tmp_path / "ours"), config(tmp_path / "stock")
+    assert found["tokenizer_class"] == expected["tokenizer_class"]
+    tokens = {"added_tokens_decoder", "additional_special_tokens"}
+    assert found.keys() - tokens <= expected.keys()
+    reloaded = AutoTokenizer.from_pretrained(tmp_path / "ours")
+    assert reloaded(AWKWARD).data == stock(name)(AWKWARD).data
+
+
+@pytest.mark.parametrize("keyword", ["use_auth_token", "token", "hf_token"])
+@pytest.mark.parametrize("patched", [False, True])
+def test_a_credential_is_never_stored(keyword, patched, folder, tmp_path):
+    with patch_auto_tokenizer():
+        loader = AutoTokenizer if patched else TokkitTokenizer
+        tokenizer = loader.from_pretrained(folder("bert"), **{keyword: "hf_made_up"})
+    again = TokkitTokenizer(tokenizer.tokkit_tokenizer, **{keyword: "hf_made_up"})
+    for index, each in enumerate((tokenizer, again)):
+        each.save_pretrained(tmp_path / str(index))
+        assert len(each) == 30522
+    assert not any(b"hf_made_up" in path.read_bytes() for path in tmp_path.glob("*/*"))
+
+
+def test_the_sides_in_a_tokenizer_json_count(folder, tmp_path):
+    stock = AutoTokenizer.from_pretrained(folder("bert"))
+    stock.padding_side = stock.truncation_side = "left"
+    call = {"text": ["a", "b c d e f"], "padding": True, "truncation": True, "max_length": 5}
+    expected = stock(**call).data
+    stock.save_pretrained(tmp_path)
+    for loader in (TokkitTokenizer, AutoTokenizer):
+        assert loader.from_pretrained(tmp_path)(**call).data == expected
+
+
+@quiet
+@pytest.mark.parametrize("name", ["roberta", "bert", "t5"])
+def test_a_new_vocabulary_is_trained_around_the_same_pipeline(name, ours, tmp_path):
+    old = ours(name)
+    texts = ["The kites fly over the kite field.", "A kite's string, and more kites."] * 20
+    new = old.train_new_from_iterator(texts, 300, new_special_tokens=["<tool>"])
+    assert type(new) is TokkitTokenizer
+    assert len(new) <= 300
+    assert len(new.tokenize(" kite")) <= 2 and new.tokenize("<tool>") == ["<tool>"]
+    assert (new.pad_token, new.model_input_names) == (old.pad_token, old.model_input_names)
+    assert new("", "").tokens() == old("", "").tokens()
+    new.save_pretrained(tmp_path)
+    assert AutoTokenizer.from_pretrained(tmp_path)(texts[:2]).data == new(texts[:2]).data
