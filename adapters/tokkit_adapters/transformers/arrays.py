@@ -1,33 +1,32 @@
-"""Lays out a whole batch with NumPy: the quick way, for all but offsets and overflow."""
+"""Lays out a whole batch with NumPy: the quick way, for all but overflow."""
 
-import os
-from collections.abc import Collection, Sequence
-from itertools import chain, pairwise
+from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from tokkit_adapters.transformers.inputs import Samples, Text
 from tokkit_adapters.transformers.plan import Numbers, Plan
-
-_OFF = frozenset({"", "0", "f", "false", "n", "no", "off"})
+from tokkit_adapters.transformers.texts import Texts
 
 
 def lay_out(
-    plan: Plan, samples: Samples, fields: Collection[str], *, tensors: bool
+    plan: Plan, texts: Texts, fields: Collection[str], *, tensors: bool
 ) -> tuple[dict[str, Any], Numbers]:
     """The fields that are asked for, and each row's length. All samples have as many texts.
 
-    A field is a matrix if `tensors` is set and the rows are equally long, and else lists.
+    A field is an array if `tensors` is set and the rows are equally long, and else lists.
     """
-    template = plan.templates[len(samples.sides)]
-    encoded = [_encode(plan, texts) for texts in samples.sides]
-    kept = lengths = [bounds[1:] - bounds[:-1] for _, bounds in encoded]
+    count, batch = len(texts.samples), texts.batch
+    limits = batch.offsets[texts.starts] if texts.split else batch.offsets
+    sides = [limits[start : start + count + 1] for start in range(0, len(limits) - 1, count)]
+    template = plan.templates[len(sides)]
+    kept = lengths = [bounds[1:] - bounds[:-1] for bounds in sides]
     if plan.truncation:
         kept = plan.truncation.kept(lengths, template)
     from_left = plan.truncation is not None and plan.truncation.left
 
-    filled = widths = sum(kept, np.full(len(samples), len(template) - len(kept)))
+    filled = widths = sum(kept, np.full(count, len(template) - len(kept)))
     if padding := plan.padding:
         widths = np.maximum(filled, padding.width(int(filled.max())))
     ends = widths.cumsum()
@@ -42,43 +41,43 @@ def lay_out(
     flat = {
         name: np.full(ends[-1], blank, np.int64) for name, blank in blanks.items() if name in fields
     }
+    if with_offsets := "offset_mapping" in fields:
+        # As one number, a pair is moved several times faster than as a row of two.
+        spans, offsets = (
+            np.ascontiguousarray(texts.traced.spans, np.int32),
+            np.zeros(ends[-1], np.int64),
+        )
     for slot in template:
         ids: Any = slot.content
         size: Any = 1
         places = at
         if isinstance(slot.content, str):
             side = "AB".index(slot.content)
-            (ids, bounds), size = encoded[side], kept[side]
+            bounds, size = sides[side], kept[side]
             places = _ranges(at, size)
-            if len(places) < len(ids):
-                ids = ids[_ranges(bounds[1:] - size if from_left else bounds[:-1], size)]
+            taken: Any = slice(bounds[0], bounds[-1])
+            if len(places) < bounds[-1] - bounds[0]:
+                taken = _ranges(bounds[1:] - size if from_left else bounds[:-1], size)
+            ids = batch.ids[taken]
+            if with_offsets:
+                offsets[places] = spans.reshape(-1).view(np.int64)[taken]
         values = (slot.type_id, 1, int(isinstance(slot.content, int)))
         for (name, blank), value in zip(blanks.items(), (ids, *values), strict=True):
             if name in flat and (name == "input_ids" or value != blank):
                 flat[name][places] = value
         at = at + size
-
-    if (widths == widths[0]).all():
-        matrices = {name: each.reshape(len(samples), widths[0]) for name, each in flat.items()}
-        return {name: m if tensors else m.tolist() for name, m in matrices.items()}, widths
-    rows = [slice(*row) for row in pairwise([0, *ends.tolist()])]
-    lists = {name: each.tolist() for name, each in flat.items()}
-    return {name: [each[row] for row in rows] for name, each in lists.items()}, widths
+    if with_offsets:
+        flat["offset_mapping"] = offsets.view(np.int32).reshape(-1, 2).astype(np.int64)
+    return {name: _rows(each, widths, tensors) for name, each in flat.items()}, widths
 
 
-def _encode(plan: Plan, texts: Sequence[Text]) -> tuple[Any, Numbers]:
-    """All the texts' ids end to end, and the bounds between texts."""
-    split = not isinstance(texts[0], str)
-    strings: Any = chain.from_iterable(texts) if split else texts
-    serial = os.environ.get("TOKENIZERS_PARALLELISM", "on").lower() in _OFF
-    batch = plan.tokenizer.encode_batch(
-        strings,
-        add_bos=False,
-        add_eos=False,
-        parse_special=plan.parse_special,
-        threads=1 if serial else None,
-    )
-    return batch.ids, batch.offsets[np.cumsum([0, *map(len, texts)])] if split else batch.offsets
+def _rows(flat: Numbers, widths: Numbers, tensors: bool) -> Any:
+    is_pairs = flat.ndim == 2
+    if (widths == widths[0]).all() and (tensors or not is_pairs):
+        array = flat.reshape(len(widths), widths[0], *flat.shape[1:])
+        return array if tensors else array.tolist()
+    values = list(zip(*flat.T.tolist(), strict=True)) if is_pairs else flat.tolist()
+    return [values[start:end] for start, end in pairwise([0, *widths.cumsum().tolist()])]
 
 
 def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:

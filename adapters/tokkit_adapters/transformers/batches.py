@@ -6,8 +6,8 @@ from typing import Any
 from transformers import BatchEncoding
 
 from tokkit_adapters.transformers import arrays, rows
-from tokkit_adapters.transformers.inputs import Samples
 from tokkit_adapters.transformers.plan import Padding, Plan, Truncation
+from tokkit_adapters.transformers.texts import Texts
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 _ATTRIBUTES = {"input_ids": "ids", "token_type_ids": "type_ids", "offset_mapping": "offsets"}
@@ -53,30 +53,30 @@ def plan(host: Any, vocabulary: Vocabulary, call: Mapping[str, Any]) -> Plan:
             token=host.pad_token,
             type_id=host.pad_token_type_id,
         )
-    split_special = call.get("split_special_tokens")
     return Plan(
-        tokenizer=vocabulary.tokenizer,
         templates=vocabulary.templates[bool(call.get("add_special_tokens", True))],
         spellings=vocabulary.spellings,
-        parse_special=not (host.split_special_tokens if split_special is None else split_special),
         truncation=truncation,
         padding=padding,
     )
 
 
 def encode(
-    plan: Plan, samples: Samples, fields: Sequence[str], *, batched: bool, tensors: Any
+    plan: Plan, texts: Texts, fields: Sequence[str], *, batched: bool, tensors: Any
 ) -> tuple[BatchEncoding, int]:
     """The batch with these fields, and the length of its longest row."""
     overflow = "overflow_to_sample_mapping" in fields
+    samples = texts.samples
+    if "offset_mapping" in fields:
+        texts.trace()
     encodings: Any
-    if len(samples) > 1 and not (overflow or "offset_mapping" in fields or None in samples.second):
-        data, widths = arrays.lay_out(plan, samples, fields, tensors=tensors is not None)
+    if len(samples) > 1 and not (overflow or None in samples.second):
+        data, widths = arrays.lay_out(plan, texts, fields, tensors=tensors is not None)
         if "length" in fields:
             data["length"] = widths.tolist()
-        encodings, longest = rows.LazyRows(plan, samples), int(widths.max())
+        encodings, longest = rows.LazyRows(plan, texts), int(widths.max())
     else:
-        encodings = rows.lay_out(plan, samples)
+        encodings = rows.lay_out(plan, texts)
         data = {name: _column(encodings, name) for name in fields}
         longest = max(map(len, encodings), default=0)
         if not (batched or overflow) and tensors is None:

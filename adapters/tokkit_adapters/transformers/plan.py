@@ -9,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tokkit import Tokenizer
 from tokkit_adapters.transformers.frames import Template
 
 Numbers: TypeAlias = NDArray[np.int64]
@@ -107,13 +106,11 @@ class Padding:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """All that a call depends on. It is never shared, so threads cannot mix their options."""
+    """How a call lays out its rows. It is never shared, so threads cannot mix their options."""
 
-    tokenizer: Tokenizer
     templates: Mapping[int, Template]
     """By the number of texts in a sample."""
     spellings: Mapping[int | str, str]
     """Of the ids in the templates."""
-    parse_special: bool
     truncation: Truncation | None
     padding: Padding | None

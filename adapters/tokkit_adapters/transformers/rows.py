@@ -1,62 +1,27 @@
 """Lays out a batch row by row, as objects that answer like a `tokenizers.Encoding`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from typing import Any, TypeVar
+from itertools import accumulate, count
+from typing import Any, NamedTuple, TypeVar
 
-from tokkit.spec import Slot, Unigram
+from tokkit.spec import Slot
 from tokkit_adapters.transformers.frames import Template
-from tokkit_adapters.transformers.inputs import Samples, Text
 from tokkit_adapters.transformers.plan import Padding, Plan, Truncation
+from tokkit_adapters.transformers.texts import Encoded, Span, Texts
 
 _T = TypeVar("_T")
-Span = tuple[int, int]
 
 
-class Encoded:
-    """One text's tokens. All but their ids is slow to find, and so waits until it is asked for."""
+class _Index(NamedTuple):
+    """Finds a character's token in one text of a row."""
 
-    def __init__(self, plan: Plan, text: Text) -> None:
-        self._tokenizer = tokenizer = plan.tokenizer
-        self._options = {"add_bos": False, "add_eos": False, "parse_special": plan.parse_special}
-        self._split = not isinstance(text, str)
-        self._parts = (text,) if isinstance(text, str) else text
-        self._part_ids = [tokenizer.encode(part, **self._options) for part in self._parts]
-        self.ids = list(chain.from_iterable(self._part_ids))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The answers, which are far smaller than the tokenizer that could give them."""
-        return {name: getattr(self, name) for name in ("ids", "tokens", "offsets", "word_ids")}
-
-    @cached_property
-    def tokens(self) -> list[str]:
-        tokens = [self._tokenizer.id_to_token(id_) or "" for id_ in self.ids]
-        model = self._tokenizer.spec.model
-        if isinstance(model, Unigram) and model.unk_id in self.ids:
-            # `tokenizers` shows what a Unigram model does not know as the text itself.
-            parts = (p for p, ids in zip(self._parts, self._part_ids, strict=True) for _ in ids)
-            for index, (part, span) in enumerate(zip(parts, self.offsets, strict=True)):
-                if self.ids[index] == model.unk_id:
-                    tokens[index] = part[slice(*span)]
-        return tokens
-
-    @cached_property
-    def offsets(self) -> list[Span]:
-        """In the text, or with a list of words, in each word."""
-        return list(chain.from_iterable(trace.offsets for trace in self._traces))
-
-    @cached_property
-    def word_ids(self) -> list[int | None]:
-        if self._split:
-            return [word for word, ids in enumerate(self._part_ids) for _ in ids]
-        return list(self._traces[0].word_ids)
-
-    @cached_property
-    def _traces(self) -> list[Any]:
-        options: dict[str, Any] = self._options
-        return [self._tokenizer.tokenize(part, **options) for part in self._parts]
+    reach: list[int]
+    """For each token, the furthest end so far. Unlike the ends themselves, it never falls."""
+    ordered: bool
+    """Whether no token starts before an earlier one. With a list of words, each starts anew."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -143,16 +108,23 @@ class Encoding:
         return None if self.token_to_sequence(token_index) is None else self.word_ids[token_index]
 
     def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> Span | None:
-        found = [at for at in self._places(sequence_index) if self.word_ids[at] == word_index]
-        return (found[0], found[-1] + 1) if found else None
+        places = self._places.get(sequence_index, range(0))
+        words: list[Any] = self.word_ids
+        start = bisect_left(words, word_index, places.start, places.stop)
+        end = bisect_right(words, word_index, start, places.stop)
+        return (start, end) if start < end else None
 
     def word_to_chars(self, word_index: int, sequence_index: int = 0) -> Span | None:
         span = self.word_to_tokens(word_index, sequence_index)
         return span and (self.offsets[span[0]][0], self.offsets[span[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
-        spans, places = self.offsets, self._places(sequence_index)
-        return next((at for at in places if spans[at][0] <= char_pos < spans[at][1]), None)
+        if sequence_index not in self._places:
+            return None
+        spans, (reach, ordered) = self.offsets, self._indexes[sequence_index]
+        rest = self._places[sequence_index][bisect_right(reach, char_pos) :]
+        candidates = rest[:1] if ordered else rest
+        return next((at for at in candidates if spans[at][0] <= char_pos < spans[at][1]), None)
 
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         token = self.char_to_token(char_pos, sequence_index)
@@ -182,16 +154,29 @@ class Encoding:
         filling = [blank] * (self._width - len(row))
         return filling + row if self._padding.left else row + filling
 
-    def _places(self, sequence: int) -> Iterator[int]:
-        return (at for at, each in enumerate(self.sequence_ids) if each == sequence)
+    @cached_property
+    def _places(self) -> dict[int, range]:
+        """Where the tokens of each text lie in the row."""
+        sequences = self.sequence_ids
+        starts = {side: sequences.index(side) for side in (0, 1) if side in sequences}
+        return {side: range(at, at + sequences.count(side)) for side, at in starts.items()}
+
+    @cached_property
+    def _indexes(self) -> dict[int, _Index]:
+        indexes = {}
+        for side, places in self._places.items():
+            starts, ends = zip(*self.offsets[places.start : places.stop], strict=True)
+            indexes[side] = _Index(list(accumulate(ends, max)), list(starts) == sorted(starts))
+        return indexes
 
 
-def lay_out(plan: Plan, samples: Samples) -> list[Encoding]:
+def lay_out(plan: Plan, source: Texts) -> list[Encoding]:
     """A row for each sample, each followed by those of its overflow."""
     rows: list[Encoding] = []
     longest = 0
-    for index, sample in enumerate(samples):
-        texts = [Encoded(plan, text) for text in sample]
+    seconds = count(len(source.samples))
+    for index, sample in enumerate(source.samples):
+        texts = [Encoded(source, index), *(Encoded(source, next(seconds)) for _ in sample[1:])]
         template, lengths = plan.templates[len(sample)], [len(text.ids) for text in texts]
         if plan.truncation:
             windows = plan.truncation.windows(lengths, template)[0]
@@ -219,18 +204,18 @@ def lay_out(plan: Plan, samples: Samples) -> list[Encoding]:
 class LazyRows(Sequence[Encoding]):
     """The rows of a batch without overflow, laid out when one of them is first asked for."""
 
-    def __init__(self, plan: Plan, samples: Samples) -> None:
-        self._plan, self._samples = plan, samples
+    def __init__(self, plan: Plan, texts: Texts) -> None:
+        self._plan, self._texts = plan, texts
 
     def __len__(self) -> int:
-        return len(self._samples)
+        return len(self._texts.samples)
 
     def __getitem__(self, index: Any) -> Any:
         return self._rows[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self._rows,)
+        return LazyRows, (self._plan, self._texts)
 
     @cached_property
     def _rows(self) -> list[Encoding]:
-        return lay_out(self._plan, self._samples)
+        return lay_out(self._plan, self._texts)

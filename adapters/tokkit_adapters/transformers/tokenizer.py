@@ -29,7 +29,9 @@ from tokkit_adapters.transformers import (
     saving,
 )
 from tokkit_adapters.transformers.backend import Editable
+from tokkit_adapters.transformers.replies import ParsesReplies
 from tokkit_adapters.transformers.stand_in import StandIn
+from tokkit_adapters.transformers.texts import Texts
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
@@ -38,7 +40,7 @@ _TARGETS = ContextVar("tokkit_encodes_targets", default=False)
 """Whether this thread is encoding `text_target`."""
 
 
-class TokkitTokenizer(StandIn):
+class TokkitTokenizer(ParsesReplies, StandIn):
     """A tokkit tokenizer with the methods and the defaults of what `AutoTokenizer` returns.
 
     It is both a `PreTrainedTokenizerFast` and a `PreTrainedTokenizer`.
@@ -307,7 +309,10 @@ class TokkitTokenizer(StandIn):
             return chat.encode_marked(self, plan, samples, batched, kwargs)
         fields = batches.fields(self.model_input_names, kwargs)
         tensors = kwargs.get("return_tensors")
-        batch, longest = batches.encode(plan, samples, fields, batched=batched, tensors=tensors)
+        as_text = kwargs.get("split_special_tokens")
+        as_text = self.split_special_tokens if as_text is None else as_text
+        texts = Texts(vocabulary, samples, parse_special=not as_text)
+        batch, longest = batches.encode(plan, texts, fields, batched=batched, tensors=tensors)
         row: Any = range(longest)  # Only its length is looked at.
         max_length, verbose = kwargs.get("max_length"), kwargs.get("verbose", True)
         self._eventual_warn_about_too_long_sequence(row, max_length, verbose)

@@ -1,15 +1,26 @@
 """The tokenizer behind the adapter, as it stands after the changes that transformers allows."""
 
+import os
 import pickle
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, ClassVar, NamedTuple, Self
+from uuid import uuid4
+from weakref import WeakValueDictionary
 
 from tokkit import Spec, Tokenizer, TokkitWarning
 from tokkit.spec import AddedToken, Prepend, WordLevel
 from tokkit_adapters.transformers import frames
+
+
+class Key(NamedTuple):
+    """Names a `Vocabulary` to the process that made it, and to that process's workers."""
+
+    process: int
+    number: int
 
 
 class Vocabulary:
@@ -18,11 +29,15 @@ class Vocabulary:
     A change gives a new `Vocabulary`. A call that is under way keeps the one that it began with.
     """
 
+    alive: ClassVar["WeakValueDictionary[Key, Vocabulary]"] = WeakValueDictionary()
+
     def __init__(self, first: Tokenizer, spec: Spec | None = None) -> None:
         self.spec = spec or first.spec
         # While it lives, later tokenizers share its model's tables. It also has the pieces' ids.
         self._first = first
         self._compiled = first
+        self.key = Key(os.getpid(), uuid4().int)
+        self.alive[self.key] = self
         self.added = {token.text: token for token in self.spec.added_tokens}
         self._added_by_id = {token.id: token for token in self.spec.added_tokens}
         self.size = max(first.vocab_size, max(self._added_by_id, default=-1) + 1)
@@ -36,7 +51,11 @@ class Vocabulary:
 
     def changed(self, spec: Spec) -> "Vocabulary":
         """The same model, with another Spec around it."""
-        return self if spec is self.spec else Vocabulary(self._first, spec)
+        if spec is self.spec:
+            return self
+        changed = Vocabulary(self._first, spec)
+        changed._compiled = self._compiled  # The next one shares what it can with this.
+        return changed
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -142,5 +161,11 @@ class Vocabulary:
         return False
 
 
-def _unpickled(data: bytes) -> Vocabulary:
-    return Vocabulary(pickle.loads(data))
+def _unpickled(data: bytes, key: Key | None = None) -> Vocabulary:
+    vocabulary = Vocabulary(pickle.loads(data))
+    vocabulary.key = key or vocabulary.key
+    return vocabulary
+
+
+# Only a worker gets the key. In other pickles it would spoil the hashes of `datasets`.
+ForkingPickler.register(Vocabulary, lambda each: (_unpickled, (*each.__reduce__()[1], each.key)))

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import multiprocessing
 import pickle
 import unicodedata
 from array import array
@@ -13,6 +14,7 @@ import pytest
 import transformers
 
 from support.texts import AWKWARD
+from support.workers import send_batches
 
 SHORT, LONG = "Héllo, wörld!", "The quick brown fox doesn't jump  over 12345 lazy dogs near Zürich."
 OTHER, BRIEF = "Tokenizers split unbelievably long words, naturally.", "Why?"
@@ -165,6 +167,23 @@ def test_a_batch_keeps_its_alignment_when_pickled_or_its_input_changes(ours, sto
     for each in (batch, pickle.loads(data), copy.deepcopy(batch)):
         assert each.word_ids(1) == expected.word_ids(1)
         assert each[0].offsets == expected[0].offsets
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_traces_nothing_for_a_parent_that_has_the_tokenizer(method, ours, stock):
+    tokenizer, expected = ours("bert"), stock("bert")([SHORT, LONG], padding=True)
+    context = multiprocessing.get_context(method)
+    worker = context.Process(
+        target=send_batches, args=(tokenizer, [SHORT, LONG], queue := context.Queue())
+    )
+    worker.start()
+    # The second batch is of a tokenizer that only the worker has.
+    (first, first_traced), (second, second_traced) = (queue.get(timeout=120) for _ in range(2))
+    worker.join()
+    assert (first_traced, second_traced) == (False, True)
+    for batch in map(pickle.loads, (first, second)):
+        assert batch.word_ids(1) == expected.word_ids(1)
+        assert (batch[0].offsets, batch.tokens(1)) == (expected[0].offsets, expected.tokens(1))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,150 @@
+"""The texts of one call, whose offsets are traced all at once, and only if they are asked for."""
+
+import multiprocessing
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, chain
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, Self
+
+from tokkit import Batch, TokkitError
+from tokkit.spec import Unigram
+from tokkit_adapters.transformers.inputs import Samples
+from tokkit_adapters.transformers.vocabulary import Vocabulary
+
+Span = tuple[int, int]
+
+_OFF = frozenset({"", "0", "f", "false", "n", "no", "off"})
+
+
+class Texts:
+    """A part is a whole text, or one of its words if the caller has split it."""
+
+    def __init__(self, vocabulary: Vocabulary, samples: Samples, *, parse_special: bool) -> None:
+        self._vocabulary: Vocabulary | None = vocabulary
+        self._key = vocabulary.key
+        self.samples = samples
+        self._options = {"add_bos": False, "add_eos": False, "parse_special": parse_special}
+        texts: list[Any] = [*samples.first, *(each for each in samples.second if each is not None)]
+        self.split = bool(texts) and not isinstance(texts[0], str)
+        self.parts: Sequence[str] = list(chain.from_iterable(texts)) if self.split else texts
+        self.starts: Sequence[int] = (
+            [0, *accumulate(map(len, texts))] if self.split else range(len(texts) + 1)
+        )
+        """Where each text's parts begin: those of all first texts, then those of the second."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the answers, which are far smaller than the tokenizer that could give them."""
+        if self._vocabulary is None:
+            return vars(self)
+        self.trace()
+        return self._bare() | {"pieces": self.pieces}
+
+    def trace(self) -> None:
+        """Call this first if the offsets will be needed, so that the texts are encoded once."""
+        self.batch = self.traced
+
+    @cached_property
+    def ids(self) -> list[list[int]]:
+        """Of each part."""
+        if len(self.parts) == 1 and "traced" not in vars(self):
+            return [self._tokenizer.encode(self.parts[0], **self._options)]
+        return list(self.batch)
+
+    @cached_property
+    def batch(self) -> Batch:
+        return self.traced if "traced" in vars(self) else self._encode(spans=False)
+
+    @cached_property
+    def traced(self) -> Any:
+        """The batch, with spans and word ids."""
+        return self._encode(spans=True)
+
+    @cached_property
+    def pieces(self) -> dict[int, str | None]:
+        """Of the ids that occur. None where `tokenizers` shows the text itself."""
+        tokenizer = self._tokenizer
+        pieces = {id_: tokenizer.id_to_token(id_) or "" for id_ in set(self.batch.ids.tolist())}
+        model = tokenizer.spec.model
+        unknown = model.unk_id if isinstance(model, Unigram) else None
+        return {id_: None if id_ == unknown else piece for id_, piece in pieces.items()}
+
+    @property
+    def _tokenizer(self) -> Any:
+        if self._vocabulary is None:
+            raise TokkitError(
+                "this batch came from a worker, and its tokenizer is not in this process any more. "
+                "Keep the tokenizer unchanged, or pass return_offsets_mapping=True in the worker."
+            )
+        return self._vocabulary.tokenizer
+
+    def _encode(self, *, spans: bool) -> Any:
+        serial = os.environ.get("TOKENIZERS_PARALLELISM", "on").lower() in _OFF
+        threads = 1 if serial else None
+        return self._tokenizer.encode_batch(
+            self.parts, spans=spans, threads=threads, **self._options
+        )
+
+    def _bare(self) -> dict[str, Any]:
+        names = ("_key", "_options", "samples", "split", "parts", "starts", "traced")
+        return {name: vars(self)[name] for name in names if name in vars(self)} | {
+            "_vocabulary": None
+        }
+
+
+def _send(texts: Texts) -> Any:
+    """A worker's batch goes untraced to its parent, if that is where the tokenizer came from."""
+    parent = multiprocessing.parent_process()
+    if texts._vocabulary is not None and (parent is None or parent.pid != texts._key.process):
+        return _receive, (texts.__getstate__(),)
+    return _receive, (vars(texts) if texts._vocabulary is None else texts._bare(),)
+
+
+def _receive(state: dict[str, Any]) -> Texts:
+    texts = object.__new__(Texts)
+    vars(texts).update(state, _vocabulary=Vocabulary.alive.get(state["_key"]))
+    return texts
+
+
+ForkingPickler.register(Texts, _send)
+
+
+class Encoded:
+    """One text's tokens."""
+
+    def __init__(self, texts: Texts, index: int) -> None:
+        self._texts = texts
+        self._parts = parts = range(texts.starts[index], texts.starts[index + 1])
+        self.ids = (
+            [id_ for part in parts for id_ in texts.ids[part]] if texts.split else texts.ids[index]
+        )
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        texts = self._texts
+        tokens: list[Any] = list(map(texts.pieces.__getitem__, self.ids))
+        if None in tokens:
+            parts = (texts.parts[part] for part in self._parts for _ in texts.ids[part])
+            for index, (part, span) in enumerate(zip(parts, self.offsets, strict=True)):
+                if tokens[index] is None:
+                    tokens[index] = part[slice(*span)]
+        return tokens
+
+    @cached_property
+    def offsets(self) -> list[Span]:
+        """In the text, or with a list of words, in each word."""
+        return list(zip(*self._own(self._texts.traced.spans).T.tolist(), strict=True))
+
+    @cached_property
+    def word_ids(self) -> list[int | None]:
+        if self._texts.split:
+            return [word for word, part in enumerate(self._parts) for _ in self._texts.ids[part]]
+        return list(self._own(self._texts.traced.word_ids).tolist())
+
+    def _own(self, values: Any) -> Any:
+        bounds = self._texts.traced.offsets
+        return values[bounds[self._parts.start] : bounds[self._parts.stop]]
