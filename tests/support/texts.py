@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+from hypothesis import settings
 from hypothesis import strategies as st
 
 AWKWARD = json.loads(Path(__file__).with_name("awkward-texts.json").read_text(encoding="utf-8"))
 """Model-written texts, each aimed at one trap."""
+
+FEWER = settings(max_examples=settings().max_examples // 3)
+"""For a property that is tested on many tokenizers."""
 
 _FRAGMENTS = st.one_of(
     st.sampled_from([text for text in AWKWARD if len(text) < 50]),

@@ -1,53 +1,48 @@
 """The places where a text can be cut: after a paragraph, a line, a sentence, a word, a grapheme."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
+from typing import TypeAlias
 
 import regex
 
 from tokkit import unicode
 
-_BREAKS = r"\n\r\v\f\x85\u2028\u2029"
-_LINE = re.compile(rf"[{_BREAKS}]\s*")
-_PARAGRAPH = re.compile(
-    rf"""[{_BREAKS}]
-    (?: (?<=[\f\u2029])  # A page break or a paragraph separator is enough alone.
-      | (?:(?<=\r)\n)?+ [^\S{_BREAKS}]*+ [{_BREAKS}]
-    ) \s*""",
-    re.VERBOSE,
+Pattern: TypeAlias = "re.Pattern[str] | regex.Pattern[str]"
+
+_RARE_LINE_BREAKS = "\r\v\f\x85\u2028\u2029"
+_SENTENCE_END = regex.compile(
+    r"""
+    \p{Sentence_Terminal}++ (?<! \.\p{L}\. )  # The last stop of "e.g." ends no sentence.
+    (?: (?<= [\p{ea=Wide}\p{ea=Fullwidth}\p{ea=Halfwidth}] ) [\p{Pe}\p{Pf}]*+  # CJK has no spaces.
+      | [\p{Pe}\p{Pf}"']*+ (?= \s )
+    ) \K
+    """,
+    regex.VERBOSE,
 )
-# Chinese and Japanese put no space after their punctuation. A stop after ".x" is that of "e.g.".
-_WIDE = r"[\p{East_Asian_Width=Wide}\p{East_Asian_Width=Fullwidth}\p{East_Asian_Width=Halfwidth}]"
-_CLOSERS = r"""[\p{Pe}\p{Pf}"']*+"""
-_SENTENCE = regex.compile(
-    rf"\p{{Sentence_Terminal}}++(?<!\.\p{{L}}\.)(?:(?<={_WIDE}){_CLOSERS}|{_CLOSERS}(?=\s))"
-)
-_WORD = re.compile(r"(?<=\S)(?=\s)|[，、；：]")
+_WORD_END = re.compile(r"\s+|(?<=[，、；：])")
 _WORD_START = regex.compile(
     r"(?<=[\s\x1c-\x1f])[^\s\x1c-\x1f]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}]"
 )
-_NOT_SPACE = re.compile(r"\S|\Z")
+_NOT_SPACE = re.compile(r"\S")
 
 
-def _before(pattern: re.Pattern[str]) -> Callable[[str], list[int]]:
-    """A function that finds where the text ends before each match, without its white space."""
+def end_patterns(text: str) -> tuple[Pattern, ...]:
+    """Patterns that match after a paragraph, a line, a sentence and a word.
 
-    def ends(text: str) -> list[int]:
-        found = []
-        for match in pattern.finditer(text):
-            end = match.start()
-            while end and text[end - 1].isspace():
-                end -= 1
-            found.append(end)
-        return found
-
-    return ends
+    White space may stand between that end and the match.
+    """
+    # A pattern that starts with one fixed character is many times faster than one with a class.
+    return _end_patterns("\n" + "".join(each for each in _RARE_LINE_BREAKS if each in text))
 
 
-def _after(pattern: "re.Pattern[str] | regex.Pattern[str]") -> Callable[[str], list[int]]:
-    return lambda text: [match.end() for match in pattern.finditer(text)]
+@cache
+def _end_patterns(breaks: str) -> tuple[Pattern, ...]:
+    blank_line = rf"(?:(?<=\r)\n)?+[^\S{breaks}]*+[{breaks}]"
+    page_or_paragraph_separator = r"(?<=[\f\u2029])"
+    paragraph = re.compile(rf"[{breaks}](?:{blank_line}|{page_or_paragraph_separator})\s*")
+    return paragraph, re.compile(rf"[{breaks}]\s*"), _SENTENCE_END, _WORD_END
 
 
 def grapheme_ends(text: str) -> list[int]:
@@ -57,25 +52,24 @@ def grapheme_ends(text: str) -> list[int]:
     return [end for end, cluster in zip(ends, clusters, strict=True) if not cluster.isspace()]
 
 
-ENDS = (_before(_PARAGRAPH), _before(_LINE), _after(_SENTENCE), _after(_WORD))
-"""From the best kind to the worst. Each finds where a text's parts of that kind end."""
-
-
-def word_starts(text: str) -> list[int]:
-    """In a script that has no spaces, each character counts as a word."""
-    return [match.start() for match in _WORD_START.finditer(text)]
+def word_starts(text: str, first: int) -> list[int]:
+    """From `first` on. In a script that has no spaces, each character counts as a word."""
+    starts = (match.start() for match in _WORD_START.finditer(text, first))
+    return [at for at in starts if not splits_grapheme(text, at)]
 
 
 def skip_space(text: str, position: int) -> int:
     """Where the next grapheme that is not white space starts, or the text's length."""
-    found = next(_NOT_SPACE.finditer(text, position)).start()
+    if (match := _NOT_SPACE.search(text, position)) is None:
+        return len(text)
+    found = match.start()
     # A combining mark makes one grapheme with the space before it.
     return found - 1 if found > position and splits_grapheme(text, found) else found
 
 
 def splits_grapheme(text: str, position: int) -> bool:
     """Looks at two characters, which is enough beside a space, punctuation or a word's start."""
-    return _is_one_grapheme(text[position - 1 : position + 1]) and position < len(text)
+    return 0 < position < len(text) and _is_one_grapheme(text[position - 1 : position + 1])
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 
 from tokkit.errors import TokkitError
 from tokkit.text import boundaries
@@ -17,7 +18,7 @@ from tokkit.tokenizer.truncation import whole_number
 
 _REST_OF_WORD = re.compile(r"[^\s\u2e80-\u9fff]{0,128}")
 _GUESSES = 4
-"""Steps of a search that interpolate. Later steps bisect, which bounds the worst case."""
+"""Steps of a search that guess from the tokens' length. Later steps bisect, to bound the time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,96 +65,116 @@ def chunk(
 
 
 class _Search:
-    """Looks for the longest length that fits. What it has counted narrows each further search."""
+    """Finds the last position that fits a budget. Each count narrows all later searches."""
 
-    def __init__(self, count: Callable[[int], int], budget: int, too_long: int, size: int) -> None:
-        self._count, self._budget = count, budget
-        self.too_long, self._its_size = too_long, size
+    def __init__(self, count: Callable[[int], int], budget: int, origin: int, limit: int) -> None:
+        self._count, self._budget, self._origin = count, budget, origin
+        self.too_far = limit + 1
+        """No position from this one on fits."""
 
-    def longest(self, lengths: list[int]) -> tuple[int, int] | None:
-        """The longest of these sorted lengths that fits, and its count of tokens."""
-        fits, its_size = 0, 0
-        low, high = 0, bisect_left(lengths, self.too_long)
-        steps = 0
+    def last_fit(self, positions: list[int], token_length: float) -> tuple[int, int] | None:
+        """The last of these sorted positions that fits, and its count of tokens."""
+        found, steps = None, 0
+        low, high = 0, bisect_left(positions, self.too_far)
         while low < high:
             steps += 1
             index = (low + high) // 2
             if steps <= _GUESSES:
-                share = (self._budget + 0.5 - its_size) / (self._its_size - its_size)
-                guess = fits + share * (self.too_long - fits)
-                index = max(bisect_right(lengths, guess, low, high) - 1, low)
-            if (size := self._count(lengths[index])) <= self._budget:
-                fits, its_size, low = lengths[index], size, index + 1
+                guess = self._origin + self._budget * token_length
+                index = max(bisect_right(positions, guess, low, high) - 1, low)
+            position = positions[index]
+            if (size := self._count(position)) <= self._budget:
+                found, low = (position, size), index + 1
             else:
-                self.too_long, self._its_size, high = lengths[index], size, index
-        return (fits, its_size) if fits else None
+                self.too_far, high = position, index
+            token_length = (position - self._origin) / (size or 1)
+        return found
 
 
 class _Chunker:
     def __init__(self, text: str, count: Callable[..., int], budget: int, overlap: int) -> None:
         self._text, self._count, self._budget, self._overlap = text, count, budget, overlap
+        self._patterns = boundaries.end_patterns(text)
+        self._token_length = 4.0
+        """The characters in a token of the last chunk. It only guides the search."""
         self._end = len(text.rstrip())
-        if self._end and boundaries.splits_grapheme(text, self._end):
+        if boundaries.splits_grapheme(text, self._end):
             self._end += 1
-        self._characters_per_token = 4.0
 
     def chunks(self) -> Iterator[Chunk]:
         last = None
         while (start := boundaries.skip_space(self._text, last.end if last else 0)) < self._end:
-            repeated = self._overlap_start(last) if last and self._overlap else start
-            found = self._longest(repeated, start) if repeated < start else None
-            if (last := found or self._longest(start, start)) is None:
+            repeated = self._overlap_start(last) if last and self._overlap else None
+            found = None if repeated is None else self._best(repeated, start)
+            if (last := found or self._best(start, start)) is None:
                 raise TokkitError(
                     f"the character at position {start:,} does not fit in {self._budget} tokens, "
                     "counting any BOS and EOS, and cannot be cut. Allow more tokens."
                 )
+            self._token_length = len(last.text) / (last.tokens or 1)
             yield last
 
-    def _longest(self, start: int, new: int) -> Chunk | None:
+    def _best(self, start: int, new: int) -> Chunk | None:
         """The best chunk from `start` that holds some of the text from `new` on."""
-        text, end = self._text, start
-        step = self._budget * self._characters_per_token * 1.1
+        text, token_length = self._text, self._token_length
+
+        def stripped(end: int) -> str:
+            return text[start:end] if end == self._end else text[start:end].rstrip()
+
+        def ends_by(pattern: boundaries.Pattern) -> list[int]:
+            return [match.start() for match in pattern.finditer(text, new + 1, search.too_far)]
+
+        def splits_grapheme(end: int) -> bool:
+            return boundaries.splits_grapheme(text, start + len(stripped(end)))
+
+        # Widen a window until it does not fit. The paragraphs' ends are searched with the window's
+        # own, which then seldom has to be counted.
+        paragraph, *others = self._patterns
+        limit = self._word_end(new + int(self._budget * token_length * 1.5) + 1)
         while True:
-            # Half a word can have more tokens than the whole word, so count whole words.
-            end = min(end + int(step) + 1, self._end)
-            end = next(_REST_OF_WORD.finditer(text, end, self._end)).end()
-            size = self._count(text[start:end])
-            if size > self._budget:
+            search = _Search(lambda end: self._count(stripped(end)), self._budget, start, limit)
+            found = search.last_fit([*ends_by(paragraph), limit], token_length)
+            if not found or found[0] < limit or limit == self._end:
                 break
-            if end == self._end:
-                return Chunk(text[start:end], start, end, size)
-            step = (end - start) * min((self._budget + 1) / (size + 1) * 1.1 - 1, 1) + 1
-        self._characters_per_token = (end - start) / size
+            limit = self._word_end(2 * limit - start)
 
-        # The white space after the window tells what kind of boundary its last word ends at.
-        window = text[start : max(boundaries.skip_space(text, end), end + 1)]
-        search = _Search(lambda at: self._count(window[:at]), self._budget, end - start, size)
-        for ends in (*boundaries.ENDS, boundaries.grapheme_ends):
-            lengths = ends(window[: search.too_long + 1])
-            lengths = lengths[bisect_right(lengths, new - start) :]
-            if ends is not boundaries.grapheme_ends and not window.isascii():
-                lengths = [at for at in lengths if not boundaries.splits_grapheme(window, at)]
-            if found := search.longest(lengths):
-                length, size = found
-                return Chunk(window[:length], start, start + length, size)
-        return None
+        for pattern in (paragraph, *others):
+            if pattern is not paragraph:
+                found = search.last_fit(ends_by(pattern), token_length)
+            if found and splits_grapheme(found[0]):
+                ends = list(filterfalse(splits_grapheme, ends_by(pattern)))
+                found = search.last_fit(ends, token_length)
+            if found:
+                part = stripped(found[0])
+                return Chunk(part, start, start + len(part), found[1])
+        return self._by_graphemes(start, new, search.too_far)
 
-    def _overlap_start(self, last: Chunk) -> int:
+    def _by_graphemes(self, start: int, new: int, too_far: int) -> Chunk | None:
+        text = self._text
+        ends = [new + at for at in boundaries.grapheme_ends(text[new:too_far])]
+        search = _Search(lambda end: self._count(text[start:end]), self._budget, start, too_far - 1)
+        found = search.last_fit(ends, self._token_length)
+        return found and Chunk(text[start : found[0]], start, *found)
+
+    def _word_end(self, position: int) -> int:
+        """Half a word can have more tokens than the whole word, so a window ends after a word."""
+        rest = _REST_OF_WORD.match(self._text, min(position, self._end), self._end)
+        return rest.end() if rest else position
+
+    def _overlap_start(self, last: Chunk) -> int | None:
         """Where the longest end of a chunk starts that fits the overlap. It is never all of it."""
         text = last.text
 
         def count(length: int) -> int:
             return self._count(text[-length:], add_bos=False, add_eos=False)
 
-        reach = int(self._overlap * len(text) / (last.tokens or 1) * 1.2) + 32
-        while (size := count(reach)) <= self._overlap and reach < len(text):
+        reach = int(self._overlap * self._token_length * 1.2) + 32
+        while reach < len(text) and count(reach) <= self._overlap:
             reach *= 2
-        first = max(len(text) - reach, 0)
-        starts = [first + at for at in boundaries.word_starts(text[first:]) if at]
-        if not text.isascii():
-            starts = [at for at in starts if not boundaries.splits_grapheme(text, at)]
-        if not starts and first:  # A very long word, or a script whose words are not known.
-            starts = [at for at in boundaries.grapheme_ends(text) if first < at < len(text)]
-        search = _Search(count, self._overlap, len(text) - first, max(size, self._overlap + 1))
-        found = search.longest([len(text) - at for at in reversed(starts)])
-        return last.end - found[0] if found else len(self._text)
+        first = max(len(text) - reach, 1)
+        starts = boundaries.word_starts(text, first)
+        if not starts and reach < len(text):  # A very long word, or a script with unknown words.
+            starts = boundaries.grapheme_ends(text)[:-1]
+        lengths = [len(text) - at for at in reversed(starts)]
+        found = _Search(count, self._overlap, 0, reach).last_fit(lengths, self._token_length)
+        return found and last.end - found[0]

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from support import chats
-from support.texts import texts
+from support.texts import FEWER, texts
 from tokkit import TokkitError, chunk
 
 BYTES = chats.byte_tokenizer()
@@ -30,6 +30,7 @@ def cut(text, max_tokens, **options):
     return [each.text for each in chunk(BYTES, text, max_tokens, **options)]
 
 
+@FEWER
 @given(DOCUMENTS, st.integers(5, 60), st.data())
 def test_chunks_fit_and_cover_the_text_with_whole_graphemes(tok, text, budget, data):
     overlap = data.draw(st.just(0) | st.integers(0, budget - 1))
@@ -56,6 +57,7 @@ WORDS = st.sampled_from(["a", "rain", "understanding", "Привет", "天气",
 GAPS = {"\n\n": 0, " \r\n\r\n": 0, "\n": 1, "\r\n  ": 1, ". ": 2, "。": 2, " ": 3, "  ": 3}
 
 
+@FEWER
 @given(
     st.lists(st.tuples(WORDS, st.sampled_from([*GAPS, *" " * 8])), min_size=1, max_size=60),
     st.integers(14, 50),

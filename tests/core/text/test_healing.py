@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import chats
-from support.texts import texts
+from support.texts import FEWER, texts
 from tokkit import Tokenizer, TokkitError, heal
 from tokkit.spec import Unigram
 
@@ -37,11 +37,13 @@ def test_the_ids_stay_wherever_a_text_is_cut(tok):
         check(tok, PROSE[:at], PROSE[at:])
 
 
+@FEWER
 @given(texts(), texts())
 def test_the_ids_stay_whatever_follows(tok, text, more):
     check(tok, text, more)
 
 
+@FEWER
 @given(texts(), st.data())
 def test_any_allowed_ids_spell_the_pending_bytes(tok, text, data):
     healed, generated = heal(tok, text), []

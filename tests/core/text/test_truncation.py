@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import chats
-from support.texts import texts
+from support.texts import FEWER, texts
 
 
+@FEWER
 @given(text=texts(), budget=st.integers(2, 30))
 def test_the_end_fits_and_has_no_room_left(tok, text, budget):
     end = tok.truncate(text, budget, keep="end")
