@@ -5,6 +5,7 @@ import json
 import os
 import re
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -22,6 +23,11 @@ class _Hub(BaseHTTPRequestHandler):
         revision = {commit: key for key, commit in COMMITS.items()}.get(
             revision, revision or "main"
         )
+        if trouble := self.server.troubles.get((repository, action)):
+            # A status to answer with, or seconds to wait.
+            if isinstance(next_trouble := trouble.pop(0), int):
+                return self.answer(next_trouble, {})
+            time.sleep(next_trouble)
         files = self.server.repositories.get((repository, revision))
         if files is None:
             known = (repository, "main") in self.server.repositories
@@ -48,7 +54,9 @@ class _Hub(BaseHTTPRequestHandler):
     def send_file(self, name, content, commit):
         headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha1(content[:9999]).hexdigest()}
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-            content = content[int(wanted[1]) : int(wanted[2]) + 1]
+            start, size = int(wanted[1]), len(content)
+            content = content[start : int(wanted[2]) + 1]
+            headers["Content-Range"] = f"bytes {start}-{start + len(content) - 1}/{size}"
         if self.command == "GET":
             self.server.sent[name] = self.server.sent.get(name, 0) + len(content)
         self.answer(206 if wanted else 200, headers, content)
@@ -66,10 +74,13 @@ class _Hub(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(repositories):
-    """A server of {(repository, revision): {name: bytes}}. Its `sent` counts each file's bytes."""
+def serving(repositories, troubles=None):
+    """A server of {(repository, revision): {name: bytes}}. Its `sent` counts each file's bytes.
+
+    `troubles` lists, by (repository, action), what goes wrong with the first such requests.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Hub) as server:
-        server.repositories, server.sent = repositories, {}
+        server.repositories, server.sent, server.troubles = repositories, {}, troubles or {}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server

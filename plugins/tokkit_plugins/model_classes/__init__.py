@@ -57,6 +57,8 @@ def _build(source: Source) -> Spec:
             raise TokkitError(f"src_lang is {language!r:.40}, which is no token. Correct it.")
         words["language"] = ids[language]
     single = _layout(row.single, words)
+    # A control piece of the file keeps the flags that it got first.
+    takes_space = row.mask_takes_space and tokens["mask"] not in _control_pieces(source)
     return replace(
         spec,
         added_tokens=[
@@ -64,7 +66,7 @@ def _build(source: Source) -> Spec:
                 id=id_,
                 text=text,
                 special=True,
-                lstrip=row.mask_takes_space and text == tokens["mask"],
+                lstrip=takes_space and text == tokens["mask"],
             )
             for text, id_ in ids.items()
         ],
@@ -115,8 +117,11 @@ def _unigram(source: Source, row: Row, tokens: dict[str, str]) -> tuple[Spec, li
         splitters=(*_chosen(source, row.splitters), metaspace),
         decoders=(metaspace,),
     )
-    own = [source.pieces[id_] for id_ in search.positions(source.kinds, [PieceKind.CONTROL])]
-    return spec, [*first, *own, *last]
+    return spec, [*first, *_control_pieces(source), *last]
+
+
+def _control_pieces(source: Source) -> list[str]:
+    return [source.pieces[id_] for id_ in search.positions(source.kinds, [PieceKind.CONTROL])]
 
 
 def _chosen(source: Source, stages: Sequence[Any]) -> Iterator[Any]:

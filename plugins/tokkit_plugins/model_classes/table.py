@@ -154,17 +154,6 @@ ROWS = (
     ),
     _ALBERT,
     _ALBERT._replace(
-        names="RemBert rembert",
-        normalizers=[
-            *_QUOTES,
-            _ONE_SPACE,
-            If("keep_accents", False, _NO_ACCENTS),
-            _LOWERCASE,
-            CHARSMAP,
-        ],
-        splitters=(),
-    ),
-    _ALBERT._replace(
         names="BigBird big_bird",
         tokens={**_BERT, **_T5, "bos": "<s>"},
         normalizers=[Strip(left=False, characters=" "), _ONE_MARKER],
