@@ -84,6 +84,8 @@ class Spec(Frozen):
     """The ids that end generation."""
     silent_ids: frozenset[int] = field(default=frozenset(), repr=False)
     """Ids that decode to nothing, such as the rows that pad a vocabulary."""
+    raw_pieces: Mapping[int, bytes] = field(default_factory=dict, repr=False)
+    """The bytes of pieces that are not UTF-8, by id. The decoders get these, and not the piece."""
 
     add_bos: bool = False
     add_eos: bool = False

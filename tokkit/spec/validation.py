@@ -77,6 +77,7 @@ def validate(spec: Spec) -> None:
     _check_ids("named_ids", spec.named_ids.values(), size)
     _check_ids("stop_ids", spec.stop_ids, size)
     _check_ids("silent_ids", spec.silent_ids, size)
+    _check_ids("raw_pieces", spec.raw_pieces, size)
     _check_template("template", spec.template, ["A"], size)
     _check_template("pair_template", spec.pair_template, ["A", "B"], size)
 
@@ -234,13 +235,13 @@ def _test(annotation: Any) -> tuple[Callable[[Any], bool], str]:
         tests, words = zip(*map(_test, arguments), strict=True)
         return lambda value: any(test(value) for test in tests), " or ".join(words)
     if origin is Mapping:
-        values = object if arguments[1] is Any else arguments[1]
+        keys, values = arguments[0], object if arguments[1] is Any else arguments[1]
         return (
             lambda value: (
                 isinstance(value, Mapping)
-                and all(isinstance(k, str) and isinstance(v, values) for k, v in value.items())
+                and all(isinstance(k, keys) and isinstance(v, values) for k, v in value.items())
             )
-        ), f"a mapping from str to {values.__name__}"
+        ), f"a mapping from {keys.__name__} to {values.__name__}"
     if origin in _CONTAINERS:
         kind, word = _CONTAINERS[origin]
         return lambda value: isinstance(value, kind), word

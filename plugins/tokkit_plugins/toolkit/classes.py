@@ -11,7 +11,7 @@ _CLASSES = {
     "numbers the pieces differently": (
         *("XLMRoberta", "XLMRobertaXL", "Camembert", "Bartpho", "MBart", "MBart50", "Nllb"),
         *("PLBart", "MLuke", "LayoutXLM", "SeamlessM4T", "M2M100", "Marian", "Pegasus"),
-        *("Speech2Text", "XGLM"),
+        *("Speech2Text", "XGLM", "VideoPrism"),
     ),
     "prepares or splits text in its own way": (
         *("Albert", "XLNet", "Cpm", "CpmAnt", "Siglip", "GPTSw3", "BertJapanese", "RoFormer"),
@@ -19,6 +19,7 @@ _CLASSES = {
     ),
     "puts tokens of its own around a text": (
         *("Whisper", "Deberta", "DebertaV2", "BigBird", "RemBert", "Barthez", "Blenderbot"),
+        *("Udop", "SpeechT5", "Lasr"),
     ),
 }
 _PLAIN_SETTINGS = {"word_tokenizer_type": "basic", "subword_tokenizer_type": "wordpiece"}

@@ -4,10 +4,11 @@ llama.cpp does not rely on the token types alone. It also recognises control tok
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from tokkit import GGUF_ROLE_KEYS, PieceKind, Source, Spec, TokkitError
-from tokkit.spec import AddedToken, Model
+from tokkit.spec import AddedToken, Model, Slot
 from tokkit_plugins.toolkit.search import positions
 
 __all__ = ["Defaults", "base_spec", "pieces", "role_ids", "setting"]
@@ -42,6 +43,9 @@ _XML_PARAMETER = '<rfl:parameter name="'
 _KNOWN_TEXTS = frozenset(
     (*" ".join(_ROLE_TEXTS.values()).split(), *_STOP_TEXTS, *_ALWAYS_SHOWN, _XML_PARAMETER)
 )
+
+_SEPARATED_PRES = ("jina-v1-en", "jina-v2-code", "roberta-bpe")
+"""For these `pre` names, `add_sep_token` is on unless the file turns it off."""
 
 _CONTROL_KINDS = (PieceKind.CONTROL, PieceKind.UNKNOWN)
 _ADDED_KINDS = (*_CONTROL_KINDS, PieceKind.USER_DEFINED)
@@ -103,6 +107,9 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
     original = source.dialect == "original"
     ids = role_ids(source, defaults)
     kinds, stop_ids = _recognise(source, model.pieces, ids, defaults)
+    # No text can spell a piece that is not UTF-8, so it only decodes.
+    raw_pieces = source.metadata.get("raw_pieces", {})
+    kinds = {id_: kind for id_, kind in kinds.items() if id_ not in raw_pieces}
     add_bos, bos_origin = _policy(source, "bos", defaults.add_bos, ids)
     add_eos, eos_origin = _policy(source, "eos", defaults.add_eos, ids)
     templates = _chat_templates(source)
@@ -113,8 +120,8 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
     }
     if templates:
         origins["chat_templates"] = "the file's tokenizer.chat_template"
-    return Spec(
-        model=model,
+    spec = Spec(
+        model=replace(model, reserved=model.reserved.union(raw_pieces)) if raw_pieces else model,
         added_tokens=_added_tokens(source, model.pieces, kinds),
         added_token_order="leftmost" if original else "longest",
         added_token_spaces="unicode" if original else "ascii",
@@ -125,12 +132,24 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
         named_ids=ids,
         stop_ids=stop_ids,
         silent_ids=frozenset(id_ for id_, kind in kinds.items() if kind not in _SHOWN_KINDS),
+        raw_pieces=raw_pieces,
         add_bos=add_bos,
         add_eos=add_eos,
         chat_templates=templates,
         origins=origins,
         metadata={"gguf": _identity(source)},
     )
+    return replace(spec, pair_template=_pair_template(source, spec))
+
+
+def _pair_template(source: Source, spec: Spec) -> tuple[Slot, ...]:
+    """The layout in which llama.cpp gives a reranker its query and document."""
+    if (separator := spec.named_ids.get("sep")) is None:
+        return ()
+    separates = setting(source, "add_sep_token", setting(source, "pre", "") in _SEPARATED_PRES)
+    opening, closing = [spec.bos_id] * spec.add_bos, [spec.eos_id] * spec.add_eos
+    contents: list[Any] = [*opening, "A", *closing, *[separator] * separates, "B", *closing]
+    return tuple(Slot(content=content) for content in contents)
 
 
 def _recognise(

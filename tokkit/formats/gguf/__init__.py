@@ -1,8 +1,10 @@
 """GGUF, the model file of llama.cpp. Only the metadata at its start is read, never a tensor."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from tokkit.engine import load_kernel
@@ -33,6 +35,7 @@ _NUMBERS = {
 
 _TOKENS = "tokenizer.ggml.tokens"
 _MERGES = "tokenizer.ggml.merges"
+_STRAY_BYTE = "[\udc80-\udcff]"
 _BLOCK = 1 << 16
 _length = struct.Struct("<Q").unpack_from
 
@@ -70,10 +73,10 @@ class _Reader:
     def string(self) -> str:
         return self.take(self.unsigned(8)).decode(errors="replace")
 
-    def value(self, kind: int) -> Any:
+    def value(self, kind: int, errors: str) -> Any:
         if kind == _STRING:
             return self.string()
-        return self._array() if kind == _ARRAY else self._numbers(kind, 1)[0]
+        return self._array(errors) if kind == _ARRAY else self._numbers(kind, 1)[0]
 
     def _numbers(self, kind: int, count: int) -> tuple[Any, ...]:
         if kind not in _NUMBERS:
@@ -91,13 +94,13 @@ class _Reader:
             raise _damaged(f"its arrays pass the limit of {MAX_GGUF_VALUES:,} values")
         return kind, count
 
-    def _array(self) -> bytes | list[Any]:
+    def _array(self, errors: str) -> bytes | list[Any]:
         kind, count = self._array_head()
         if kind != _STRING:
             return self.take(count) if kind == _UINT8 else list(self._numbers(kind, count))
         strings: list[str] = []
         for run in self._runs(count):
-            strings += run[:-1].decode(errors="replace").split("\0")
+            strings += run[:-1].decode(errors=errors).split("\0")
         return strings
 
     def merges(self, kind: int) -> PackedMerges:
@@ -149,7 +152,8 @@ def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:
         raise _damaged(f"it declares {count:,} keys, and the limit is {MAX_GGUF_KEYS:,}")
     for _ in range(count):
         key, kind = reader.string(), reader.unsigned(4)
-        yield key, reader.merges(kind) if key == _MERGES else reader.value(kind)
+        errors = "surrogateescape" if key == _TOKENS else "replace"
+        yield key, reader.merges(kind) if key == _MERGES else reader.value(kind, errors)
 
 
 def _check_version(field: bytes) -> None:
@@ -195,6 +199,20 @@ def _no_tokenizer(metadata: dict[str, Any]) -> TokkitError:
     )
 
 
+def _respell_invalid(pieces: list[str]) -> dict[int, bytes]:
+    """Write each byte that is not UTF-8 as `<0xNN>`, and give those pieces' true bytes by id."""
+    with suppress(UnicodeEncodeError):
+        "".join(pieces).encode()
+        return {}
+    raw, taken = {}, set(pieces)
+    for id_, piece in enumerate(pieces):
+        spelt = re.sub(_STRAY_BYTE, lambda byte: f"<0x{ord(byte[0]) & 0xFF:02X}>", piece)
+        if spelt != piece:
+            raw[id_] = piece.encode(errors="surrogateescape")
+            pieces[id_] = f"{spelt}[{id_}]" if spelt in taken else spelt
+    return raw
+
+
 def _read(file: BinaryIO) -> Source:
     metadata: dict[str, Any] = {}
     for key, value in _entries(file):
@@ -202,6 +220,8 @@ def _read(file: BinaryIO) -> Source:
             raise _damaged(f"the key {key[:80]!r} appears twice")
         metadata[key] = value
     pieces = _pop_list(metadata, _TOKENS, str)
+    if raw_pieces := _respell_invalid(pieces):
+        metadata["raw_pieces"] = raw_pieces
     model = metadata.get("tokenizer.ggml.model")
     # A model may say that it leaves tokenizing to its user. Its other keys can still be read.
     if not pieces and model not in ("none", "no_vocab"):

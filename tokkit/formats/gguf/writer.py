@@ -192,6 +192,11 @@ def _roles(spec: Spec) -> dict[str, Any]:
         # The separator closes a text. Named as EOS too, it would also end generation.
         ids["sep"] = frame.closing[0]
         ids["eos"] = ids["eos"] if ids["eos"] in spec.stop_ids else None
+    # Between the texts of a pair llama.cpp puts EOS, if it adds that, and then the separator.
+    pair = [slot.content for slot in spec.pair_template]
+    between = pair[pair.index("A") + 1 : pair.index("B")] if pair else []
+    separators = [] if isinstance(spec.model, WordPiece) else between[bool(frame.closing) :]
+    ids["sep"] = separators[0] if separators else ids.get("sep")
     return {
         **{
             key: ids[role]
@@ -200,4 +205,5 @@ def _roles(spec: Spec) -> dict[str, Any]:
         },
         "tokenizer.ggml.add_bos_token": bool(frame.opening),
         "tokenizer.ggml.add_eos_token": bool(frame.closing),
+        **({"tokenizer.ggml.add_sep_token": True} if separators else {}),
     }

@@ -121,7 +121,9 @@ def _value(value: object, field: dataclasses.Field[Any], where: str) -> Any:
             raise TokkitError(f"{where} must be a list. {_REMEDY}")
         return tuple(_instance(item, classes, f"{where}[{i}]") for i, item in enumerate(value))
     try:
-        converted = msgspec.convert(value, annotation, strict="score" not in field.name)
+        converted = msgspec.convert(
+            value, annotation, strict="score" not in field.name, str_keys=True
+        )
     except msgspec.ValidationError as error:
         raise TokkitError(f"{where} is wrong ({error}). {_REMEDY}") from None
     return NamedFunction(converted) if field.name == "function" else converted
