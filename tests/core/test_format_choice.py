@@ -135,3 +135,19 @@ def test_a_family_without_a_claim_gets_its_namesakes_files_with_their_raw_compan
     tok = tokkit.load(folder, plugins=[rival(companions={"merges.txt": None}), family])
     assert (tok.family, tok.id_to_token(0)) == ("rival", b"a b".hex())
     assert tokkit.load(folder, plugins=[family]).family == "gpt2-bpe"
+
+
+@pytest.mark.parametrize("fields", [{"matches": lambda file: False}, {"companions": {"x": None}}])
+def test_a_claim_on_a_folder_that_lacks_the_formats_files_counts_for_nothing(folder, fields):
+    assert (
+        format_of(folder, claimant(filenames=["config.json", "vocab.json"], **fields))
+        == "vocab.json"
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_load_order_does_not_decide_between_two_claims_on_a_folder(folder, order):
+    one, other = claimant(), claimant(name="other", filenames=["merges.txt"])
+    with pytest.raises(TokkitError, match="could each be the tokenizer"):
+        format_of(folder, *[one, other][::order])
+    assert format_of(folder, *[one, replace(other, specificity=101)][::order]) == "other"

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from itertools import groupby
 from typing import Any, BinaryIO
 
 from tokkit.errors import TokkitError, TokkitWarning
@@ -52,22 +53,22 @@ class Candidates:
         )
 
     def recognise(self, name: str, file: BinaryIO) -> list[Format]:
-        """The formats that may read a file. One that lacks a companion gives way to others."""
+        """The formats that may read a file.
+
+        One that lacks a companion gives way to the others. They give way to one that claims the
+        folder.
+        """
         if not (found := self._formats_of(name, file, needed=True)):
             raise TokkitError(unknown_file(file, [each.name for each in self._registry.formats]))
-        return [each for each in found if self._has_companions(each)] or found
+        found = [each for each in found if self._has_companions(each)] or found
+        return [each for each in found if each.matches_config] or found
 
     def _formats_of(self, name: str, file: BinaryIO, *, needed: bool) -> list[Format]:
-        """The formats that match a file. Those that claim its folder leave the others out."""
-
         def fits(format: Format) -> bool:
             claims = format.matches_config
             return _matches(format, name, file) and (claims is None or claims(self._config()))
 
-        found = [
-            each for each, _ in self._registry.ask(self._registry.formats, fits, needed=needed)
-        ]
-        return [each for each in found if each.matches_config] or found
+        return [each for each, _ in self._registry.ask(self._registry.formats, fits, needed=needed)]
 
     def _ranked(self, format: Format | None) -> Iterator[list[str]]:
         """Groups of files that may be the tokenizer, best first."""
@@ -93,8 +94,15 @@ class Candidates:
                 if format is None and not pattern.startswith("*"):
                     yield from groups([pattern], self._is_failed_download)
 
-        for claimant in [format] if format and format.matches_config else self._claimants():
-            yield from groups(claimant.filenames, trusted)
+        def claimed(claimant: Format) -> list[str]:
+            found = groups(claimant.filenames, lambda name: self._holds(name, claimant))
+            return next(filter(None, found), []) if self._has_companions(claimant) else []
+
+        claimants = (
+            self._claimants() if format is None else [format] if format.matches_config else []
+        )
+        for _, rivals in groupby(claimants, key=lambda each: each.specificity):
+            yield sorted({name for each in rivals for name in claimed(each)})
         yield from groups(_FIRST, trusted)
         yield from declared(False)
         yield from groups(_LAST, trusted)

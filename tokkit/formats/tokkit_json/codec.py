@@ -23,6 +23,7 @@ VERSION = 1
 _LEFT_OUT: list[tuple[str, object]] = [
     ("arguments", {}),
     ("chat_format", None),
+    ("raw_pieces", {}),
     ("target_model", None),
     ("text_start", "input"),
 ]
