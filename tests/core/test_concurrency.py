@@ -16,6 +16,7 @@ import pytest
 import tokkit
 from support import assets
 from support.texts import AWKWARD
+from tokkit.decoding import Detokenizer
 
 SOURCES = {
     "bpe": "openai-community/gpt2",
@@ -142,7 +143,7 @@ def test_a_child_forked_in_the_middle_of_a_batch_works(engine):
 def test_a_child_forked_while_a_table_is_being_built_works(monkeypatch):
     """The other thread is held inside the first `decode`."""
     tokenizer = tokkit.Tokenizer(spec_of("bpe"))
-    entered, released, build = threading.Event(), threading.Event(), tokkit.tokenizer.Detokenizer
+    entered, released, build = threading.Event(), threading.Event(), Detokenizer
 
     def build_slowly(*args, **options):
         if not entered.is_set():
@@ -150,7 +151,7 @@ def test_a_child_forked_while_a_table_is_being_built_works(monkeypatch):
             released.wait()
         return build(*args, **options)
 
-    monkeypatch.setattr(tokkit.tokenizer, "Detokenizer", build_slowly)
+    monkeypatch.setattr("tokkit.tokenizer.tokenizer.Detokenizer", build_slowly)
     held = threading.Thread(target=tokenizer.decode, args=([69],))
     held.start()
     entered.wait()
