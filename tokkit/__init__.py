@@ -18,6 +18,7 @@ from tokkit.tokenizer.results import Batch, Tokens
 from tokkit.tokenizer.streaming import Stream
 
 if TYPE_CHECKING:
+    from tokkit.conversation.conversation import Conversation
     from tokkit.conversation.fit import fit_chat
     from tokkit.conversation.replies import (
         Delta,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from tokkit.text.healing import Healed, heal
 else:
     _ON_DEMAND = {
+        "Conversation": "tokkit.conversation.conversation",
         "encode_fragment": "tokkit.text.fragments",
         "fit_chat": "tokkit.conversation.fit",
         **dict.fromkeys(
@@ -66,6 +68,7 @@ __all__ = [
     "Chunk",
     "Claim",
     "Comparison",
+    "Conversation",
     "Corpus",
     "Delta",
     "Description",
