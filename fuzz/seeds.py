@@ -1,6 +1,7 @@
 """What the fuzzer starts from: a tiny file of every format, and patterns."""
 
 import base64
+import contextlib
 import io
 import json
 import struct
@@ -13,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 import tokkit
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support import charsmaps
+from support import charsmaps, tokenizers1
 from support.patterns import REAL
 from support.pipelines import pipelines
 from support.references import gguf_bytes
@@ -32,7 +33,11 @@ def files():
     found.append(b"".join(b"%s %d\n" % (base64.b64encode(t), i) for i, t in enumerate(tokens)))
     records = (struct.pack("<fi", -i, len(p.encode())) + p.encode() for i, p in enumerate(PIECES))
     found.append(struct.pack("<i", 10) + b"".join(records))
-    return found
+    ranked = [*tokens[33:256], *tokens[:33], b"ab", b"<|begin_of_text|>"]
+    records = (struct.pack("<fi", i, len(token)) + token for i, token in enumerate(ranked))
+    found.append(struct.pack("<i", 17) + b"".join(records))
+    found.append("".join(f"{i} {t!r} {len(t)}\n" for i, t in enumerate(tokens, 1)).encode())
+    return found + list(_version2(found[:30])) + list(_rarer_ggufs(tokens))
 
 
 def patterns():
@@ -52,6 +57,25 @@ def _tokenizer_jsons():
 
     draw()
     return [data for data in found if len(data) < 2500][:30]
+
+
+def _version2(files):
+    for data in files:
+        with contextlib.suppress(tokenizers1.RefusedError, UnicodeDecodeError):
+            yield tokenizers1.saved(data.decode()).encode()
+
+
+def _rarer_ggufs(tokens):
+    byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)]
+    for model, pieces, kinds in [
+        ("rwkv", [repr(token)[2:-1] for token in tokens], None),
+        ("plamo2", [*PIECES[6:], *byte_pieces], [1] * 6 + [6] * 256),
+        ("plamo3", [*PIECES[6:], *byte_pieces], [1] * 6 + [6] * 256),
+        ("hybriddna", [*PIECES, "<dna>", "</dna>", "<oov>", "ACGTAC\ue000"], None),
+        ("llama", [*PIECES, b"\xff", b"a\xe2"], None),
+    ]:
+        keys = {"model": model, "pre": "qwen2", "tokens": pieces, "token_type": kinds, "merges": []}
+        yield gguf_bytes({f"tokenizer.ggml.{key}": value for key, value in keys.items()})
 
 
 def _ggufs():

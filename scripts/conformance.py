@@ -6,6 +6,7 @@ every code point. The exit status is 1 if any ids differ.
 
 import argparse
 import json
+import re
 import sys
 import tempfile
 import warnings
@@ -18,7 +19,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import tokkit
-from support import assets, comparison, hf_reference, pre_names, references
+from support import (
+    assets,
+    comparison,
+    hf_reference,
+    pre_names,
+    references,
+    tokenizers1,
+    vocabularies,
+)
 from support.texts import AWKWARD
 
 SWEPT = {
@@ -31,6 +40,12 @@ SWEPT = {
         "google-bert/bert-base-uncased",
         "google-t5/t5-small",
     ),
+    "tokenizers 1.0": (
+        "HuggingFaceTB/SmolLM3-3B, version 2.0",
+        "google-bert/bert-base-uncased, version 2.0",
+        "google-t5/t5-small, version 2.0",
+    ),
+    "transformers": ("CLIP's vocab.json",),
 }
 LONGEST_TEXT = 4000
 """llama.cpp's regular expressions overflow the stack on much longer words."""
@@ -49,6 +64,31 @@ class Tokenizers:
         """None where its Unigram makes a control token of plain text, which tokkit never does."""
         ids = self._reference.encode(text, parse_special=parse_special, add_special_tokens=False)
         return ids if parse_special or self._controls.isdisjoint(ids) else None
+
+
+class Tokenizers1:
+    """`tokenizers` 1.0, for the files that it has saved."""
+
+    def __init__(self, path: Path) -> None:
+        content = path.read_text(encoding="utf-8")
+        self._reference = tokenizers1.Reference(content)
+        controls = [each for each in json.loads(content)["added_tokens"] if each["special"]]
+        self._controls = {each["id"] for each in controls if "unk" not in each["content"].lower()}
+
+    def encode(self, text: str, *, parse_special: bool) -> list[int] | None:
+        ids = self._reference.encode(text, parse_special=parse_special)
+        return ids if parse_special or self._controls.isdisjoint(ids) else None
+
+
+class ParsingLlamaCpp(references.LlamaCpp):
+    """For RWKV and PLaMo, llama.cpp makes control tokens of plain text. tokkit never does."""
+
+    def encode(self, text: str, *, parse_special: bool) -> list[int] | None:
+        parsed = super().encode(text, parse_special=True)
+        spells_control = any(self.token_text(id_).startswith((b"<s>", b"<|")) for id_ in parsed)
+        if parse_special or not spells_control:
+            return super().encode(text, parse_special=parse_special)
+        return None
 
 
 class Recorded:
@@ -71,6 +111,8 @@ class Subject:
     oracle: Callable[[Path], object]
     small: bool = False
     """Its files are many, and made for the generated texts."""
+    fragments: tuple[str, ...] = ()
+    """More strings for the generated texts."""
 
 
 def subjects(scratch: Path) -> Iterator[Subject]:
@@ -89,12 +131,37 @@ def subjects(scratch: Path) -> Iterator[Subject]:
     for name in references.GGUF_VOCABULARIES:
         yield Subject(name, "llama.cpp", one(assets.gguf, name), references.LlamaCpp)
     yield Subject("every `pre` name", "llama.cpp", named_files, references.LlamaCpp, small=True)
+    yield Subject("rwkv", "llama.cpp", one(vocabularies.rwkv_gguf), ParsingLlamaCpp)
+    for name in ("plamo2", "plamo3"):
+        files, traps = (
+            one(vocabularies.plamo_gguf, name),
+            ("<|plamo:x|>", "||||", "\uee00", "\ufeff"),
+        )
+        yield Subject(f"{name}, made up", "llama.cpp", files, ParsingLlamaCpp, fragments=traps)
+    yield Subject(
+        "hybriddna, made up",
+        "llama.cpp",
+        lambda: [vocabularies.dna_gguf(carbon_14b=large) for large in (False, True)],
+        references.LlamaCpp,
+        fragments=vocabularies.DNA_FRAGMENTS,
+    )
     for name, find in references.SENTENCEPIECE_MODELS.items():
         yield Subject(name, "sentencepiece", one(find), references.SentencePiece)
     for name in references.RANK_FILES:
         yield Subject(name, "tiktoken", one(references.rank_file, name), partial(encoding, name))
     for name in hf_reference.REPOSITORIES:
         yield Subject(name, "tokenizers", one(tokenizer_json, name), Tokenizers)
+    for name in hf_reference.REPOSITORIES:
+        files = one(tokenizers1.saved_repository, name)
+        yield Subject(f"{name}, version 2.0", "tokenizers 1.0", files, Tokenizers1)
+    for name in ("google-t5/t5-small", "FacebookAI/xlm-roberta-base"):
+        files = one(vocabularies.without_tokenizer_json, name)
+        yield Subject(f"{name}, from .model", "transformers", files, vocabularies.Transformers)
+    clip = one(vocabularies.clip_folder)
+    yield Subject("CLIP's vocab.json", "transformers", clip, vocabularies.Transformers)
+    yield Subject("RWKV World", "rwkv", one(vocabularies.rwkv_text), vocabularies.Rwkv)
+    llama3c = one(vocabularies.llama3c_bin)
+    yield Subject("llama3.c's tokenizer.bin", "tiktoken", llama3c, partial(encoding, "llama3"))
     yield Subject("tokenizer.bin", "llama2.c", one(references.tokenizer_bin), Recorded)
 
 
@@ -126,7 +193,7 @@ def cases(subject: Subject, tokenizer: tokkit.Tokenizer, real: list[str], swept:
         texts = [*comparison.generated(10, seed=1, parts=2000), "".join(AWKWARD), " ".join(added)]
         yield from ((text, True) for text in texts)
         return
-    generated = comparison.generated(1000, *added, seed=1, parts=30)
+    generated = comparison.generated(1000, *added, *subject.fragments, seed=1, parts=30)
     yield from ((text, False) for text in (*AWKWARD, *generated, *real))
     if subject.reference != "sentencepiece":
         yield from ((text, True) for text in (*AWKWARD, *generated[: len(generated) // 4]))
@@ -176,7 +243,7 @@ def main() -> int:
     parser.add_argument("corpora", nargs="*", type=Path, help="JSONL files with a text field")
     parser.add_argument("--size", type=int, default=100_000, help="characters from each corpus")
     parser.add_argument("--engine", choices=("native", "python"), help="instead of both")
-    parser.add_argument("--only", default="", help="the rows whose name or reference has this")
+    parser.add_argument("--only", default="", help="a regex for the rows' names or references")
     parser.add_argument("--no-sweep", action="store_true", help="leave out the code points")
     options = parser.parse_args()
     engines = [options.engine] if options.engine else ["native", "python"]
@@ -191,7 +258,7 @@ def main() -> int:
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         for subject in subjects(Path(scratch)):
-            if options.only in f"{subject.name} {subject.reference}":
+            if re.search(options.only, f"{subject.name} {subject.reference}"):
                 swept = not options.no_sweep and subject.name in SWEPT.get(subject.reference, ())
                 line, wrong = check(subject, engines, real, swept)
                 print(line, flush=True)

@@ -135,16 +135,17 @@ def _renewed(stage: Any) -> Iterator[Any]:
 
 def warn_of_overlaps(tokens: Sequence[AddedToken]) -> None:
     """Where a `single_word` token is no word, `tokenizers` 1.0 looks for others inside it."""
-    starts = {token.text[0] for token in tokens}
-    for token in tokens:
-        tails = (token.text[at:] for at in range(1, len(token.text)) if token.text[at] in starts)
-        for tail in tails if token.single_word else ():
-            if any(tail.startswith(each.text) or each.text.startswith(tail) for each in tokens):
-                warnings.warn(
-                    f"tokenizer.json: another added token can begin inside the single_word token "
-                    f"{token.text!r:.80}. Where that one is part of a longer word, `tokenizers` "
-                    "finds the other and tokkit does not. Turn single_word off if you can.",
-                    TokkitWarning,
-                    stacklevel=2,
-                )
-                return
+    texts = [token.text for token in tokens]
+    beginnings, singles = {text[:n] for text in texts for n in (1, 2)}, set(texts)
+    for text in (token.text for token in tokens if token.single_word):
+        if any(
+            text[at : at + 2] in beginnings or text[at] in singles for at in range(1, len(text))
+        ):
+            warnings.warn(
+                f"tokenizer.json: another added token may begin inside the single_word token "
+                f"{text!r:.80}. Where that one is part of a longer word, `tokenizers` finds the "
+                "other and tokkit does not. Turn single_word off if you can.",
+                TokkitWarning,
+                stacklevel=2,
+            )
+            return
