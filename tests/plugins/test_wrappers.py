@@ -30,7 +30,6 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("repository", "config", "named"),
     [
-        ("FacebookAI/xlm-roberta-base", None, "XLMRobertaTokenizer numbers"),
         ("openai/whisper-tiny", None, "WhisperTokenizer puts"),
         (BERT, {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
     ],

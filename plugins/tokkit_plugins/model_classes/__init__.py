@@ -44,6 +44,11 @@ def _claim(source: Source) -> Claim | None:
 def _build(source: Source) -> Spec:
     if (row := _row(source)) is None:
         raise classes.unsupported(source, _NAME)
+    followed = {each.setting for each in row.normalizers if isinstance(each, If)}
+    followed |= {"tokenizer_class", "model_type"}
+    others = {key: value for key, value in source.config.items() if key not in followed}
+    classes.warn_of_missing_steps(replace(source, config=others))
+
     tokens = {role: _text(source, f"{role}_token", text) for role, text in row.tokens.items()}
     if source.format == "sentencepiece":
         spec, controls = _unigram(source, row, tokens)

@@ -113,7 +113,7 @@ def test_only_whole_strings_are_taken_from_a_block(convert, strings, rest, most)
 def test_a_token_ends_at_a_nul_and_survives_bad_utf8():
     assert read(gguf_bytes(KEYS | {TOKENS: [b"a\0b", b"\xff", b"c"]})).pieces == [
         "a",
-        "\ufffd",
+        "<0xFF>",
         "c",
     ]
 

@@ -42,9 +42,20 @@ def test_unknown_fields_are_passed_over():
     assert tokkit.load(small().SerializeToString() + extension).vocab_size == 3
 
 
-def test_a_file_that_is_cut_short_anywhere_says_so():
+def without_normalizer():
+    model = small()
+    model.ClearField("normalizer_spec")
+    return model.SerializeToString()
+
+
+def test_a_model_without_a_normalizer_spec_has_sentencepieces_defaults():
+    reference, text = SentencePieceProcessor(model_proto=without_normalizer()), "  b  " + "a" * 200
+    assert tokkit.load(without_normalizer()).encode(text) == reference.encode(text)
+
+
+def test_a_file_that_is_cut_short_says_so_unless_the_rest_is_a_whole_model():
     data = small().SerializeToString()
-    for size in range(10, len(data)):
+    for size in sorted(set(range(10, len(data))) - {len(without_normalizer())}):
         with pytest.raises(tokkit.TokkitError, match=r"cut short.*Download it again"):
             tokkit.load(data[:size])
 

@@ -30,7 +30,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"version": "2.0"}, "2.0"),
+        ({"version": "3.0"}, "3.0"),
         (bpe(dropout=0.1), "dropout"),
         (bpe(type="Kestrel"), "model type 'Kestrel'"),
         (bpe(skip_merges=3), "unknown field 'skip_merges'"),

@@ -83,7 +83,7 @@ ONLINE = {
     "https://huggingface.co/acme/model/": MODEL,
     "https://huggingface.co/acme/model/tree/v2": [[3], None, []],
     "https://huggingface.co/acme/model/tree/main/text": [[2], None, []],
-    "https://huggingface.co/acme/quants/blob/main/m-Q8.gguf": BERT,
+    "https://huggingface.co/acme/quants/blob/main/m-Q4.gguf": BERT,
     "https://huggingface.co/acme/model/resolve/v2/vocab.txt?download=true": [[3], None, []],
     "hf://acme/model@v2/vocab.txt": [[3], None, []],
     "acme/busy": BERT,
