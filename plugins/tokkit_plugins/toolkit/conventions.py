@@ -105,6 +105,8 @@ def turn_template(
     and `end`. With `trim`, white space around the content is removed.
     """
     texts = {"start": start, "before_role": before_role, "after_role": after_role, "end": end}
-    quoted = {name: text.replace("\\", "\\\\").replace("'", "\\'") for name, text in texts.items()}
-    literals = {name: text.replace("\n", "\\n") for name, text in quoted.items()}
+    literals = {
+        name: text.encode("unicode_escape").decode().replace("'", r"\'")
+        for name, text in texts.items()
+    }
     return _TEMPLATE.substitute(literals, text="(text | trim)" if trim else "text")
