@@ -1,11 +1,13 @@
 """Check a Spec before an engine sees it, so that a bad one is an error that names its fault."""
 
+import copy
 import dataclasses
 import inspect
 import math
 import re
 import reprlib
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
 from itertools import chain, islice
@@ -49,25 +51,27 @@ _CONTAINERS: dict[object, tuple[Any, str]] = {
     Callable: (Callable, "a function"),
 }
 
+# Adding one token gives a Spec with the same model and tokens, which need no second check.
+_VALID: dict[int, object] = {}
+"""By the id of each living model and added token that has passed: its lists as they were then."""
+
 
 def validate(spec: Spec) -> None:
     """Raise a TokkitError unless both engines can run the Spec."""
     _check_items("spec", [spec], Spec)
     _check_items("model", [spec.model], Model)
-    _check_items("added_tokens", spec.added_tokens, AddedToken)
+    _check_added_tokens([token for token in spec.added_tokens if id(token) not in _VALID])
     _check_items("chat_format", [spec.chat_format] if spec.chat_format else [], PythonChatFormat)
     _check_stages(spec)
     for stage in python_stages(spec):
         _check_arguments(stage)
-    _check_model(spec.model)
+    if _VALID.get(id(spec.model)) != _sequences(spec.model):
+        _check_model(spec.model)
+        _remember(spec.model, list(map(copy.copy, _sequences(spec.model))))
     if target := spec.target_model:
         _check_items("target_model", [target], Model)
         _check_model(target)
         _require(len(target.pieces) == len(spec.model.pieces), "target_model has other pieces")
-    _check_texts("an added token", [token.text for token in spec.added_tokens])
-    _check_texts("an added token", [token.normalized_text or "" for token in spec.added_tokens])
-    _require(all(token.text for token in spec.added_tokens), "an added token is empty")
-    _check_ids("added_tokens", (token.id for token in spec.added_tokens), limits.MAX_VOCABULARY)
     _warn_of_covered_pieces(spec)
 
     size = vocabulary_size(spec)
@@ -82,12 +86,35 @@ def validate(spec: Spec) -> None:
     _check_template("pair_template", spec.pair_template, ["A", "B"], size)
 
 
+def _remember(part: object, sequences: object = None) -> None:
+    if id(part) not in _VALID:
+        weakref.finalize(part, _VALID.pop, id(part), None)
+    _VALID[id(part)] = sequences
+
+
+def _sequences(model: Model) -> list[object]:
+    """What a caller can still change in a frozen model."""
+    return [value for value in vars(model).values() if isinstance(value, list | set)]
+
+
+def _check_added_tokens(tokens: Sequence[AddedToken]) -> None:
+    _check_items("added_tokens", tokens, AddedToken)
+    _check_texts("an added token", [token.text for token in tokens])
+    _check_texts("an added token", [token.normalized_text or "" for token in tokens])
+    _require(all(token.text for token in tokens), "an added token is empty")
+    _check_ids("added_tokens", (token.id for token in tokens), limits.MAX_VOCABULARY)
+    for token in tokens:
+        _remember(token)
+
+
 def _warn_of_covered_pieces(spec: Spec) -> None:
     """An id that is both a piece and an added token must have one text, however it is spelt."""
     pieces = spec.model.pieces
     for token in spec.added_tokens:
         piece = pieces[token.id] if token.id < len(pieces) else ""
-        if piece in ("", token.text, token.normalized_text, bytes_to_piece(token.text.encode())):
+        if piece in ("", token.text, token.normalized_text):
+            continue
+        if piece == bytes_to_piece(token.text.encode()):
             continue
         if piece.replace("▁", " ").strip() != token.text.replace("▁", " ").strip():
             warnings.warn(
