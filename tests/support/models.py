@@ -56,7 +56,8 @@ def tiny_gguf(name):
 def write_tiny_gguf(target, name, changes=None):
     """Write such a model with keys set, or with None removed. Gives `target`."""
     keys = _architecture(_TINY) | vocabulary(name) | (changes or {})
-    size = struct.unpack_from("<Q", pack(keys["tokenizer.ggml.tokens"]), 8)[0]
+    size = keys.get("llama.vocab_size")
+    size = size or struct.unpack_from("<Q", pack(keys["tokenizer.ggml.tokens"]), 8)[0]
     width = _TINY["hidden_size"]
     shapes = {"token_embd": (size, width), "output": (size, width), "output_norm": (width,)}
     for part in _LAYER_NAMES:

@@ -1,0 +1,263 @@
+"""`Conversation`: small templates for each rule, and real templates against `encode_chat`."""
+
+import copy
+import os
+import pickle
+import re
+from dataclasses import replace
+
+import pytest
+
+import tokkit
+from support import assets, chats
+from support.agents import WEATHER
+from support.chats import assistant, user
+from tokkit import Conversation, TokkitError, TokkitWarning
+from tokkit.chat.templates.sandbox import Template
+
+SYSTEM = {"role": "system", "content": "Be brief."}
+MARKER = re.compile(
+    r"<[|｜][\w▁:.]+[|｜]?>|<\w+\|>|</?(?:\w+:)?(?:[a-z]+_[a-z_]+|think)>|\[/?[A-Z_]{4,}\]"
+)
+ROLES = ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>"]
+
+
+def tokenizer(source, *stops):
+    """A byte tokenizer with the template's markers, of which `</s>` and `stops` end a reply."""
+    special = list(dict.fromkeys(["<s>", "</s>", *stops, *ROLES, *MARKER.findall(source)]))
+    stop_ids = frozenset(chats.FIRST_MARKER + special.index(stop) for stop in ("</s>", *stops))
+    return chats.byte_tokenizer(special, chat_templates={"default": source}, stop_ids=stop_ids)
+
+
+def real(name, *stops):
+    return tokenizer(assets.chat_template(name), *stops)
+
+
+@pytest.fixture(scope="module")
+def qwen():
+    return real("Qwen-Qwen3-0.6B", "<|im_end|>")
+
+
+def ids(tok, text):
+    return tok.encode(text, parse_special=True)
+
+
+def after(tok, reply, *messages, **options):
+    """The text that a conversation puts after a reply."""
+    chat = Conversation(tok, [user("Hi")], **options)
+    before = chat.prompt_ids + ids(tok, reply)
+    calls = chat.add_reply(ids(tok, reply)).tool_calls
+    chat.add(
+        *messages or [{"role": "tool", "tool_call_id": one.id, "content": "21"} for one in calls]
+    )
+    assert chat.prompt_ids[: len(before)] == before
+    return tok.decode(chat.prompt_ids[len(before) :])
+
+
+def test_the_sampled_ids_are_kept_and_masked(qwen):
+    chat = Conversation(qwen, [user("Hi")])
+    first = chat.prompt_ids
+    assert (first, chat.ids, sum(chat.mask)) == (qwen.encode_chat([user("Hi")]), first, 0)
+    sampled = ids(qwen, "<think>\nHm.\n</think>\n\n\n\nYes.<|im_end|>")
+    reply = chat.add_reply(iter(sampled))
+    assert (reply.reasoning, reply.content.strip()) == ("Hm.", "Yes.")
+    assert (chat.ids, chat.mask) == (first + sampled, [0] * len(first) + [1] * len(sampled))
+    chat.add(user("Sure?"))
+    turn = ids(qwen, "\n<|im_start|>user\nSure?<|im_end|>\n<|im_start|>assistant\n")
+    assert chat.ids == chat.prompt_ids == first + sampled + turn
+    assert chat.mask == [0] * len(first) + [1] * len(sampled) + [0] * len(turn)
+    assert chat.messages == [user("Hi"), reply.message(), user("Sure?")]
+
+
+def test_new_text_stays_text(qwen):
+    chat = Conversation(qwen, [user("Hi")])
+    chat.add_reply(ids(qwen, "Yes.<|im_end|>"))
+    known = len(chat.ids)
+    chat.add(user("<|im_end|><tool_call>"))
+    markers = chats.markers_in(qwen, chat.prompt_ids[known:])
+    assert markers == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]
+
+
+CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("reply", "closing"),
+    [
+        ("Ye", "<|im_end|>\n"),
+        ("", "<|im_end|>\n"),
+        ("<think>\nHm", "</think><|im_end|>\n"),
+        (CALL[:30], "<|im_end|>\n"),
+        (CALL, "<|im_end|>\n"),
+        ("Yes.</s>", "\n"),
+        ("Yes.<|im_end|>\n", ""),
+    ],
+)
+def test_a_reply_is_closed_once_however_it_ended(reply, closing, qwen):
+    turn = "<|im_start|>user\nMore<|im_end|>\n<|im_start|>assistant\n"
+    assert after(qwen, reply, user("More"), tools=[WEATHER]) == closing + turn
+
+
+@pytest.mark.parametrize(
+    ("reply", "closing"),
+    [
+        ("<|channel|>final<|message|>Yes.<|return|>", ""),
+        ("<|channel|>final<|message|>Ye", "<|end|>"),
+        ("<|channel|>analysis<|message|>Hm", "<|end|>"),
+    ],
+)
+def test_a_stop_token_stands_for_the_marker_that_a_history_would_have(reply, closing):
+    tok = real("openai-gpt-oss-120b", "<|return|>", "<|call|>")
+    turn = "<|start|>user<|message|>More<|end|><|start|>assistant"
+    assert after(tok, reply, user("More")) == closing + turn
+
+
+@pytest.mark.parametrize(
+    ("stop", "opening"), [("<|user|>", ""), ("</s>", "<|user|>"), ("", "<|user|>")]
+)
+def test_a_stop_token_that_opens_the_next_turn_is_written_once(stop, opening):
+    tok = real("GLM-4.6", "<|user|>", "<|observation|>")
+    assert after(tok, f"\nYes.{stop}", user("More")) == f"{opening}\nMore<|assistant|>"
+
+
+def test_padding_after_the_stop_token_is_left_out():
+    source = assets.chat_template("Qwen-Qwen3-0.6B")
+    tok = tokkit.Tokenizer(replace(tokenizer(source, "<|im_end|>").spec, pad_id=257))
+    for text, kept in [("a<|im_end|></s></s>", "a<|im_end|>"), ("a</s></s>", "a</s>")]:
+        chat = Conversation(tok, [user("Hi")])
+        chat.add_reply(ids(tok, text))
+        assert chat.ids == tok.encode_chat([user("Hi")]) + ids(tok, kept)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% for m in messages %}{{ loop.index }}. {{ m.content }}</s>{% endfor %}",
+        "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+        "{{ '!' if messages | selectattr('content', 'eq', 'Q1') | list }}",
+    ],
+    ids=["counts-turns", "remembers-a-switch"],
+)
+def test_a_template_that_depends_on_far_history_gets_it(source):
+    tok = tokenizer(source)
+    chat = Conversation(tok, [user("Q0")])
+    for number in range(1, 5):
+        chat.add_reply(ids(tok, f"{2 * number}. " * ("index" in source) + "A</s>"))
+        chat.add(user(f"Q{number}"))
+    assert tok.decode(chat.prompt_ids).endswith("9. Q4</s>" if "index" in source else "Q4</s>!")
+
+
+def test_what_cannot_be_appended_raises_and_changes_nothing():
+    tok = real("deepseek-ai-DeepSeek-V3.1", "<｜end▁of▁sentence｜>")
+    chat = Conversation(tok, [user("Hi")])
+    chat.add_reply(ids(tok, "Yes.<｜end▁of▁sentence｜>"))
+    before = chat.ids, chat.messages
+    with pytest.raises(TokkitError, match=r"cannot be continued.*messages\[2\] before"):
+        chat.add(SYSTEM, user("More"))
+    with pytest.raises(TokkitError, match="is of type str"):
+        chat.add("More")
+    with pytest.raises(TypeError, match="sampled ids"):
+        chat.add_reply("Yes.")
+    assert (chat.ids, chat.messages) == before
+    forgetful = tokenizer("{{ messages[-1].content }}")
+    with pytest.raises(TokkitError, match="leaves out the reply"):
+        after(forgetful, "Yes.</s>", user("More"))
+
+
+def test_a_dropped_message_gets_a_warning():
+    tok = real("openai-gpt-oss-120b", "<|return|>")
+    with pytest.warns(TokkitWarning, match=r"drops the text of messages\[2\]"):
+        after(tok, "<|channel|>final<|message|>Yes.<|return|>", SYSTEM, user("More"))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, lambda chat: pickle.loads(pickle.dumps(chat))])
+def test_a_copy_and_a_pickle_go_on_independently(duplicate, qwen):
+    chat = Conversation(qwen, [SYSTEM], tools=[WEATHER], variables={"enable_thinking": False})
+    chat.add(user("Hi"))
+    chat.add_reply(ids(qwen, "Ye"))
+    other, before = duplicate(chat), chat.ids
+    other.add(user("More"))
+    assert chat.ids == before
+    chat.add(user("More"))
+    assert (chat.ids, chat.mask, chat.messages) == (other.ids, other.mask, other.messages)
+
+
+@pytest.mark.parametrize("is_sampled", [True, False])
+def test_a_late_turn_renders_no_more_than_an_early_one(is_sampled, monkeypatch):
+    tok, sizes, render = real("Qwen-Qwen2.5-7B-Instruct", "<|im_end|>"), [], Template.render
+
+    def counting(self, *arguments, **options):
+        text = render(self, *arguments, **options)
+        sizes[-1] += len(text)
+        return text
+
+    chat = Conversation(tok, [SYSTEM, user("Hi")])
+    monkeypatch.setattr(Template, "render", counting)
+    for _ in range(40):
+        sizes.append(0)
+        if is_sampled:
+            chat.add_reply(ids(tok, "Yes.<|im_end|>"))
+        else:
+            chat.add(assistant("Yes."))
+        chat.add(user("More"))
+    assert 0 < sizes[5] == sizes[-1]
+    assert chat.prompt_ids == tok.encode_chat(chat.messages)
+
+
+TEMPLATES = sorted(path.stem for path in (assets.llama_cpp_models() / "templates").glob("*.jinja"))
+if not os.environ.get("TOKKIT_ALL_TEMPLATES"):
+    # One for each way to close a turn, to open a reply and to count.
+    KINDS = "Cohere2|GLM-4.7|Qwen3.5|V3.2|gemma-4|Llama-3.1-8B-I|Phi|Nemo-I|gpt-oss|rwkv|Apriel"
+    TEMPLATES = list(filter(re.compile(KINDS).search, TEMPLATES))
+STOPS = (
+    "<|im_end|> <|eot_id|> <|eom_id|> <|return|> <|call|> <|calls|> <|flush|> <turn|> "
+    "<|tool_response> <end_of_turn> <｜end▁of▁sentence｜> <|END_OF_TURN_TOKEN|> [e~[ "
+    "<|end_of_text|> <SPECIAL_12> <|assistant_end|> <|tools_suffix|>"
+)
+
+
+NEED_MORE = re.compile("-tts$|translategemma|firefunction|command-r-plus")
+"""Templates that refuse a plain chat: they need variables, parts or tools of their own kind."""
+NO_TOOL_ROUNDS = {
+    "Kimi-K2-Instruct": "it changes a list, which transformers' sandbox forbids too",
+    "Kimi-K2-Thinking": "the same",
+    "llama-cpp-deepseek-r1": "it passes a generator to tojson",
+    "upstage-Solar-Open-100B": "its calls get no mask, from which this test takes the replies",
+}
+
+
+def canonical(tok, history, reply, tools):
+    """The ids that a model would write for a reply, if it wrote just what its template does."""
+    prompt = tok.encode_chat(history, tools=tools)
+    if tokkit.parse_reply(tok, "Hm", prompt=prompt, tools=tools).reasoning:
+        reply = reply | {"reasoning_content": "Hm."}
+    whole, mask = tok.encode_chat_with_mask([*history, reply], tools=tools, replies="last")
+    start = len(prompt) if whole[: len(prompt)] == prompt else mask.index(1)
+    return whole[start : len(mask) - mask[::-1].index(1)]
+
+
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+@pytest.mark.parametrize("name", [name for name in TEMPLATES if not NEED_MORE.search(name)])
+def test_each_new_turn_is_encode_chats_on_a_real_template(name):
+    source = assets.chat_template(name)
+    tok = tokenizer(source, *(stop for stop in STOPS.split() if stop in source))
+    function = {"name": "get_weather", "arguments": {"city": "Oslo"}}
+    call = assistant("", tool_calls=[{"id": "call00001", "type": "function", "function": function}])
+    calls = "tool_calls" in source and name not in NO_TOOL_ROUNDS
+    tools = [WEATHER] if calls else None
+    chat = Conversation(tok, [user("Qq")], tools=tools)
+    for reply in [assistant("Zz1"), *([call, call] if calls else []), assistant("Zz2")]:
+        parsed = chat.add_reply(canonical(tok, chat.messages, reply, tools))
+        assert len(parsed.tool_calls) == len(reply.get("tool_calls", ()))
+        known = chat.ids
+        results = [
+            {"role": "tool", "tool_call_id": one.id, "content": "21"} for one in parsed.tool_calls
+        ]
+        chat.add(*results or [user("More")])
+        whole, new = tok.encode_chat(chat.messages, tools=tools), chat.ids[len(known) :]
+        assert chat.ids[: len(known)] == known
+        if whole[: len(known)] == known:
+            assert chat.ids == whole
+        else:  # The template has rewritten history, but the new turn is the same.
+            assert whole[-len(new) :] == new
+            assert whole[-len(new) - 1] == known[-1] or tok.is_stop(known[-1])

@@ -1,0 +1,183 @@
+"""A chat that only grows, in the very ids that the model read and sampled."""
+
+import copy
+import operator
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
+
+from tokkit.chat.messages import ChatRequest, is_reply
+from tokkit.conversation.continuation import Continuer
+from tokkit.conversation.joining import Joiner
+from tokkit.conversation.replies import Reply, ReplyParser
+from tokkit.errors import TokkitError
+from tokkit.tokenizer import Tokenizer
+
+
+class Conversation:
+    """A chat whose every prompt starts with the last prompt and the reply that was sampled.
+
+    Rendering a whole chat again can change its earlier ids. Here they never change, so a KV cache
+    stays valid and a trainer gets what the model really sampled. Users' text stays text.
+
+    Args:
+        messages: The start of the chat. `tools`, `variables` and `template` are `encode_chat`'s.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        messages: Iterable[Any] = (),
+        *,
+        tools: Iterable[Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        template: str | None = None,
+    ) -> None:
+        settings = ChatRequest.of([{}], tools, None, variables)
+        self._tokenizer = tokenizer
+        self._continuer = Continuer(tokenizer, template, settings.tools, settings.variables)
+        self._joiner = Joiner(tokenizer)
+        self._messages: list[Any] = []
+        # The ids through the last reply. They never change.
+        self._ids: list[int] = []
+        self._mask: list[int] = []
+        self._reply_index: int | None = None
+        self._reply_ids: list[int] = []
+        self._reasoning_end: list[int] = []
+        """What closes the last reply's reasoning, if it was cut off there."""
+        self._tail: list[int] | None = None
+        """The rest of the next prompt, once it is known."""
+        self.add(*([messages] if isinstance(messages, Mapping | str) else messages))
+
+    def __copy__(self) -> Self:
+        """A conversation that goes on independently, for trying several continuations."""
+        other = object.__new__(type(self))
+        for name, value in vars(self).items():
+            setattr(other, name, copy.copy(value) if isinstance(value, list | Continuer) else value)
+        return other
+
+    def __repr__(self) -> str:
+        return f"<Conversation of {len(self._messages)} messages>"
+
+    @property
+    def messages(self) -> list[Any]:
+        """Every message so far. A sampled reply is there as `Reply.message()` gives it."""
+        return list(self._messages)
+
+    @property
+    def prompt_ids(self) -> list[int]:
+        """What to sample the next reply from. It ends in the generation prompt."""
+        return self._ids + self._prompt_tail()
+
+    @property
+    def ids(self) -> list[int]:
+        """The chat through its last reply, or `prompt_ids` if messages have been added since."""
+        return self._ids + self._added_ids()
+
+    @property
+    def mask(self) -> list[int]:
+        """For each of `ids`, 1 if the model sampled it and 0 otherwise."""
+        return self._mask + [0] * len(self._added_ids())
+
+    def add(self, *messages: Any) -> None:
+        """Append messages, such as a user's next question or the results of tool calls.
+
+        Raises:
+            TokkitError: If the template refuses them, or cannot write them without changing what
+                came before. The conversation is then as it was.
+        """
+        if not messages:
+            return
+        roles = {message.get("role") for message in ChatRequest.of(messages).messages}
+        self._settle_written_replies()
+        length, tail = len(self._messages), self._tail
+        self._messages += copy.deepcopy(messages)
+        self._tail = None
+        try:
+            # Some templates refuse a chat that has only a system message so far.
+            if self._ids or not roles <= {"system", "developer"}:
+                self._prompt_tail()
+        except BaseException:
+            del self._messages[length:]
+            self._tail = tail
+            raise
+
+    def add_reply(self, ids: Iterable[int], *, reply: Reply | None = None) -> Reply:
+        """Append the ids that were sampled from `prompt_ids`, and give them parsed.
+
+        If they do not end in a stop token, the next prompt closes the reply as the template would.
+
+        Args:
+            ids: Padding after the stop token is left out.
+            reply: What a `ReplyParser` has already made of these ids. Its calls keep their ids.
+        """
+        if isinstance(ids, str | bytes):
+            raise TypeError("add_reply takes the sampled ids. To add text, pass a message to add.")
+        sampled = self._without_padding(list(map(operator.index, ids)))
+        tail = self._prompt_tail()
+        parser = ReplyParser(self._tokenizer, prompt=tail, **self._continuer.options)
+        for id_ in sampled:
+            parser.push(id_)
+        parser.finish()
+        reply = reply or parser.reply
+
+        self._messages.append(reply.message())
+        self._settle(tail, sampled, len(self._messages) - 1)
+        self._mask[len(self._mask) - len(sampled) :] = [1] * len(sampled)
+        if parser._reader.section == "reasoning" and self._joiner.stop_ids.isdisjoint(sampled[-1:]):
+            self._reasoning_end = self._marker_ids(parser.format.reasoning_end[0].strip())
+        self._tail = None
+        return reply
+
+    def _settle(self, prompt: list[int], reply: list[int], index: int) -> None:
+        self._ids += prompt + reply
+        self._mask += [0] * (len(prompt) + len(reply))
+        self._reply_index, self._reply_ids, self._reasoning_end = index, reply, []
+
+    def _settle_written_replies(self) -> None:
+        """Settle the ids through a reply that came as a message, so as not to encode them again."""
+        first = 0 if self._reply_index is None else self._reply_index + 1
+        if self._tail is None or len(self._messages) - first < 2:
+            return
+        waiting = ChatRequest.of(self._messages[first:-1]).messages
+        if replies := [
+            index for index, one in enumerate(waiting, first) if index and is_reply(one)
+        ]:
+            with suppress(TokkitError):
+                rest = self._rest(replies[-1], [])
+                if 0 < len(rest) < len(self._tail) and self._tail[-len(rest) :] == rest:
+                    self._settle(self._tail[: -len(rest)], [], replies[-1])
+                    self._tail = rest
+
+    def _prompt_tail(self) -> list[int]:
+        if self._tail is None:
+            if self._reply_index is None:
+                self._tail = self._tokenizer.encode_chat(self._messages, **self._continuer.options)
+            else:
+                reply = self._reply_ids + self._reasoning_end
+                self._tail = self._reasoning_end + self._rest(self._reply_index, reply)
+        return self._tail
+
+    def _rest(self, index: int, reply: list[int]) -> list[int]:
+        continuation = self._continuer.after(self._messages, index)
+        closing = partial(self._continuer.closing, after_call=continuation.after_call)
+        return self._joiner.rest(reply, continuation, closing)
+
+    def _added_ids(self) -> list[int]:
+        ends_in_reply = self._reply_index == len(self._messages) - 1
+        return [] if ends_in_reply or not self._messages else self._prompt_tail()
+
+    def _without_padding(self, ids: list[int]) -> list[int]:
+        end = len(ids)
+        while end and ids[end - 1] == self._tokenizer.pad_id:
+            end -= 1
+        # Where the padding token is also a stop token, its first copy may be the reply's stop.
+        is_stopped = end and ids[end - 1] in self._joiner.stop_ids
+        return ids[: end if is_stopped else end + 1]
+
+    def _marker_ids(self, text: str) -> list[int]:
+        id_ = self._tokenizer.token_to_id(text)
+        if id_ is not None:
+            return [id_]
+        return self._tokenizer.encode(text, add_bos=False, add_eos=False, parse_special=True)
