@@ -32,6 +32,10 @@ def check(data):
     if long and texts[0]:
         texts[0] *= LONG // len(texts[0]) + 1
 
+    every_id = range(native.vocab_size)[-40:]
+    for ids in [every_id, *zip(every_id)]:
+        assert native.decode_bytes(ids) == python.decode_bytes(ids), (ids, spec)
+
     options = {"parse_special": choose.flag()}
     expected = [driver.outcome(python.encode, text, **options) for text in texts]
     found = [driver.outcome(native.encode, text, **options) for text in texts]

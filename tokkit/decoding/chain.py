@@ -33,7 +33,7 @@ _BYTE_PIECES = {
     for byte in range(256)
     for case in "Xx"
 }
-_CLEANUP = (
+CLEANUP = (
     *((f" {mark}", mark) for mark in ".?!,"),
     (" ' ", "'"),
     (" n't", "n't"),
@@ -157,6 +157,6 @@ def _continue(piece: str, prefix: str) -> str:
 
 
 def _clean_up(piece: str) -> str:
-    for old, new in _CLEANUP:
+    for old, new in CLEANUP:
         piece = piece.replace(old, new)
     return piece

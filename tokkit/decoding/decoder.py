@@ -1,11 +1,10 @@
 """Decode ids, all at once or one by one."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Protocol
 
 from tokkit.decoding import chain, table
-from tokkit.engine import load_kernel
 from tokkit.engine.added_tokens import normalized_forms
 from tokkit.errors import TokkitError
 from tokkit.spec import Spec
@@ -37,20 +36,14 @@ class Detokenizer:
         for token, form in normalized_forms(spec):
             if not token.verbatim:
                 self._pieces[token.id] = form
-        self._table = table.build(spec, self._pieces)
+        self._table = table.build(spec, self._pieces, native=native)
         self._fits_table = fits_table(spec.decoders)
-        self._kernel = None
-        if native and self._fits_table:
-            self._kernel = load_kernel().Decoder(
-                self._table.inner, self._table.initial, self._table.flags
-            )
-
-    @property
-    def bytes_by_id(self) -> Sequence[bytes]:
-        return self._table.inner
+        self._kernel = self._table.native if self._fits_table else None
+        self.bytes_by_id = self._table.inner
+        """`token_bytes`, for ids that are known to be valid."""
 
     def token_bytes(self, id_: int) -> bytes:
-        return self._table.inner[checked_id(id_, len(self._pieces))]
+        return self._table.inner(checked_id(id_, len(self._pieces)))
 
     def text(self, ids: Iterable[int], skip_special: bool) -> str:
         ids = _as_list(ids)
@@ -96,7 +89,7 @@ class _ByTable:
         self._at_start = bool(flags & table.RESTARTS or (at_start and stays))
         if flags & self._skipped:
             return b""
-        return (self._table.initial if at_start else self._table.inner)[id_]
+        return (self._table.initial if at_start else self._table.inner)(id_)
 
     def flush(self) -> bytes:
         return b""

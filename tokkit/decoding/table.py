@@ -1,9 +1,16 @@
 """A chain of decoders, run once over the vocabulary, so that decoding is a look-up."""
 
-from tokkit.decoding import chain
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from tokkit.decoding import chain, edits
+from tokkit.engine import load_kernel
 from tokkit.frozen import Frozen
 from tokkit.spec import Decoder, DropPrefixSpace, Join, Spec
 from tokkit.spec.decoders import split_at_join, treats_first_apart
+
+if TYPE_CHECKING:
+    import _tokkit_kernel as kernel
 
 # An id's flags. The kernel's decoder.hpp has the same values.
 SPECIAL = 1
@@ -16,45 +23,74 @@ RESTARTS = 4
 class Table(Frozen, kw_only=False):
     """By id: its bytes inside a text, its bytes at the start of one, and its flags."""
 
-    inner: list[bytes]
-    initial: list[bytes]
+    inner: Callable[[int], bytes]
+    initial: Callable[[int], bytes]
     flags: bytes
+    native: "kernel.Decoder | None" = None
 
 
-def build(spec: Spec, pieces: list[str]) -> Table:
+def build(spec: Spec, pieces: list[str], *, native: bool) -> Table:
     """The table. Where the chain does not fit one, only `inner` means anything."""
+    if not native:
+        inner, initial, flags = _rows(spec, pieces, range(len(pieces)))
+        return Table(inner.__getitem__, initial.__getitem__, flags)
+    # The kernel works out the ordinary pieces, unless a decoder needs Python.
+    piecewise, trims = _parts(spec)
+    lowered = edits.lower(piecewise, first=False), edits.lower(piecewise + trims, first=True)
+    exceptions = {*spec.silent_ids, *(token.id for token in spec.added_tokens)}
+    ids = range(len(pieces)) if None in lowered else list(exceptions)
+    module = load_kernel()
+    decoder = module.Decoder(
+        pieces,
+        *([(module.Edit[kind], old, new) for kind, old, new in each or ()] for each in lowered),
+        any(map(treats_first_apart, piecewise)),
+        dict(zip(ids, zip(*_rows(spec, pieces, ids), strict=True), strict=True)),
+    )
+    return Table(decoder.inner, decoder.initial, decoder.flags(), decoder)
+
+
+def _parts(spec: Spec) -> tuple[list[Decoder], list[Decoder]]:
+    """The decoders that rewrite each piece, and those that then trim the start of the text."""
     piecewise, on_whole = split_at_join(spec.decoders)
-    trims = [decoder for decoder in on_whole if not isinstance(decoder, Join)]
+    return piecewise, [decoder for decoder in on_whole if not isinstance(decoder, Join)]
+
+
+def _rows(
+    spec: Spec, all_pieces: list[str], ids: Sequence[int]
+) -> tuple[list[bytes], list[bytes], bytes]:
+    """The table's three columns for these ids, among which are all added and silent ones."""
+    piecewise, trims = _parts(spec)
     drop = next((d for d in spec.decoders if isinstance(d, DropPrefixSpace)), None)
     first_apart = any(map(treats_first_apart, piecewise))
-
-    inner = initial = _column(spec, pieces, piecewise, first=False)
-    if first_apart or trims or drop:
-        initial = _column(spec, pieces, piecewise + trims, first=True)
-
-    shown = pieces if first_apart else inner
-    flags = bytearray(0 if text else KEEPS_START for text in shown)
+    row = ids if isinstance(ids, range) else {id_: index for index, id_ in enumerate(ids)}
+    pieces = [all_pieces[id_] for id_ in ids]
     for id_ in spec.silent_ids:
-        flags[id_] = KEEPS_START
+        pieces[row[id_]] = ""
+    verbatim = [row[token.id] for token in spec.added_tokens if token.verbatim]
+
+    inner = initial = _column(pieces, verbatim, piecewise, first=False)
+    if first_apart or trims or drop:
+        initial = _column(pieces, verbatim, piecewise + trims, first=True)
+
+    flags = bytearray(0 if text else KEEPS_START for text in (pieces if first_apart else inner))
     for token in spec.added_tokens:
-        flags[token.id] |= SPECIAL if token.special else 0
+        at = row[token.id]
+        flags[at] |= SPECIAL if token.special else 0
         if drop and drop.after_added and not token.normalized:
-            flags[token.id] |= RESTARTS
-            initial[token.id] = inner[token.id]
+            flags[at] |= RESTARTS
+            initial[at] = inner[at]
         elif drop and token.special:
-            flags[token.id] |= KEEPS_START
-    return Table(inner, initial, bytes(flags))
+            flags[at] |= KEEPS_START
+    return inner, initial, bytes(flags)
 
 
-def _column(spec: Spec, pieces: list[str], decoders: list[Decoder], *, first: bool) -> list[bytes]:
-    verbatim = [token.id for token in spec.added_tokens if token.verbatim]
+def _column(
+    pieces: list[str], verbatim: list[int], decoders: list[Decoder], *, first: bool
+) -> list[bytes]:
     texts = pieces
     for decoder in decoders:
         before, texts = texts, chain.rewrite(decoder, texts, first=first)
         if isinstance(decoder, chain.RESPELLING):
-            for id_ in verbatim:
-                texts[id_] = before[id_]
-    column = [chain.to_bytes(t) if piece else b"" for piece, t in zip(pieces, texts, strict=True)]
-    for id_ in spec.silent_ids:
-        column[id_] = b""
-    return column
+            for at in verbatim:
+                texts[at] = before[at]
+    return [chain.to_bytes(t) if piece else b"" for piece, t in zip(pieces, texts, strict=True)]

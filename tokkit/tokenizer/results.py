@@ -1,6 +1,6 @@
 """What `encode_batch` and `tokenize` return."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -105,9 +105,9 @@ def assemble(
     template: Sequence[Slot],
     traces: Sequence[Trace],
     pieces: Sequence[str],
-    data: Sequence[bytes],
+    data: Callable[[int], bytes],
 ) -> Tokens:
-    """Fill a template with the traces of its texts. `pieces` and `data` are indexed by id."""
+    """Fill a template with the traces of its texts. `pieces` and `data` take an id."""
     runs: list[tuple[Trace, int | None, int]] = []
     for slot in template:
         if isinstance(slot.content, int):
@@ -126,14 +126,16 @@ class _Lists(NamedTuple):
     runs: list[tuple[Trace, int | None, int]]
     """Each slot's tokens, its sequence id and its type id."""
     pieces: Sequence[str]
-    data: Sequence[bytes]
+    data: Callable[[int], bytes]
 
     def make(self, name: str) -> list[Any]:
         made: list[Any] = []
         for trace, sequence, type_id in self.runs:
             match name:
-                case "pieces" | "data":
-                    made += map(getattr(self, name).__getitem__, trace.ids)
+                case "pieces":
+                    made += map(self.pieces.__getitem__, trace.ids)
+                case "data":
+                    made += map(self.data, trace.ids)
                 case "sequence_ids":
                     made += [sequence] * len(trace.ids)
                 case "type_ids":

@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 4;
+constexpr int kInterface = 5;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
@@ -153,6 +153,38 @@ void bind_models(nb::module_& m) {
     });
 }
 
+void bind_decoder(nb::module_& m) {
+    nb::enum_<PieceEdits::Kind>(m, "Edit")
+        .value("byte_level", PieceEdits::Kind::kByteLevel)
+        .value("byte_fallback", PieceEdits::Kind::kByteFallback)
+        .value("replace", PieceEdits::Kind::kReplace)
+        .value("prepend", PieceEdits::Kind::kPrepend)
+        .value("remove_prefix", PieceEdits::Kind::kRemovePrefix);
+    using Edits = std::vector<PieceEdits::Edit>;
+    nb::class_<Decoder>(m, "Decoder")
+        .def(nb::init<nb::list, Edits, Edits, bool, const std::map<u32, Decoder::Row>&>())
+        .def("inner",
+             [](const Decoder& decoder, size_t id) {
+                 if (id >= decoder.size()) throw nb::index_error();
+                 return bytes_of(decoder.inner(id));
+             })
+        .def("initial",
+             [](const Decoder& decoder, size_t id) {
+                 if (id >= decoder.size()) throw nb::index_error();
+                 Bytes out;
+                 decoder.append_initial(id, out);
+                 return bytes_of(out.text());
+             })
+        .def("flags",
+             [](const Decoder& decoder) {
+                 Bytes flags;
+                 for (size_t id = 0; id < decoder.size(); ++id) flags.push_back(decoder.flags(id));
+                 return bytes_of(flags.text());
+             })
+        .def("text", &decode<lenient_str>)
+        .def("data", &decode<PyBytes_FromStringAndSize>);
+}
+
 }  // namespace
 
 NB_MODULE(_tokkit_kernel, m) {
@@ -169,6 +201,7 @@ NB_MODULE(_tokkit_kernel, m) {
         }
     });
     m.def("c_strings", &c_strings);
+    m.def("joined_merges", &joined_merges);
     bind_steps(m);
     bind_models(m);
 
@@ -203,15 +236,5 @@ NB_MODULE(_tokkit_kernel, m) {
         .def("trace_batch", &Encoder::trace_batch)
         .def("encode_word", &Encoder::encode_word);
 
-    nb::class_<Decoder>(m, "Decoder")
-        .def("__init__",
-             [](Decoder* self, nb::list inner, nb::list initial, nb::bytes flags) {
-                 Decoder decoder;
-                 for (size_t id = 0; id < flags.size(); ++id)
-                     decoder.add(view(nb::cast<nb::bytes>(inner[id])),
-                                 view(nb::cast<nb::bytes>(initial[id])), flags.c_str()[id]);
-                 new (self) Decoder(std::move(decoder));
-             })
-        .def("text", &decode<lenient_str>)
-        .def("data", &decode<PyBytes_FromStringAndSize>);
+    bind_decoder(m);
 }

@@ -1,26 +1,55 @@
 // Ids to bytes, by the table of tokkit/decoding/table.py.
 #pragma once
 
-#include "tables.hpp"
+#include <map>
+#include <unordered_map>
+
+#include "piece_edits.hpp"
+#include "python.hpp"
 
 namespace tokkit {
 
 class Decoder {
   public:
-    // Gives the next id its bytes inside a text, its bytes at the start of one, and its flags.
-    void add(Text inner, Text initial, u8 flags) {
-        Entry entry{{}, 0, flags};
-        if (inner.size() <= sizeof entry.bytes) {
-            std::ranges::copy(inner, entry.bytes);
-            entry.size = inner.size();
-        } else {
-            entry.flags |= kLong;
+    // An id's bytes inside a text, its bytes at the start of one, and its flags.
+    using Row = std::tuple<nb::bytes, nb::bytes, u8>;
+
+    // The edits make the row of each id that has none `given`. Such an id keeps the start if its
+    // bytes are empty or, with `starts_by_piece`, if its piece is. The pieces must not change.
+    Decoder(nb::list pieces, std::vector<PieceEdits::Edit> inner,
+            std::vector<PieceEdits::Edit> initial, bool starts_by_piece,
+            const std::map<u32, Row>& given)
+        : pieces_(std::move(pieces)), initial_edits_(std::move(initial)) {
+        const PieceEdits edits(std::move(inner));
+        PieceEdits::Scratch scratch;
+        entries_.room(pieces_.size());
+        auto row = given.begin();
+        for (u32 id = 0; id < pieces_.size(); ++id) {
+            if (row != given.end() && row->first == id) {
+                const auto& [inner_bytes, initial_bytes, flags] = (row++)->second;
+                add(view(inner_bytes), flags | kGiven);
+                given_initials_[id] = view(initial_bytes);
+            } else {
+                const Text bytes = edits.apply(piece(id), scratch);
+                add(bytes, (starts_by_piece ? piece(id).size : bytes.size()) ? 0 : kKeepsStart);
+            }
         }
-        entries_.push_back(entry);
-        for (const Text text : {entry.flags & kLong ? inner : Text(), initial}) {
-            texts_ += text;
-            ends_.push_back(texts_.size());
-        }
+    }
+
+    size_t size() const { return entries_.size(); }
+    u8 flags(size_t id) const { return entries_[id].flags & (kSpecial | kKeepsStart | kRestarts); }
+
+    Text inner(size_t id) const {
+        const Entry& entry = entries_[id];
+        return entry.flags & kLong ? Text(long_texts_[load<u32>(entry.bytes)])
+                                   : Text(entry.bytes, entry.size);
+    }
+
+    // A text has few starts, so these bytes are made when they are needed.
+    void append_initial(size_t id, Bytes& out) const {
+        if (entries_[id].flags & kGiven) return out.append(given_initials_.at(id));
+        PieceEdits::Scratch scratch;
+        out.append(initial_edits_.apply(piece(id), scratch));
     }
 
     // False if an id, which `id_at(index)` gives, is outside the vocabulary.
@@ -46,9 +75,7 @@ class Decoder {
             if (id >= size) return false;
             const Entry& entry = entries[id];
             if (!(entry.flags & skipped))
-                out.append(at_start              ? text(id * 2 + 1)
-                           : entry.flags & kLong ? text(id * 2)
-                                                 : Text(entry.bytes, entry.size));
+                at_start ? append_initial(id, out) : out.append(inner(id));
             at_start =
                 entry.flags & kRestarts || (at_start && entry.flags & (kKeepsStart | skipped));
         }
@@ -56,23 +83,37 @@ class Decoder {
     }
 
   private:
-    enum Flag : u8 { kSpecial = 1, kKeepsStart = 2, kRestarts = 4, kLong = 8 };
+    enum Flag : u8 { kSpecial = 1, kKeepsStart = 2, kRestarts = 4, kLong = 8, kGiven = 16 };
     static constexpr size_t kBlock = 4096;
 
-    // Copied whole, whatever its size: the next one overwrites the excess.
+    // Copied whole, whatever its size: the next one overwrites the excess. With kLong, the bytes
+    // hold an index of `long_texts_`.
     struct Entry {
         char bytes[14];
         u8 size, flags;
     };
 
-    Text text(size_t index) const {
-        return Text(texts_).substr(ends_[index], ends_[index + 1] - ends_[index]);
+    PythonText piece(size_t id) const { return text_of(PyList_GET_ITEM(pieces_.ptr(), id), true); }
+
+    void add(Text inner, u8 flags) {
+        Entry entry{{}, 0, flags};
+        if (inner.size() <= sizeof entry.bytes) {
+            std::ranges::copy(inner, entry.bytes);
+            entry.size = inner.size();
+        } else {
+            const u32 index = long_texts_.size();
+            std::memcpy(entry.bytes, &index, sizeof index);
+            long_texts_.emplace_back(inner);
+            entry.flags |= kLong;
+        }
+        entries_.push_back(entry);
     }
 
+    nb::list pieces_;
+    PieceEdits initial_edits_;
     Buffer<Entry> entries_;
-    // For each id: its inner bytes if they are long, and its initial bytes.
-    std::string texts_;
-    std::vector<size_t> ends_{0};
+    std::vector<std::string> long_texts_;
+    std::unordered_map<u32, std::string> given_initials_;
 };
 
 }  // namespace tokkit

@@ -5,6 +5,7 @@
 
 #include "batch.hpp"
 #include "flat.hpp"
+#include "integers.hpp"
 #include "readers.hpp"
 
 namespace tokkit {
@@ -73,17 +74,9 @@ class Encoder {
         if (text.size > kTaskSize && accept.is_none())
             trace_parts({&text, 1}, parse_special, 1, flat);
         else trace_whole(text, parse_special, accept, flat);
-        const size_t size = flat.ids.size();
-        const nb::object offsets = checked(PyList_New(size)), words = checked(PyList_New(size));
-        for (size_t i = 0; i < size; ++i) {
-            PyObject* pair = checked(PyTuple_New(2)).release().ptr();
-            PyList_SET_ITEM(offsets.ptr(), i, pair);
-            PyObject_GC_UnTrack(pair);  // The collector would only find out the same.
-            PyTuple_SET_ITEM(pair, 0, new_int(flat.spans[i * 2]));
-            PyTuple_SET_ITEM(pair, 1, new_int(flat.spans[i * 2 + 1]));
-            PyList_SET_ITEM(words.ptr(), i, new_int(flat.words[i]));
-        }
-        return nb::make_tuple(list_of(flat.ids), offsets, words);
+        const nb::object offsets = integers_.pairs(flat.spans.from(0));
+        return nb::make_tuple(integers_.list(flat.ids.from(0)), offsets,
+                              integers_.positions(flat.words.from(0)));
     }
 
     nb::object encode_word(nb::handle word) {
@@ -95,7 +88,7 @@ class Encoder {
         // A word may end inside a character, and the model reads whole ones.
         std::memset(worker.input.end(), 0, 4);
         pipeline_->encode_word(worker, worker.ids);
-        return list_of(worker.ids);
+        return integers_.list(worker.ids.from(0));
     }
 
   private:
@@ -219,34 +212,7 @@ class Encoder {
         const auto closing = items_of(frame[1]);
         const bool once = frame[2].ptr() == Py_True;
         if (once && !opening.empty() && ids.size() && small_int(opening[0]) == ids[0]) opening = {};
-        return list_of(ids, opening, closing);
-    }
-
-    nb::object list_of(const Ids& ids, Items opening = {}, Items closing = {}) {
-        nb::object list = checked(PyList_New(opening.size() + ids.size() + closing.size()));
-        PyObject** items = PySequence_Fast_ITEMS(list.ptr());
-        for (PyObject* number : opening) *items++ = Py_NewRef(number);
-        for (const u32 id : ids) {
-            if (id >= ints_.size()) [[unlikely]]
-                make_ints(id);
-            *items++ = Py_NewRef(ints_[id].ptr());
-        }
-        for (PyObject* number : closing) *items++ = Py_NewRef(number);
-        return list;
-    }
-
-    // A new reference. Short texts' positions share the ids' objects.
-    PyObject* new_int(u32 value) {
-        if (value >= ints_.size()) [[unlikely]] {
-            if (value > kTaskSize) return checked(PyLong_FromUnsignedLong(value)).release().ptr();
-            make_ints(value);
-        }
-        return Py_NewRef(ints_[value].ptr());
-    }
-
-    // Each id has one int object.
-    [[gnu::noinline]] void make_ints(u32 last) {
-        while (ints_.size() <= last) ints_.push_back(checked(PyLong_FromSize_t(ints_.size())));
+        return integers_.list(ids.from(0), opening, closing);
     }
 
     std::shared_ptr<Pipeline> pipeline_;
@@ -257,7 +223,7 @@ class Encoder {
     // Null if offsets are not trimmed.
     std::shared_ptr<const Trimming> trimming_;
     Workers idle_;
-    std::vector<nb::object> ints_;
+    Integers integers_;
 };
 
 }  // namespace tokkit

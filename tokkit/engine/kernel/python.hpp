@@ -26,6 +26,8 @@ inline Items items_of(nb::handle tuple) {
 
 inline Text view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+inline nb::bytes bytes_of(Text text) { return nb::bytes(text.data(), text.size()); }
+
 inline std::vector<u32> words_of(const nb::bytes& bytes) {
     std::vector<u32> words(bytes.size() / sizeof(u32));
     std::copy_n(bytes.c_str(), words.size() * sizeof(u32), reinterpret_cast<char*>(words.data()));

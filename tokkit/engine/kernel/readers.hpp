@@ -138,4 +138,34 @@ inline nb::tuple c_strings(const nb::bytes& block, size_t most) {
                           block.size() - rest.size());
 }
 
+// Takes valid JSON: a list of strings, or of pairs of them. Gives one JSON string, in which a space
+// parts a pair and a NUL ends each item, and the number of items. None for any other shape.
+inline nb::object joined_merges(nb::ndarray<const u8, nb::ndim<1>, nb::c_contig> json) {
+    const Text text(reinterpret_cast<const char*>(json.data()), json.size());
+    constexpr Text kEnd = "\\u0000";
+    Bytes joined;
+    joined.room(text.size());
+    joined.push_back('"');
+    size_t items = 0, depth = 0, halves = 0, pairs = 0;
+    for (size_t at = 0; at < text.size(); ++at) {
+        const char c = text[at];
+        if (c == '"') {
+            const size_t start = ++at;
+            while (at < text.size() && text[at] != '"') at += 1 + (text[at] == '\\');
+            joined.append(text.substr(start, at - start));
+            if (depth == 2 && ++halves == 1) joined.push_back(' ');
+            else joined.append(kEnd), ++items;
+        } else if (c == '[') {
+            if (++depth > 2) return nb::none();
+        } else if (c == ']') {
+            if (depth-- == 2 && (++pairs, std::exchange(halves, 0) != 2)) return nb::none();
+        } else if (!depth || (c != ',' && u8(c) > ' ')) {
+            return nb::none();
+        }
+    }
+    if (!text.starts_with('[') || (pairs && pairs != items)) return nb::none();
+    joined.push_back('"');
+    return nb::make_tuple(bytes_of(joined.text()), items);
+}
+
 }  // namespace tokkit

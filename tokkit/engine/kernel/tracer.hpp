@@ -37,6 +37,8 @@ class Tracer {
         Buffer<u32> starts, ends, part_bounds, layouts;
         std::vector<Group> groups;
         std::vector<size_t> finished_counts;
+        // By their place in the output: the tokens that are trimmed by their text, not their piece.
+        std::vector<std::pair<size_t, Margins>> own_margins;
         Buffer<Placed> placed;
     };
 
@@ -50,7 +52,16 @@ class Tracer {
                Worker& worker, Buffer<Placed>& out) const {
         const bool starts_inside_word = find_words(part, base > 0, parse_special, accept, worker);
         look_up_layouts(worker);
-        place(part, base, starts_inside_word ? kNone : 0, worker, out);
+        worker.own_margins.clear();
+        const size_t first = out.size();
+        const u32 words = place(starts_inside_word ? kNone : 0, worker, out);
+        const std::span tokens(out.begin() + first, out.end());
+        Span if_first = tokens.empty() ? Span{} : tokens[0].span;
+        if (trimming_) if_first = trim(tokens, first, part, base, worker);
+        out.push_back({kNone, if_first, words});
+        if (!base) return;
+        for (Placed& token : std::span(out.begin() + first, out.end()))
+            token.span.start += base, token.span.end += base;
     }
 
   private:
@@ -241,76 +252,85 @@ class Tracer {
         return count;
     }
 
-    // Where tokens go once their characters in the part are known.
-    struct Output {
-        Buffer<Placed>& out;
-        const Trimming* trimming;
-        PythonText part;
-        u32 base;
-        size_t first = out.size();
-        Span span_if_first{};
-
-        // An added token is trimmed by its own text, and so may an unknown token be.
-        void add(u32 id, Span span, u32 word, Text own_text = {}) {
-            if (trimming) span = trimmed(id, span, own_text);
-            out.push_back({id, moved(span), word});
-        }
-        Span moved(Span span) const { return {base + span.start, base + span.end}; }
-        Span trimmed(u32 id, Span span, Text own_text) {
-            const Margins margins = own_text.empty() ? trimming->pieces[id] : Margins(own_text);
-            if (out.size() == first)
-                span_if_first = moved(trimming->trimmed(span, margins, true, part, base));
-            return trimming->trimmed(span, margins, false, part, base);
-        }
-        void close(u32 words) {
-            if (!trimming && out.size() > first) span_if_first = out[first].span;
-            out.push_back({kNone, span_if_first, words});
-        }
+    // How far the words have been turned into tokens.
+    struct Progress {
+        u32 index, word;
+        const u32* layout;
     };
 
-    void place(PythonText part, u32 base, u32 word, Worker& worker, Buffer<Placed>& out) const {
-        Output output{out, trimming_, part, base};
-        const u32* layout = worker.layouts.data();
-        for (u32 i = 0; const Group group : worker.groups) {
+    // Appends the tokens with their characters in the part, and returns the number of words.
+    u32 place(u32 first_word, Worker& worker, Buffer<Placed>& out) const {
+        Progress at{0, first_word, worker.layouts.data()};
+        for (const Group group : worker.groups) {
             const bool are_parts = group.kind == Group::kPartsOfWord;
             const bool is_cached = are_parts || group.kind == Group::kWords;
-            for (; i < group.end; ++i) {
-                const Span* origins = &worker.origins[worker.starts[i]];
-                if (is_cached && layout[1]) [[likely]] {
-                    for (Place place{}; !(place.bits & Place::kIsLast); layout += 2) {
-                        place = {layout[1]};
-                        word += bool(place.bits & Place::kInNextWord);
-                        output.add(layout[0], origin_of(origins, place.start(), place.end()), word);
-                    }
-                    word += !are_parts;
-                    continue;
+            while (at.index < group.end) {
+                if (is_cached) {
+                    at = place_cached(at, group.end, !are_parts, worker, out);
+                    if (at.index == group.end) break;
+                    at.layout += std::size(Place::kIrregular);
                 }
-                if (is_cached) layout += std::size(Place::kIrregular);
-                const u32 count = place_uncached(i, group, word, worker, output);
-                if (!are_parts) word += count;
+                const u32 count = place_uncached(at.index++, group, at.word, worker, out);
+                if (!are_parts) at.word += count;
             }
-            word += are_parts;
+            at.word += are_parts;
         }
-        output.close(word);
+        return at.word;
+    }
+
+    // Goes on to word `end`, or to an irregular layout. The loop runs once for each token, since no
+    // processor can guess how many a word has.
+    static Progress place_cached(Progress at, u32 end, bool counts_words, const Worker& worker,
+                                 Buffer<Placed>& out) {
+        const Span* const origins = worker.origins.data();
+        const u32* const starts = worker.starts.data();
+        Placed* token = out.room((worker.layouts.end() - at.layout) / 2);
+        for (; at.index < end && at.layout[1]; at.layout += 2) {
+            const Place place{at.layout[1]};
+            at.word += bool(place.bits & Place::kInNextWord);
+            *token++ = {at.layout[0],
+                        origin_of(origins + starts[at.index], place.start(), place.end()), at.word};
+            const bool is_last = place.bits & Place::kIsLast;
+            at.index += is_last, at.word += is_last & counts_words;
+        }
+        out.end_at(token);
+        return at;
+    }
+
+    // Trims the tokens' spans. Returns the span of the first, were it the first of its text.
+    Span trim(std::span<Placed> tokens, size_t first, PythonText part, u32 base,
+              const Worker& worker) const {
+        Span if_first{};
+        auto own = worker.own_margins.begin();
+        for (size_t i = 0; i < tokens.size(); ++i) {
+            const bool has_own = own != worker.own_margins.end() && own->first == first + i;
+            const Margins margins = has_own ? (own++)->second : trimming_->pieces[tokens[i].id];
+            if (i == 0) if_first = trimming_->trimmed(tokens[i].span, margins, true, part, base);
+            tokens[i].span = trimming_->trimmed(tokens[i].span, margins, false, part, base);
+        }
+        return if_first;
     }
 
     // Returns how many words the `index`th became.
-    u32 place_uncached(u32 index, Group group, u32 word, Worker& worker, Output& output) const {
+    u32 place_uncached(u32 index, Group group, u32 word, Worker& worker,
+                       Buffer<Placed>& out) const {
         const u32 start = worker.starts[index], size = worker.ends[index] - start;
         const Text text = worker.text.text().substr(start, size);
-        const Span* origins = &worker.origins[start];
+        const auto add = [&](Placed token, Text spelt) {
+            if (trimming_ &&
+                (group.kind == Group::kAddedToken || token.id == trimming_->spelt_by_text))
+                worker.own_margins.emplace_back(out.size(), Margins(spelt));
+            const Span span = origin_of(&worker.origins[start], token.span.start, token.span.end);
+            out.push_back({token.id, span, word + token.word});
+        };
         if (group.kind == Group::kAddedToken) {
-            output.add(group.value, origin_of(origins, 0, size), word, text);
+            add({group.value, {0, size}, 0}, text);
             return 1;
         }
         start_finishing(worker);
         finish({text, group.kind == Group::kPartsOfWord}, group.value, worker);
         locate_finished(worker);
-        return for_each_token(0, worker, [&](Placed token, Text spelt) {
-            const bool by_text = trimming_ && token.id == trimming_->spelt_by_text;
-            output.add(token.id, origin_of(origins, token.span.start, token.span.end),
-                       word + token.word, by_text ? spelt : Text());
-        });
+        return for_each_token(0, worker, add);
     }
 
     Pipeline& pipeline_;

@@ -85,6 +85,17 @@ inline constexpr auto kAlphabet = [] {
     return alphabet;
 }();
 
+// -1 for a character from outside that alphabet.
+inline int byte_spelt_by(u32 code) {
+    static constexpr auto kBytes = [] {
+        std::array<int, kAlphabet[0xAD] + 1> bytes{};
+        bytes.fill(-1);
+        for (int byte = 0; byte < 256; ++byte) bytes[kAlphabet[byte]] = byte;
+        return bytes;
+    }();
+    return code < kBytes.size() ? kBytes[code] : -1;
+}
+
 // Stands before a character from outside that alphabet. No text has these bytes.
 constexpr Text kForeign = "\xFF\xFE";
 
@@ -120,17 +131,11 @@ struct PythonText {
 
     // Appends the bytes that it spells in the byte-level alphabet.
     void append_spelt_bytes(Bytes& out) const {
-        static constexpr auto kBytes = [] {
-            std::array<int, kAlphabet[0xAD] + 1> bytes{};
-            bytes.fill(-1);
-            for (int byte = 0; byte < 256; ++byte) bytes[kAlphabet[byte]] = byte;
-            return bytes;
-        }();
         char* end = out.room(size * 6);
         with_units([&](const auto* first) {
             for (const u32 code : std::span(first, size)) {
-                if (code < kBytes.size() && kBytes[code] >= 0) {
-                    *end++ = char(kBytes[code]);
+                if (const int byte = byte_spelt_by(code); byte >= 0) {
+                    *end++ = char(byte);
                 } else {
                     end = write_char(code, std::ranges::copy(kForeign, end).out);
                 }

@@ -112,17 +112,18 @@ class WordQueue {
         const auto guess = [&](size_t i) {
             __builtin_prefetch(guesses_[i] = table.guess(hashes_[i]));
         };
-        std::fill_n(hashes_ + size, kLookAhead, 0);
-        for (size_t i = 0; i < kLookAhead; ++i) guess(i);
         Hole* hole = holes_;
         u32* out = hits_;
-        for (size_t i = 0; i < size; ++i) {
-            guess(i + kLookAhead);
+        const auto copy = [&](size_t i) {
             const Entry& entry = *guesses_[i];
             if (entry.key == keys_[i] && entry.inline_count()) [[likely]]
                 out += entry.copy_inline(out);
             else *hole++ = {u32(i), u32(out - hits_)};
-        }
+        };
+        const size_t ahead = std::min(size, kLookAhead);
+        for (size_t i = 0; i < ahead; ++i) guess(i);
+        for (size_t i = ahead; i < size; ++i) guess(i), copy(i - kLookAhead);
+        for (size_t i = size - ahead; i < size; ++i) copy(i);
         hit_count_ = out - hits_;
         return {holes_, hole};
     }
@@ -185,8 +186,8 @@ class WordQueue {
     Buffer<u32> bounds_;
 
     std::shared_ptr<CacheTable> table_;
-    u32 hashes_[kCapacity + kLookAhead];
-    const Entry* guesses_[kCapacity + kLookAhead];
+    u32 hashes_[kCapacity];
+    const Entry* guesses_[kCapacity];
     u32 hits_[kCapacity * Entry::kInline + Ids::kSlack / sizeof(u32)];
     u32 hit_count_ = 0;
     Hole holes_[kCapacity];
