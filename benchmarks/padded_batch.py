@@ -10,6 +10,7 @@ import re
 import statistics
 import time
 from pathlib import Path
+from pydoc_data.topics import topics
 
 from transformers import AutoTokenizer
 
@@ -27,11 +28,8 @@ BATCH_SIZE = 256
 OPTIONS = {"padding": True, "truncation": True, "return_tensors": "np"}
 
 
-def batches(path):
-    """Batches of distinct sentences, from a text file or else from Python's own manual."""
-    from pydoc_data.topics import topics
-
-    text = path.read_text(encoding="utf-8") if path else "\n".join(topics.values())
+def batches(text):
+    """Batches of the text's distinct sentences."""
     sentences = re.split(r"(?<=[.!?]) ", " ".join(text.split()))
     sentences = list(dict.fromkeys(each for each in sentences if 20 <= len(each) <= 300))
     starts = range(0, len(sentences) - BATCH_SIZE + 1, BATCH_SIZE)
@@ -60,12 +58,17 @@ def measure(model, rounds, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=MODELS, help="Hub ids or folders")
-    parser.add_argument("--text", type=Path, help="a UTF-8 file to take sentences from")
+    parser.add_argument(
+        "--text", type=Path, help="a UTF-8 file to take sentences from, if not Python's manual"
+    )
     parser.add_argument("--rounds", type=int, default=50, help="the most batches to time")
     parser.add_argument("--offsets", action="store_true", help="ask for the offsets too")
     arguments = parser.parse_args()
     options = OPTIONS | {"return_offsets_mapping": arguments.offsets}
-    rounds = batches(arguments.text)[: arguments.rounds + 1]
+    text = (
+        arguments.text.read_text(encoding="utf-8") if arguments.text else "\n".join(topics.values())
+    )
+    rounds = batches(text)[: arguments.rounds + 1]
     if len(rounds) < 2:
         parser.error(f"the text needs at least {2 * BATCH_SIZE} different sentences")
 

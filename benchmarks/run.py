@@ -1,6 +1,7 @@
 """tokkit beside its peers. A run without filters rewrites docs/performance.md."""
 
 import argparse
+import math
 import os
 import platform
 import re
@@ -38,6 +39,7 @@ def parse():
     names("--vocabulary", list(VOCABULARIES))
     names("--tools", ["tokkit", *PEERS])
     add("--repeats", type=int, default=REPEATS, help="the best of this many (%(default)s)")
+    add("--minutes", type=float, default=math.inf, help="start no repeat after so many")
     add("--megabytes", type=float, default=MEGABYTES, help="of each corpus, at most (%(default)s)")
     add("--corpus", type=Path, metavar="DIR", help="english, code, multilingual and cjk.jsonl")
     add("--peers", default=ROOT / ".venv-peers/bin/python", help="the Python that has peers.txt")
@@ -73,21 +75,27 @@ def measure(options):
         setting={
             "machine": machine(),
             "load": load,
-            "repeats": options.repeats,
+            "repeats": 1,
             "megabytes": inputs.megabytes(),
             "own_corpus": options.corpus is not None,
         }
     )
     rows = [key for key, row in ROWS.items() if {key, row.work} & {*(options.work or WORKS)}]
-    if results.setting["megabytes"]["english"] < 10 and "document" in rows:
-        rows.remove("document")
-    schedule = Schedule(inputs, results, options.peers, rows, tools, options.repeats)
+    if results.setting["megabytes"]["english"] < 10:
+        rows = [row for row in rows if row not in ("document", "spans-memory")]
+    schedule = Schedule(inputs, results, options.peers, rows, tools)
     start = time.monotonic()
     try:
         for vocabulary in options.vocabulary or VOCABULARIES:
             schedule.measure(vocabulary)
             results.write(options.results)
             print(f"{vocabulary}: done after {time.monotonic() - start:.0f} s", file=sys.stderr)
+        for done in range(1, options.repeats):
+            finished = schedule.repeat(deadline=start + options.minutes * 60)
+            results.setting["repeats"] = done + 1 if finished else f"{done} or {done + 1}"
+            results.write(options.results)
+            if not finished:
+                break
         filtered = options.work or options.vocabulary or options.tools
         results.whole = not filtered and {cell.row for cell in results.cells()} == {*ROWS}
     except KeyboardInterrupt:

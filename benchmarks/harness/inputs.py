@@ -15,7 +15,7 @@ CHECKED_DOCUMENTS = 25
 PROMPT_LENGTH = 200
 PROMPTS = 20_000
 DECODED_BYTES = 4_000_000
-PYTHON_ENGINE_BYTES = 2_000_000
+SHORT_BULK_BYTES = 2_000_000
 _SIZE_COUNTS = dict(zip(SIZES, (400, 60, 8, 2, 1), strict=True))
 _SMALL_COUNTS = dict(zip(SIZES, (200, 60, 20, 6), strict=False))
 
@@ -51,8 +51,8 @@ class Inputs:
             raise SystemExit(f"{folder} has no english.jsonl, which most of the work needs.")
         self.corpora = list(self._paths)
         self._most_bytes = int(megabytes * 1e6)
-        sources = [*self._paths.values(), Path(__file__), Path(vocabularies.__file__)]
-        stamps = [(path.resolve(), path.stat().st_mtime_ns) for path in sources]
+        stamps = [(path.resolve(), path.stat().st_mtime_ns) for path in self._paths.values()]
+        stamps += [Path(source).read_bytes() for source in (__file__, vocabularies.__file__)]
         self._key = hashlib.sha256(repr([stamps, megabytes]).encode()).hexdigest()[:12]
         self._split = cache(self._read)
 
@@ -66,7 +66,7 @@ class Inputs:
         return self._pickled(corpus, lambda: self._timed(corpus))
 
     def short_bulk(self):
-        return self._pickled("short", lambda: prefix(self._timed("english"), PYTHON_ENGINE_BYTES))
+        return self._pickled("short", lambda: prefix(self._timed("english"), SHORT_BULK_BYTES))
 
     def prompts(self):
         """From the corpus's end, since a pilot has just read its beginning."""

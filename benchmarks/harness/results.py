@@ -5,7 +5,7 @@ import statistics
 from dataclasses import asdict, dataclass, field
 
 from harness.agreement import GROSSLY_WRONG
-from harness.rows import FLAGSHIP, OWN_PATTERN, ROWS, VOCABULARIES, WITHOUT_TARGETS
+from harness.rows import OWN_PATTERN, ROWS, VOCABULARIES
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,8 @@ class Cell:
     @property
     def met(self):
         """Whether the target holds, or None where there is none."""
-        if self.vocabulary in WITHOUT_TARGETS:
-            return None
-        if self.row == "load-json" and self.vocabulary != FLAGSHIP:
-            return None
-        return self.exact and self.ratio >= ROWS[self.row].target
+        target = ROWS[self.row].target_for(self.vocabulary)
+        return None if target is None else self.exact and self.ratio >= target
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What is measured, and the target for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 VOCABULARIES = {
     "llama3": "Llama 3",
@@ -11,13 +11,15 @@ VOCABULARIES = {
     "qwen2": "Qwen2",
 }
 WITHOUT_TARGETS = ("qwen2",)
+"""They have a target only in the rows that name them."""
 FLAGSHIP = "llama3"
-"""The vocabulary of the rows that are run on one, and the only one with a target for start-up."""
+"""The vocabulary of the rows that are run on one."""
 OWN_PATTERN = "own-pattern"
 """Llama 3's vocabulary behind another split pattern."""
 CORPORA = {"english": "English", "code": "Code", "multilingual": "European", "cjk": "CJK"}
 SIZES = {10**3: "1 KB", 10**4: "10 KB", 10**5: "100 KB", 10**6: "1 MB", 10**7: "10 MB"}
-BULK_MEAN_TARGET = 2.0
+BULK_MEAN_TARGET = 2.5
+SPANS_MEMORY = 200e6
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,17 @@ class Row:
 
     work: str
     title: str
-    target: float
+    target: float | None
     unit: str = "MB/s"
     check: str = "english"
     """The part of the id check that a peer must not fail grossly."""
     rival: str | None = None
     """The one to compare with, if not the fastest peer."""
+    targets: dict = field(default_factory=dict)
+    """For the vocabularies that have one of their own."""
+
+    def target_for(self, vocabulary):
+        return self.targets.get(vocabulary, None if vocabulary in WITHOUT_TARGETS else self.target)
 
     def figure(self, cost):
         """A cost in the row's unit."""
@@ -45,14 +52,39 @@ _AMOUNTS = {"µs": 1e6, "ms": 1e3, "MB": 1e-6}
 
 ONE_THREAD = "one thread"
 BUILT_IN = "built-in pattern"
+IDS_ALONE = "ids alone"
+LIMIT = "the limit"
+NO_MARKER = "without a marker"
+AUTO_TOKENIZER = "AutoTokenizer"
+
+
+def _size_row(size, title):
+    target = 1.1 if size < 10**6 else 1
+    return Row("sizes", f"One text of {title}", target, targets={"qwen2": target})
+
 
 ROWS = {
-    **{name: Row("bulk", f"Bulk: {title}", 1.2, check=name) for name, title in CORPORA.items()},
-    "english-2": Row("bulk", "Bulk: English, two threads", 1.2),
-    "call": Row("call", "200 characters", 2, "µs", check="call"),
+    "offsets": Row("offsets", "Offsets of 8 KB", 15, rival="tokenizers-0.23"),
+    "offsets-tuetoken": Row("offsets", "Offsets of 8 KB against tuetoken", 2, rival="tuetoken"),
+    "spans": Row("spans", "Bulk English with spans", 0.4, rival=IDS_ALONE),
+    "spans-memory": Row("spans", "Memory for the spans of 10 MB", 1, "MB", rival=LIMIT),
+    "adapter": Row("adapter", "A padded batch with offsets", 8, "ms", rival=AUTO_TOKENIZER),
+    "chat": Row("chat", "100 turns with a marker in one", 0.5, "ms", rival=NO_MARKER),
+    **{name: Row("bulk", f"Bulk: {title}", 1.5, check=name) for name, title in CORPORA.items()},
+    "english-2": Row("bulk", "Bulk: English, two threads", 1.5),
+    "call": Row(
+        "call",
+        "200 characters",
+        2,
+        "µs",
+        "call",
+        targets=dict.fromkeys(("llama3", "gpt2", "qwen2"), 1.5),
+    ),
     "decode": Row("decode", "Decoding", 3, check="decode"),
-    **{f"size-{size}": Row("sizes", f"One text of {title}", 1) for size, title in SIZES.items()},
-    "document": Row("document", "10 MB, two threads against one", 1.7, rival=ONE_THREAD),
+    **{f"size-{size}": _size_row(size, title) for size, title in SIZES.items()},
+    "document": Row(
+        "document", "10 MB, two threads against one", 1.7, rival=ONE_THREAD, targets={"qwen2": 1.7}
+    ),
     # The same work twice gives 1 on average, so "never slower" must leave room for noise.
     **{
         f"small-{size}": Row(
@@ -60,8 +92,15 @@ ROWS = {
         )
         for size, title in list(SIZES.items())[:-1]
     },
-    "load-gguf": Row("load", "Import to first token: GGUF", 3, "ms", rival="llama-cpp-python"),
-    "load-json": Row("load", "Import to first token: JSON", 1, "ms", rival="tokenizers-0.23"),
+    "load-gguf": Row("load", "Import to first text: GGUF", 3, "ms", rival="llama-cpp-python"),
+    "load-json": Row(
+        "load",
+        "Import to first text: JSON",
+        None,
+        "ms",
+        rival="tokenizers-0.23",
+        targets={"llama3": 2, "gpt2": 1, "bert": 0.5, "xlmr": 2},
+    ),
     "memory": Row("load", "Memory after loading", 1, "MB", rival="tokenizers-0.23"),
     "pattern": Row("pattern", "A third party's split pattern", 0.5, rival=BUILT_IN),
     "python": Row("python", "The Python engine", 1, rival="llama-cpp-python"),

@@ -2,15 +2,16 @@
 
 import compileall
 import sys
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from importlib import import_module
 
 from harness import vocabularies
 from harness.inputs import Inputs
 from harness.processes import Failure, Job
 from harness.results import Results
-from harness.rows import BUILT_IN, CORPORA, FLAGSHIP, ONE_THREAD, OWN_PATTERN, ROWS
-from harness.tools import FILE_KINDS
+from harness.rows import BUILT_IN, CORPORA, FLAGSHIP, IDS_ALONE, ONE_THREAD, OWN_PATTERN, ROWS
+from harness.tools import FILE_KINDS, ONLY_OFFSETS
 
 ADMITTED = 2.5
 """A peer whose pilot costs more than this many times the best peer's is not run in full."""
@@ -20,24 +21,36 @@ REPEATED = 1.3
 
 @dataclass
 class Schedule:
-    """Measures the chosen works, rows and tools, one vocabulary at a time."""
+    """Measures the chosen rows and tools: a first round for each vocabulary, then repeats."""
 
     inputs: Inputs
     results: Results
     peers_python: str
     rows: list
     tools: list
-    repeats: int
+    _contests: list = field(default_factory=list)
+    """The arguments of each round that is worth another."""
 
     def measure(self, vocabulary):
         for tool in self.tools:
             self._check(vocabulary, tool, self._pilot_tasks(vocabulary))
+        self._offsets(vocabulary)
         self._against_the_field(vocabulary)
         self._against_itself(vocabulary)
         self._start_up(vocabulary)
         self._python_engine(vocabulary)
         if vocabulary == FLAGSHIP:
             self._duels(vocabulary)
+
+    def repeat(self, deadline):
+        """Run another round of every contest, and say whether there was time for all."""
+        # Those of one kind go together, so that a deadline does not fall on one vocabulary.
+        contests, self._contests = sorted(self._contests, key=lambda each: each[0]), []
+        for _, *arguments in contests:
+            if time.monotonic() > deadline:
+                return False
+            self._round(*arguments)
+        return True
 
     def _job(self, vocabulary, tool, *tasks, kind=None, **options):
         file = vocabularies.file(vocabulary, kind or FILE_KINDS.get(tool, "json"))
@@ -66,7 +79,7 @@ class Schedule:
     def _check(self, vocabulary, tool, pilot_tasks=()):
         checks = self.results.checks.setdefault(vocabulary, {})
         tasks = [("check", "check", self.inputs.sample(vocabulary))]
-        tasks += [] if tool == "tokkit" else pilot_tasks
+        tasks += [] if tool in ("tokkit", *ONLY_OFFSETS) else pilot_tasks
         job = self._job(vocabulary, tool, *tasks, pilot=True)
         if job.file is None:
             checks[tool] = "no file in its format"
@@ -81,6 +94,32 @@ class Schedule:
         for row, cost in found.items():
             self.results.add(vocabulary, row, tool, cost, pilot=True)
 
+    def _offsets(self, vocabulary):
+        if rows := self._chosen("offsets"):
+            task = ("offsets", "offsets", self.inputs.short_bulk())
+            for row in rows:
+                jobs = {t: self._job(vocabulary, t, task) for t in ("tokkit", ROWS[row].rival)}
+                if self._can_run(vocabulary, ROWS[row].rival):
+                    self._round(vocabulary, jobs, {"offsets": row})
+        if "spans" in self.rows:
+            tools = {"tokkit": "tokkit-spans", IDS_ALONE: "tokkit"}
+            jobs = {k: self._job(vocabulary, t, self._bulk("spans")) for k, t in tools.items()}
+            self._round(vocabulary, jobs)
+        if "spans-memory" in self.rows:
+            self._once(
+                vocabulary, "tokkit-spans", "batch_memory", "spans-memory", self.inputs.document()
+            )
+        if "adapter" in self.rows and vocabulary in vocabularies.REPOSITORIES:
+            self._once(vocabulary, "tokkit", "adapter", "adapter", self.inputs.short_bulk())
+        if "chat" in self.rows and vocabulary == FLAGSHIP:
+            self._once(vocabulary, "tokkit", "chat", "chat", self.inputs.prompts())
+
+    def _once(self, vocabulary, tool, *task):
+        """For a task that gives both sides' costs, and needs no repeat."""
+        for row, costs in self._run(vocabulary, self._job(vocabulary, tool, task)).items():
+            for label, cost in costs.items():
+                self.results.add(vocabulary, row, label, cost)
+
     def _against_the_field(self, vocabulary):
         def contest(tasks, pilot_rows, threads=1):
             near = admitted(pilot_rows) | {"tokkit"}
@@ -89,7 +128,7 @@ class Schedule:
                 for tool in self.tools
                 if tool in near
             }
-            self._rounds(vocabulary, jobs)
+            self._round(vocabulary, jobs)
 
         def admitted(rows):
             return set().union(*(after_pilots[row] for row in rows))
@@ -112,7 +151,7 @@ class Schedule:
                 label: self._job(vocabulary, "tokkit", task, threads=threads)
                 for label, threads in (("tokkit", 2), (ONE_THREAD, 1))
             }
-            self._rounds(vocabulary, jobs)
+            self._round(vocabulary, jobs)
         if self._chosen("small"):
             # Its process measures a ratio, of which the best of several would flatter.
             job = self._job(
@@ -130,13 +169,17 @@ class Schedule:
         if "load-gguf" in self.rows and vocabulary == FLAGSHIP:
             tools = ("tokkit", "llama-cpp-python")
             jobs = {tool: self._job(vocabulary, tool, kind="gguf") for tool in tools}
-            self._rounds(vocabulary, jobs, {"seconds": "load-gguf"})
+            self._round(vocabulary, jobs, {"seconds": "load-gguf"})
         if {"load-json", "memory"} & {*self.rows}:
-            jobs = {t: self._job(vocabulary, t) for t in self.tools if t not in FILE_KINDS}
+            jobs = {
+                t: self._job(vocabulary, t)
+                for t in self.tools
+                if t not in (*FILE_KINDS, *ONLY_OFFSETS)
+            }
             rows = {"seconds": "load-json", "bytes": "memory"}
             if vocabulary != FLAGSHIP:
                 jobs = {t: job for t, job in jobs.items() if t in ("tokkit", ROWS["memory"].rival)}
-            self._rounds(vocabulary, jobs, rows)
+            self._round(vocabulary, jobs, rows)
 
     def _python_engine(self, vocabulary):
         if "python" in self.rows:
@@ -146,7 +189,7 @@ class Schedule:
                 "tokkit": self._job(vocabulary, "tokkit-python", task),
                 "llama-cpp-python": self._job(vocabulary, "llama-cpp-python", task),
             }
-            self._rounds(vocabulary, jobs)
+            self._round(vocabulary, jobs)
 
     def _duels(self, vocabulary):
         if "pattern" in self.rows:
@@ -155,26 +198,29 @@ class Schedule:
                 label: self._job(name, "tokkit", self._bulk("pattern"))
                 for label, name in (("tokkit", OWN_PATTERN), (BUILT_IN, vocabulary))
             }
-            self._rounds(vocabulary, jobs)
+            self._round(vocabulary, jobs)
         if "tiktoken" in self.rows:
             task = self._bulk("tiktoken")
-            self._rounds(
+            self._round(
                 vocabulary, {t: self._job(vocabulary, t, task) for t in ("tokkit", "tiktoken")}
             )
 
-    def _rounds(self, vocabulary, jobs, renamed=None):
-        """Run the jobs in turn, again and again, so that a noisy spell falls on all alike."""
-        checks = self.results.checks[vocabulary]
-        jobs = {label: job for label, job in jobs.items() if isinstance(checks.get(job.tool), dict)}
-        for _ in range(self.repeats):
-            rows = set()
-            for label, job in jobs.items():
-                for key, cost in self._run(vocabulary, job).items():
-                    if row := renamed.get(key) if renamed else key:
-                        self.results.add(vocabulary, row, label, cost)
-                        rows.add(row)
+    def _can_run(self, vocabulary, tool):
+        return isinstance(self.results.checks[vocabulary].get(tool.removesuffix("-spans")), dict)
+
+    def _round(self, vocabulary, jobs, renamed=None):
+        """Run the jobs in turn, so that a noisy spell falls on all alike."""
+        jobs = {label: job for label, job in jobs.items() if self._can_run(vocabulary, job.tool)}
+        rows = set()
+        for label, job in jobs.items():
+            for key, cost in self._run(vocabulary, job).items():
+                if row := renamed.get(key) if renamed else key:
+                    self.results.add(vocabulary, row, label, cost)
+                    rows.add(row)
+        if rows:
             near = self.results.near_the_top(vocabulary, rows, REPEATED) | {"tokkit"}
             jobs = {label: job for label, job in jobs.items() if label in near}
+            self._contests.append((min(map(list(ROWS).index, rows)), vocabulary, jobs, renamed))
 
     def _run(self, vocabulary, job):
         _progress(f"{vocabulary}: {job.tasks[0][1] if job.tasks else 'start-up'}, {job.tool}")

@@ -1,4 +1,4 @@
-"""Import to first token, in a process that has imported nothing else: startup.py TOOL FILE"""
+"""Import to first decoded text, with nothing else imported: startup.py TOOL FILE"""
 
 import sys
 import time
@@ -8,7 +8,7 @@ from harness.tools import OPENERS
 if __name__ == "__main__":
     start = time.perf_counter()
     tool = OPENERS[sys.argv[1]](sys.argv[2], 1)
-    tool.encode("Hello world")
+    tool.decode(tool.encode("Hello world"))
     seconds = time.perf_counter() - start
 
     import mmap

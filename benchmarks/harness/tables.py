@@ -33,18 +33,26 @@ def verdict(results):
 
 
 def ratios(results):
-    """Every cell's ratio beside its row's target."""
+    """Every cell's ratio beside its row's target, or with a target of its own in brackets."""
 
     def shown(cell):
         marks = {True: " ✓", False: " ✗", None: ""}
-        return ratio(cell.ratio) + marks[cell.met] if cell else ""
+        if not cell:
+            return ""
+        row = ROWS[cell.row]
+        own = row.target_for(cell.vocabulary)
+        return (
+            ratio(cell.ratio)
+            + marks[cell.met]
+            + (f" ({own:g}x)" if own not in (None, row.target) else "")
+        )
 
     names = [name for name in VOCABULARIES if name in results.costs]
     lines = []
     for key, row in ROWS.items():
         cells = [results.cell(name, key) for name in names]
         if any(cells):
-            lines.append([row.title, f"{row.target:g}x", *map(shown, cells)])
+            lines.append([row.title, f"{row.target:g}x" if row.target else "", *map(shown, cells)])
     return table(["Work", "Target", *(VOCABULARIES[name] for name in names)], lines)
 
 

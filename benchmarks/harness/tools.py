@@ -13,9 +13,11 @@ class Tool:
         rows: That result to a list of ids for each text. It is never timed.
         decode: `list[int]` to `str`.
         flat: One text to ids in a buffer, for long texts. By default, a batch of one.
+        offsets: One text to a list with each token's start and end, for the tools timed at that.
     """
 
-    def __init__(self, *, encode, batch, decode, rows=list, flat=None):
+    def __init__(self, *, encode, batch, decode, rows=list, flat=None, offsets=None):
+        self.offsets = offsets
         self.encode, self.batch, self.decode, self.rows = encode, batch, decode, rows
         self.flat = flat or (lambda text: batch([text]))
 
@@ -33,14 +35,15 @@ def _cut(buffers):
     return [ids[offsets[row] : offsets[row + 1]].tolist() for row in range(len(offsets) - 1)]
 
 
-def _tokkit(path, threads, engine="native"):
+def _tokkit(path, threads, engine="native", spans=False):
     import tokkit
 
     tok = tokkit.load(path, engine=engine)
     return Tool(
         encode=tok.encode,
-        batch=lambda texts: tok.encode_batch(texts, threads=threads),
+        batch=lambda texts: tok.encode_batch(texts, threads=threads, spans=spans),
         decode=tok.decode,
+        offsets=lambda text: tok.tokenize(text).offsets,
     )
 
 
@@ -136,6 +139,19 @@ def _tokenizers_0(path, threads):
         batch=lambda texts: tok.encode_batch_fast(texts, add_special_tokens=False),
         rows=_ids,
         decode=lambda ids: tok.decode(ids, False),
+        offsets=lambda text: tok.encode(text, add_special_tokens=False).offsets,
+    )
+
+
+def _tuetoken(path, threads):
+    import tuetoken
+
+    tok = tuetoken.Tokenizer(path)
+    return Tool(
+        encode=tok.encode_ordinary,
+        batch=lambda texts: tok.encode_ordinary_batch(texts, threads),
+        decode=tok.decode,
+        offsets=lambda text: tok.encode_with_offsets(text)[1],
     )
 
 
@@ -188,6 +204,7 @@ def _llama_cpp(path, threads):
 OPENERS = {
     "tokkit": _tokkit,
     "tokkit-python": lambda path, threads: _tokkit(path, threads, engine="python"),
+    "tokkit-spans": lambda path, threads: _tokkit(path, threads, spans=True),
     "gigatoken": _gigatoken,
     "fastokens": _fastokens,
     "nanotoken": _nanotoken,
@@ -195,13 +212,16 @@ OPENERS = {
     "tokie": _tokie,
     "tokenizers-1.0": _tokenizers_1,
     "tokenizers-0.23": _tokenizers_0,
+    "tuetoken": _tuetoken,
     "tiktoken": _tiktoken,
     "sentencepiece": _sentencepiece,
     "llama-cpp-python": _llama_cpp,
 }
 PEERS = tuple(name for name in OPENERS if not name.startswith("tokkit"))
-APART = ("gigatoken", "fastokens", "nanotoken", "splintr", "tokie", "tokenizers-1.0")
+APART = ("gigatoken", "fastokens", "nanotoken", "splintr", "tokie", "tokenizers-1.0", "tuetoken")
 """The peers with an environment of their own, since two versions of tokenizers cannot share one."""
+ONLY_OFFSETS = ("tuetoken",)
+"""Far behind the others on ids, but quick with offsets."""
 DISTRIBUTIONS = {
     "splintr": "splintr-rs",
     "tokenizers-1.0": "tokenizers",

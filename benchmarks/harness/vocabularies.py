@@ -16,7 +16,7 @@ PATTERN = (
 """A split pattern that no built-in plugin has: it cuts camelCase and keeps contractions whole."""
 
 # SmolLM3 has Llama 3's vocabulary, merges and pattern, and is not gated.
-_REPOSITORIES = {
+REPOSITORIES = {
     "llama3": "HuggingFaceTB/SmolLM3-3B",
     "gpt2": "openai-community/gpt2",
     "bert": "google-bert/bert-base-uncased",
@@ -35,8 +35,8 @@ _RANKS = {"llama3": "llama3", "gpt2": "r50k_base", "qwen2": "qwen"}
 
 def file(vocabulary, kind):
     """The path of a `json`, `gguf`, `tiktoken` or `model` file, or None if there is none."""
-    if kind == "json" and vocabulary in _REPOSITORIES:
-        return assets.hub(_REPOSITORIES[vocabulary]) / "tokenizer.json"
+    if kind == "json" and vocabulary in REPOSITORIES:
+        return assets.hub(REPOSITORIES[vocabulary]) / "tokenizer.json"
     if kind == "gguf" and vocabulary in _GGUF:
         return assets.gguf(_GGUF[vocabulary])
     if kind == "json":

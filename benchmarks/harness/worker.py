@@ -1,20 +1,25 @@
 """One fresh process: load one tool, do the tasks of a job, and print their results as JSON.
 
-A task gives costs by row: seconds for a byte, or for a call.
+A task gives costs by row: seconds for a byte, or for a call. One that times tokkit and its rival
+in turn gives the cost of each, by name.
 """
 
 import gc
 import json
 import pickle
+import re
 import statistics
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 
 from harness import agreement
+from harness.rows import AUTO_TOKENIZER, LIMIT, NO_MARKER, SPANS_MEMORY
 from harness.tools import DISTRIBUTIONS, OPENERS
 
 PILOT_SECONDS = 0.12
+TURNS = 100
 WARM_UP = "Zwölf kites, 凧 12.\n"
 """Enough to finish lazy imports and tables, and too little to fill a cache."""
 
@@ -82,6 +87,50 @@ def decode(tool, job, row, path):
     return {row: cost(job, read(path), timed, lambda documents: sum(n for _, n in documents))}
 
 
+def offsets(tool, job, row, path):
+    tool.offsets(WARM_UP)
+    return {row: cost(job, read(path), lambda texts: seconds_for_each(tool.offsets, texts), size)}
+
+
+def batch_memory(tool, job, row, path):
+    """How far one call raises the process's resident size at its peak."""
+
+    def status(field):
+        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    texts = read(path)
+    tool.batch([WARM_UP])
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = status("VmRSS")
+    tool.batch(texts)
+    return {row: {"tokkit": max(status("VmHWM") - before, 1), LIMIT: SPANS_MEMORY}}
+
+
+def chat(tool, job, row, path):
+    """Chats of new text take turns: one with the end-of-turn marker in a message, one without."""
+    import tokkit
+
+    tok = tokkit.load(Path(job["file"]).parent)
+    marker, texts = tok.id_to_token(tok.eos_id), read(path)
+    times = {"tokkit": [], NO_MARKER: []}
+    for label, start in zip(cycle(times), range(0, min(len(texts), 8000) - TURNS + 1, TURNS)):
+        turns = zip(cycle(("user", "assistant")), texts[start : start + TURNS])
+        messages = [{"role": role, "content": text} for role, text in turns]
+        if label == "tokkit":
+            messages[TURNS // 2]["content"] += marker
+        times[label].append(seconds(tok.encode_chat, messages))
+    return {row: {label: statistics.median(each) for label, each in times.items()}}
+
+
+def adapter(tool, job, row, path):
+    import padded_batch
+
+    rounds = padded_batch.batches(" ".join(read(path)))[:21]
+    options = padded_batch.OPTIONS | {"return_offsets_mapping": True}
+    costs = padded_batch.measure(Path(job["file"]).parent, rounds, options)
+    return {row: dict(zip((AUTO_TOKENIZER, "tokkit"), costs, strict=True))}
+
+
 def sizes(tool, job, row, path):
     """From small to large. Short texts take turns at two calls, and the faster counts."""
     costs = {}
@@ -124,7 +173,22 @@ def small(tool, job, row, path):
     return costs
 
 
-TASKS = {task.__name__: task for task in (check, bulk, call, decode, sizes, document, small)}
+TASKS = {
+    task.__name__: task
+    for task in (
+        check,
+        bulk,
+        call,
+        decode,
+        offsets,
+        batch_memory,
+        chat,
+        adapter,
+        sizes,
+        document,
+        small,
+    )
+}
 
 if __name__ == "__main__":
     job = json.loads(sys.argv[1])

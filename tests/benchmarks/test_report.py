@@ -81,8 +81,15 @@ def test_the_mean_takes_only_bulk_cells_with_a_target():
 
 
 def test_a_near_miss_does_not_read_as_its_target():
-    results = run({("gpt2", "english"): {"tokkit": [1], "tokie": [1.199]}})
-    assert "1.19x ✗" in tables.ratios(results)
+    results = run({("gpt2", "english"): {"tokkit": [1], "tokie": [1.499]}})
+    assert "1.49x ✗" in tables.ratios(results)
+
+
+def test_a_vocabulary_may_have_a_target_of_its_own():
+    race = {"tokkit": [1], "tokie": [1.6]}
+    results = run({("gpt2", "call"): race, ("bert", "call"): race})
+    assert [cell.met for cell in results.cells()] == [True, False]
+    assert "1.60x ✓ (1.5x)" in tables.ratios(results)
 
 
 def test_the_page_is_written_from_a_whole_run_only(tmp_path):
