@@ -36,6 +36,8 @@ class Detokenizer:
         for token, form in normalized_forms(spec):
             if not token.verbatim:
                 self._pieces[token.id] = form
+        for id_, data in spec.raw_pieces.items():
+            self._pieces[id_] = data.decode("utf-8", "surrogateescape")
         self._table = table.build(spec, self._pieces, native=native)
         self._fits_table = fits_table(spec.decoders)
         self._kernel = self._table.native if self._fits_table else None
