@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from tokkit.engine import load_kernel
-from tokkit.engine.interface import Accept, EncodeWord, Engine, Trace
+from tokkit.engine.interface import Accept, Engine, Trace
 from tokkit.lazy import cached_property
 from tokkit.spec import PythonModel, Spec
 
 if TYPE_CHECKING:
+    from tokkit.engine.native import NativeEngine
     from tokkit.engine.python import PythonEngine
-    from tokkit.engine.seams import Seams
 
 
 class Engines:
@@ -19,18 +19,13 @@ class Engines:
         self.spec = spec
         self.native = native
         self.cache_size = cache_size
-        self._native_model: EncodeWord | None = None
-        self._native_seams: Seams | None = None
-        pipeline = None
+        self._kernel: NativeEngine | None = None
         if native and not isinstance(spec.model, PythonModel):
             load_kernel()
-            from tokkit.engine.native import NativeEngine
+            from tokkit.engine import native as kernel
 
-            kernel = NativeEngine(spec, cache_size=cache_size)
-            self._native_model, pipeline = kernel.encode_word, kernel.pipeline
-            self._native_seams = kernel.seams
-            self._kernel = kernel  # While it lives, other engines can share its tables.
-        self.fastest: Engine = pipeline or self.python
+            self._kernel = kernel.NativeEngine(spec, cache_size=cache_size)
+        self.fastest: Engine = (self._kernel and self._kernel.pipeline) or self.python
 
     def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
         """A text's ids with their offsets. An added token matches only where `accept` agrees."""
@@ -38,7 +33,7 @@ class Engines:
 
     def find_seam(self, text: str, start: int) -> int:
         """A position after `start` where the text can be cut without changing its ids, or 0."""
-        found = self._native_seams and self._native_seams.find(text, start)
+        found = self._kernel and self._kernel.seams and self._kernel.seams.find(text, start)
         # Only the Python engine can see through a character map that takes the longest match.
         return found or self.python.seams.find(text, start)
 
@@ -51,4 +46,5 @@ class Engines:
         """Beside the kernel, it runs the stages that need Python."""
         from tokkit.engine.python import PythonEngine
 
-        return PythonEngine(self.spec, cache_size=self.cache_size, encode_word=self._native_model)
+        model = self._kernel.model if self._kernel else None
+        return PythonEngine(self.spec, cache_size=self.cache_size, native_model=model)

@@ -21,8 +21,14 @@ TracedBatch: TypeAlias = (
 Accept: TypeAlias = Callable[[AddedToken, int, int], bool]
 """Says whether an added token may match at these characters of the input."""
 
-EncodeWord: TypeAlias = Callable[[str], Sequence[int]]
-"""A model: gives the ids of a word that has been through every splitter."""
+
+class NativeModel(Protocol):
+    """The kernel's model. It takes words that have been through every splitter."""
+
+    def encode_word(self, word: str, /) -> Sequence[int]: ...
+
+    def locate_word(self, word: str, /) -> Sequence[tuple[int, int, int]]:
+        """Each token's id, and its start and end in the word."""
 
 
 class Trace(NamedTuple):

@@ -172,6 +172,7 @@ def test_a_python_stage_still_merges_in_the_kernel():
     )
     assert tok.encode("hello world") == tokkit.Tokenizer(spec).encode("Hello World")
     assert tok.engine == "native"
+    assert tok.tokenize("a naïveté 中") == tokkit.Tokenizer(spec).tokenize("A Naïveté 中")
 
 
 def test_the_portable_instructions_give_the_same_ids():
@@ -272,7 +273,7 @@ def test_packed_merges_are_read_as_their_pairs():
 @pytest.mark.parametrize("name", ["llama3", "gpt2", "bert", "t5"])
 @pytest.mark.parametrize("sentence", ["这是一个句子，", "Это слово "])
 def test_a_text_without_ascii_letters_is_cut_too(name, sentence, proofs):
-    text = sentence.replace("，", "，\n" if name == "t5" else "，") * 5000
+    text = sentence.replace("，", "，\n" if name == "t5" else "，") * 17_000
     expected = tokkit.Tokenizer(spec_of(name), engine="python").encode(text)
     assert tokkit.Tokenizer(spec_of(name), engine="native").encode(text) == expected
     assert any(proofs)

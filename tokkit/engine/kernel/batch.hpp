@@ -17,10 +17,12 @@ class Seams {
   public:
     // tokkit/engine/seams.py proves a pair.
     using Prove = std::function<bool(u32 left, u32 right)>;
+    // Without a way to prove any, there are none.
     explicit Seams(Prove prove) : prove_(std::move(prove)) {}
 
     // A seam at `from` or soon after, or the text's end.
     size_t next(PythonText text, size_t from) {
+        if (!prove_) return text.size;
         for (size_t at = from; at < std::min(text.size, from + kNear); ++at)
             if (is_likely(text[at]) && proved_.contains(pair_at(text, at))) return at;
         for (size_t at = from; at < text.size; ++at)

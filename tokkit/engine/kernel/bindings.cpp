@@ -234,7 +234,8 @@ NB_MODULE(_tokkit_kernel, m) {
         .def("encode_batch", &Encoder::encode_batch)
         .def("trace", &Encoder::trace, nb::arg(), nb::arg(), nb::arg().none())
         .def("trace_batch", &Encoder::trace_batch)
-        .def("encode_word", &Encoder::encode_word);
+        .def("encode_word", &Encoder::encode_word)
+        .def("locate_word", &Encoder::locate_word);
 
     bind_decoder(m);
 }

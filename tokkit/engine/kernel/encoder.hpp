@@ -26,7 +26,7 @@ class Encoder {
 
     nb::object encode(nb::handle str, bool parse_special, const nb::tuple& frame) {
         const PythonText text = read(str);
-        if (text.size <= kTaskSize) {
+        if (text.size <= kUncut) {
             const Lease lease(*this);
             return list_of(encode_short(text, parse_special, *lease.worker), frame);
         }
@@ -43,7 +43,7 @@ class Encoder {
             if (!total.first && !part.empty()) total.second = part[0];
             total.first += part.size();
         };
-        if (text.size > kTaskSize) encode_parts({&text, 1}, parse_special, 1, add);
+        if (text.size > kUncut) encode_parts({&text, 1}, parse_special, 1, add);
         else add(encode_short(text, parse_special, *Lease(*this).worker).from(0), true);
         return total;
     }
@@ -91,13 +91,34 @@ class Encoder {
         return integers_.list(worker.ids.from(0));
     }
 
+    // Each token of such a word: its id, and its start and end in the word's characters.
+    std::vector<std::tuple<u32, u32, u32>> locate_word(nb::handle str) {
+        const Lease lease(*this);
+        Tracer::Worker& worker = *lease.worker;
+        const PythonText word = text_of(str, true);
+        worker.input.clear(), worker.input_origins.clear(), worker.placed.clear();
+        for (u32 at = 0; at < word.size; ++at) {
+            append_piece(word.slice(at, at + 1), raw_bytes_, worker.input);
+            while (worker.input_origins.size() < worker.input.size())
+                worker.input_origins.push_back({at, at + 1});
+        }
+        Tracer(*pipeline_, nullptr).locate_word(worker, worker.placed);
+        std::vector<std::tuple<u32, u32, u32>> tokens;
+        for (const Placed& token : worker.placed)
+            tokens.emplace_back(token.id, token.span.start, token.span.end);
+        return tokens;
+    }
+
   private:
     using Workers = std::vector<std::unique_ptr<Tracer::Worker>>;
 
     // Releasing the GIL costs about as much as encoding this many characters.
     static constexpr size_t kLongWork = 2048;
+    // Up to so many characters, one thread does the work, and proving a first seam would take
+    // longer than all of it.
+    static constexpr size_t kUncut = 7 * kTaskSize;
     // A worker that has seen more bytes at once gives its memory back.
-    static constexpr size_t kLargeScratch = 256 << 10;
+    static constexpr size_t kLargeScratch = 512 << 10;
 
     struct Lease {
         explicit Lease(Encoder& encoder) : pipeline(*encoder.pipeline_), idle(encoder.idle_) {
@@ -181,16 +202,21 @@ class Encoder {
     template <class Item>
     void run(std::span<const PythonText> texts, size_t threads, typename Batch<Item>::Sink sink,
              const auto& encode) {
-        const bool numbers_words = std::is_same_v<Item, Placed>;
-        const Seams seams([&](u32 left, u32 right) {
-            return nb::cast<bool>(is_seam_(left, right, numbers_words));
-        });
+        // A trace needs several times the memory, so it always works on short parts.
+        constexpr bool is_trace = std::is_same_v<Item, Placed>;
+        size_t characters = 0;
+        for (const PythonText& text : texts) characters += text.size;
+        Seams::Prove prove;
+        if (is_trace || characters > kUncut)
+            prove = [&](u32 left, u32 right) {
+                return nb::cast<bool>(is_seam_(left, right, is_trace));
+            };
         std::vector<Lease> leases;
         const auto encode_part = [&](PythonText part, size_t begin, size_t thread,
                                      Buffer<Item>& out) {
             encode(part, begin, *leases[thread].worker, out);
         };
-        Batch<Item> batch(texts, seams, encode_part, std::move(sink));
+        Batch<Item> batch(texts, Seams(prove), encode_part, std::move(sink));
         while (leases.size() < std::clamp<size_t>(threads, 1, batch.useful_threads()))
             leases.emplace_back(*this);
 

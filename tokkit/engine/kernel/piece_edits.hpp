@@ -78,7 +78,7 @@ class PieceEdits {
     // `<0xNN>`, with both digits in one case.
     static bool from_byte_piece(Text text, Bytes& out) {
         if (text.size() != 6 || !text.starts_with("<0x") || text[5] != '>') return false;
-        u8 byte;
+        u8 byte = 0;
         if (std::from_chars(&text[3], &text[5], byte, 16).ptr != &text[5]) return false;
         if (text[3] > '9' && text[4] > '9' && (text[3] ^ text[4]) & 0x20) return false;
         append_byte(byte, out);

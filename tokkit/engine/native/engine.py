@@ -8,7 +8,7 @@ import _tokkit_kernel as kernel
 from tokkit import unicode
 from tokkit.engine import steps
 from tokkit.engine.added_tokens import normalized_forms
-from tokkit.engine.interface import EncodeWord, Engine, RawText
+from tokkit.engine.interface import Engine, NativeModel, RawText
 from tokkit.engine.native.models import compile_model, takes_raw_bytes
 from tokkit.engine.native.steps import chained, compile_steps, is_native
 from tokkit.engine.seams import Seams
@@ -35,7 +35,7 @@ def runs_natively(stages: Iterable[Normalizer | Splitter]) -> bool:
 class NativeEngine:
     """A Spec in the kernel."""
 
-    encode_word: EncodeWord
+    model: NativeModel
     """The model alone, which is always native."""
     pipeline: Engine | None
     """The whole tokenizer, unless one of its stages needs Python."""
@@ -55,7 +55,7 @@ class NativeEngine:
             tuple(token for token, _ in raw + normalized),
             stages.trimming,
         )
-        self.encode_word = encoder.encode_word
+        self.model = encoder
         self.pipeline = encoder if stages.native else None
         self.seams = seams if stages.native else None
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from tokkit.engine.added_tokens import normalized_forms
-from tokkit.engine.interface import Accept, EncodeWord, RawText, Trace
+from tokkit.engine.interface import Accept, NativeModel, RawText, Trace
 from tokkit.engine.python.added import AddedTokens
 from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_aligned
 from tokkit.engine.python.cache import WordCache
@@ -35,11 +35,11 @@ _LONG_WORD = 48
 class PythonEngine:
     """Runs a Spec in Python. It may be shared between threads.
 
-    `cache_size` bounds the word caches, in bytes. `encode_word` stands in for the Spec's model.
+    `cache_size` bounds the word caches, in bytes. `native_model` stands in for the Spec's model.
     """
 
     def __init__(
-        self, spec: Spec, *, cache_size: int, encode_word: EncodeWord | None = None
+        self, spec: Spec, *, cache_size: int, native_model: NativeModel | None = None
     ) -> None:
         self._spec = spec
         self._normalization = normalization = Normalization(spec.normalizers)
@@ -53,8 +53,11 @@ class PythonEngine:
         self._tracks_first = any(first for _, first in normalization.operations + splitters)
         position = _cache_position(splitters)
         self._before_cache, self._after_cache = splitters[:position], splitters[position:]
-        self._cut = uncut if encode_word else self._model.cut
-        self._encode_word = encode_word = encode_word or self._model.ids
+        self._cut = uncut if native_model else self._model.cut
+        self._encode_word = encode_word = (
+            native_model.encode_word if native_model else self._model.ids
+        )
+        self._locate_word = native_model.locate_word if native_model else self._model.tokens
         # A cycle would keep the caches, and the kernel, until the collector runs.
         own = weakref.proxy(self)
         self._words = WordCache(partial(PythonEngine._word_ids, own), _weight, cache_size // 3)
@@ -66,7 +69,7 @@ class PythonEngine:
 
     @cached_property
     def _model(self) -> WordModel:
-        """Beside `encode_word`, only offsets need it."""
+        """Beside a native model, only a seam may need it."""
         return build_model(self._spec)
 
     @cached_property
@@ -157,7 +160,7 @@ class PythonEngine:
 
     def _layout(self, word: str) -> Layout:
         words = follow(self._after_cache, Aligned.of(word, lead=0))
-        return lay_out(self._spec, words, self._model)
+        return lay_out(self._spec, words, self._locate_word)
 
     def _aligned_parts(
         self, text: str, parse_special: bool, accept: Accept | None

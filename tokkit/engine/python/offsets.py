@@ -1,12 +1,12 @@
 """Give each id the characters that it stands for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 from tokkit.engine.interface import Trace
 from tokkit.engine.python.alignment import Aligned
 from tokkit.engine.python.characters import WHITE_SPACE
-from tokkit.engine.python.pieces import WordModel
+from tokkit.engine.python.pieces import Token
 from tokkit.spec import Spec, Unigram
 
 _TRIMMED = WHITE_SPACE + "Ġ"
@@ -29,12 +29,12 @@ class Layout(NamedTuple):
         return 112 + 80 * len(self.tokens) + 64 * len(self.margins)
 
 
-def lay_out(spec: Spec, words: list[Aligned], word_model: WordModel) -> Layout:
+def lay_out(spec: Spec, words: list[Aligned], locate: Callable[[str], Iterable[Token]]) -> Layout:
     """The Layout of the word that these were made from, and are aligned with."""
     model = spec.model
     placed, margins = [], []
     for number, word in enumerate(words):
-        for id_, start, end in word_model.tokens(word.text):
+        for id_, start, end in locate(word.text):
             placed.append((id_, word.starts[start], word.ends[end - 1], number))
             if spec.trim_offsets != "never":
                 # The unknown token of a Unigram model is trimmed by the text that it stands for.
