@@ -4,11 +4,13 @@ Run it through scripts/sanitized.py, so that the coverage is the kernel's.
 """
 
 import random
+from functools import cache
 
 import driver
+import seeds as samples
 import specs
 
-from tokkit import Tokenizer, TokkitError
+from tokkit import Tokenizer, TokkitError, load
 
 # From about this many characters on, the kernel cuts a text at seams.
 LONG = 17_000
@@ -16,19 +18,22 @@ LONG = 17_000
 
 def check(data):
     choose = specs.Chooser(data)
-    hostile, long = choose.below(4) == 3, choose.below(32) == 31
-    cache_size = choose.of(1 << 20, 0, 200, 4096)
-    spec = specs.spec(choose)
-    texts = [specs.text(choose, spec) for _ in range(3)]
-    if hostile:
-        spec = specs.spoilt(spec, choose)
-    native, python = (
-        driver.outcome(Tokenizer, spec, engine=engine, cache_size=cache_size)
-        for engine in ("native", "python")
-    )
+    long = choose.below(64) == 63
+    # Building a tokenizer takes far longer than encoding, so most inputs are only texts.
+    match choose.below(16):
+        case 0 | 1:
+            spec = specs.spec(choose)
+            built = specs.spoilt(spec, choose) if choose.below(4) == 3 else spec
+            native, python = both_engines(built, choose.of(1 << 20, 0, 200, 4096))
+        case 2:
+            spec = spec_of_damaged_file(choose)
+            native, python = both_engines(spec, 0) if spec else (TokkitError, TokkitError)
+        case _:
+            spec, native, python = small_tokenizer(choose.below(64))
     if TokkitError in (native, python):
         # The Python engine builds its model for the first word, and finds a bad merge only then.
         return
+    texts = [specs.text(choose, spec) for _ in range(3)]
     if long and texts[0]:
         texts[0] *= LONG // len(texts[0]) + 1
 
@@ -46,8 +51,35 @@ def check(data):
         assert ours == theirs, (text[:300], options, ours[:50], theirs[:50], spec)
         assert native.count(text, **options) == len(ours)
         assert native.decode_bytes(ours) == python.decode_bytes(ours), (ours[:50], spec)
-    assert native.encode_batch(texts, threads=2, **options) == expected
+    # A small batch is not cut.
+    assert native.encode_batch(texts * 8, threads=2, **options) == expected * 8
     check_offsets(native, python, texts, choose.below(8), **options)
+
+
+def both_engines(spec, cache_size):
+    return [
+        driver.outcome(Tokenizer, spec, engine=engine, cache_size=cache_size)
+        for engine in ("native", "python")
+    ]
+
+
+@cache
+def small_tokenizer(number):
+    """A Spec and its two engines, whose caches fill from one input to the next."""
+    spec = specs.spec(specs.Chooser(random.Random(number).randbytes(400)))
+    return spec, *both_engines(spec, 100_000)
+
+
+small_files = cache(samples.files)
+
+
+def spec_of_damaged_file(choose):
+    """The kernel reads a GGUF's strings, and the merges of a tokenizer.json."""
+    data = bytearray(choose.of(*small_files()))
+    for _ in range(choose.below(4)):
+        data[choose.index(len(data))] = choose.of(*b'[]", \\\0\xff', choose.below(256))
+    tokenizer = driver.outcome(load, bytes(data), cache_size=0)
+    return None if tokenizer is TokkitError else tokenizer.spec
 
 
 def check_offsets(native, python, texts, salt, **options):

@@ -30,6 +30,10 @@ class Chooser:
     def below(self, count):
         return next(self._bytes, 0) % count
 
+    def index(self, count):
+        """Like `below`, from two bytes."""
+        return (self.below(256) << 8 | self.below(256)) % count
+
     def flag(self):
         return bool(self.below(2))
 
@@ -157,7 +161,7 @@ def _normalizer(choose):
         case 9 | 10 | 11:
             data = bytearray(CHARSMAP)
             for _ in range(choose.of(0, 0, 1, 4)):
-                data[(choose.below(256) << 8 | choose.below(256)) % len(data)] = choose.below(256)
+                data[choose.index(len(data))] = choose.below(256)
             match, keep = choose.of("longest", "grapheme"), tuple(choose.some(choose.word, 2))
             keep = keep if match == "longest" else ()
             return stages.Precompiled(charsmap=bytes(data), match=match, keep=keep)
