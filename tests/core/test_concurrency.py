@@ -89,6 +89,9 @@ def test_batches_that_start_threads_of_their_own_may_overlap(name):
     expected = alone.encode_batch(texts, threads=1)
     batches = together(lambda threads: shared.encode_batch(texts, threads=threads), [2, 3, 8])
     assert batches == [expected] * 3
+    spans = alone.encode_batch(texts, threads=1, spans=True).spans
+    for batch in together(lambda n: shared.encode_batch(texts, threads=n, spans=True), [2, 3]):
+        assert (batch.spans == spans).all()
 
 
 def send_batch(tokenizer, texts, pipe):
