@@ -117,10 +117,13 @@ def _normal(name: str | None) -> str:
 @cache
 def _installed() -> list[tuple[Plugin, metadata.EntryPoint]]:
     """The plugins' entry points, none imported yet."""
+    points = metadata.entry_points(group="tokkit")
+    # Each look at `metadata` parses the whole file, README included.
+    packages = {dist: dist.metadata for dist in {point.dist for point in points} if dist}
     return [
         (Plugin(name=point.name, distribution=package["Name"], version=package["Version"]), point)
-        for point in metadata.entry_points(group="tokkit")
-        if point.dist and (package := point.dist.metadata)
+        for point in points
+        if point.dist and (package := packages[point.dist])
     ]
 
 
