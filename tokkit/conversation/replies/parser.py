@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tokkit.conversation.replies.choice import choose
+from tokkit.conversation.replies.grammar import Grammar
 from tokkit.conversation.replies.reader import Reader
 from tokkit.conversation.replies.results import Delta, Reply
 from tokkit.conversation.replies.schemas import parameters_by_name
@@ -16,6 +17,8 @@ from tokkit.spec.replies import ReplyFormat
 from tokkit.tokenizer import Tokenizer
 
 _FIRST_WINDOW = 32
+_UNREADABLE = "The chat template does not show how this model writes tool calls"
+_REMEDY = "Pass another template with template=..., or install a plugin with its ReplyFormat."
 
 
 class ReplyParser:
@@ -46,8 +49,7 @@ class ReplyParser:
         self._syntax = syntax = choose(tok, template, tools is not None, variables, plugins)
         if self._tools and syntax.calls is None:
             warnings.warn(
-                "The chat template does not show how this model writes tool calls, so they will "
-                "come as content. Pass another with template=..., or a ReplyFormat in plugins=.",
+                f"{_UNREADABLE}, so they will come as content. {_REMEDY}",
                 TokkitWarning,
                 stacklevel=2,
             )
@@ -58,7 +60,7 @@ class ReplyParser:
         self._is_finished = False
         begun = self._begun_reply(prompt)
         self._reader = Reader(syntax, self._tools, begun, split_reasoning=split_reasoning)
-        self._first_section = self._reader.section
+        self._begun = begun
 
     @property
     def format(self) -> ReplyFormat:
@@ -94,6 +96,40 @@ class ReplyParser:
     def finish(self) -> list[Delta]:
         """End the reply, and give what was held back."""
         return self._finish(self._unfinished)
+
+    def grammar(
+        self,
+        convert: Callable[[dict[str, Any], str], str],
+        *,
+        names: Iterable[str] | None = None,
+        parallel: bool = True,
+        content: Mapping[str, Any] | None = None,
+    ) -> str:
+        """A GBNF grammar for llama.cpp: any reasoning, then tool calls in the model's own syntax.
+
+        Args:
+            convert: Takes a JSON schema and a rule's name. Gives GBNF that defines that rule, with
+                one rule on each line.
+            names: The tools that may be called. By default, all of `tools`.
+            parallel: Allow several calls, if the template does.
+            content: A JSON schema. The reply is then such a JSON value instead of calls.
+        """
+        syntax, grammar = self._syntax, Grammar(self._syntax, convert)
+        prompt = Reader(syntax, self._tools, self._begun)
+        prompt.finish()
+        section = None if prompt.section == "content" and not self._begun else prompt.section
+        may_reason = not any(end.strip() in self._begun for end in syntax.encoded.reasoning_end)
+        if content is not None:
+            return grammar.text(section, may_reason, grammar.content(content, section))
+        names = list(self._tools if names is None else [names] if isinstance(names, str) else names)
+        if unknown := [name for name in names if name not in self._tools]:
+            raise TokkitError(f"{unknown[0]!r} is not among the tools, so it cannot be required.")
+        if not names:
+            raise TokkitError("A tool call cannot be required without a tool. Pass tools=...")
+        if syntax.calls is None:
+            raise TokkitError(f"{_UNREADABLE}, so one cannot be required. {_REMEDY}")
+        tools = {name: self._tools[name] for name in names}
+        return grammar.text(section, may_reason, grammar.calls(tools, section, parallel))
 
     def _finish(self, text: str) -> list[Delta]:
         if not self._is_finished:

@@ -55,6 +55,8 @@ class Reader:
             if self.section is None:
                 found = yield from scanner.match(syntax.opening)
                 if found is None:
+                    if scanner.is_exhausted:
+                        return
                     self.section = "content"
                     continue
             else:
@@ -77,7 +79,10 @@ class Reader:
             self._texts[self.section or "content"].end()
         elif marker.text.strip() or self._split:
             self._reach_marker()
-        self.section = marker.kind if marker.kind in self._texts else None
+        # A reply that stops during its reasoning leaves that open.
+        is_last = marker.text.strip() in self._syntax.stops and self._scanner.is_exhausted
+        if not (is_last and marker.kind == "end"):
+            self.section = marker.kind if marker.kind in self._texts else None
 
     def _calls(self, opener: Found) -> Reading[None]:
         scanner, syntax, output = self._scanner, self._syntax, self.output

@@ -40,6 +40,10 @@ class Scanner:
         self._skipping, self.ended = None, True
         self.feed(text)
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self.ended and self._at == len(self._text)
+
     def mute(self) -> None:
         """Let the unread text still begin a marker, but give it to no sink."""
         self._muted = len(self._text) - self._at
