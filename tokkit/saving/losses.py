@@ -17,7 +17,7 @@ _ID_FIELDS = (
     *("normalizers", "splitters", "model"),
     *("added_tokens", "added_token_order", "added_token_spaces"),
 )
-_TEXT_FIELDS = ("decoders", "model", "added_tokens", "silent_ids")
+_TEXT_FIELDS = ("decoders", "model", "added_tokens", "silent_ids", "raw_pieces")
 _SAMPLED_WORDS = 2000
 _RARE = 0.005
 """If at most this share of the vocabulary's words gets other ids, the difference is minor."""
