@@ -63,7 +63,7 @@ class Grammar:
         return f"{before} {call} {more} {self._marker(format.after)}"
 
     def _call(self, format: CallFormat, name: str, parameters: Any) -> str:
-        parameters = {"type": "object", "properties": {}} if not parameters else parameters
+        parameters = parameters or {"type": "object", "properties": {}}
         if format.argument_start:
             member = partial(self._argument, format)
             body = self._members(parameters, parameters, member, format.argument_separator)
@@ -195,10 +195,10 @@ class Grammar:
         return f"{names[0]} {self._marker(marker.removeprefix(marker.rstrip()))}"
 
     def _marker(self, marker: str, **values: str) -> str:
-        """The white space at a marker's start is optional, since the prompt may end with it."""
-        space = marker.removesuffix(marker.lstrip())
+        """The line ends at a marker's start are optional, since the prompt may end with them."""
+        space = marker.removesuffix(marker.lstrip("\n"))
         parts = [f"{_literal(space)}?"] if space else []
-        for at, piece in enumerate(PLACEHOLDER.split(marker.lstrip())):
+        for at, piece in enumerate(PLACEHOLDER.split(marker.removeprefix(space))):
             if at % 2:
                 parts.append(_literal(values[piece]) if piece in values else _FREE.get(piece, ""))
                 continue

@@ -117,7 +117,8 @@ class CallSyntax:
         closers.append(arguments[0])
         if format.values == "nested":
             closers.append(format.argument_end)
-        self.value_end = Markers(end=[format.argument_end + one for one in closers])
+        value_ends = [format.argument_end + one for one in closers]
+        self.value_end = Markers(skip_space=format.values == "unescaped", end=value_ends)
         self.quotes = None
         if format.quotes:
             opening, closing = format.quotes
