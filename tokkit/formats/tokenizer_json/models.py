@@ -12,8 +12,8 @@ from tokkit.formats.vocab import in_id_order
 from tokkit.spec import BPE, Model, Unigram, WordLevel, WordPiece
 from tokkit.spec.alphabet import ALPHABET
 
-_Read = tuple[Model, Mapping[str, int], int]
-"""A model, the id of each of its pieces, and its size as `tokenizers` counts it."""
+_Read = tuple[Model, int]
+"""A model, and its size as `tokenizers` counts it."""
 
 _UNKNOWN_PENALTY = 10.0
 
@@ -44,7 +44,7 @@ def _bpe(
         byte_fallback=bool(byte_fallback),
         ignore_merges=bool(ignore_merges),
     )
-    return model, vocab, len(vocab)
+    return model, len(vocab)
 
 
 def _unk_id(vocab: Mapping[str, int], unk_token: str | None) -> int | None:
@@ -74,12 +74,12 @@ def _wordpiece(
         continuing_prefix=continuing_subword_prefix,
         max_word_length=max_input_chars_per_word,
     )
-    return model, vocab, len(vocab)
+    return model, len(vocab)
 
 
 def _word_level(*, vocab: dict[str, int], unk_token: str) -> _Read:
     model = WordLevel(pieces=in_id_order(vocab, vocab.values()), unk_id=_unk_id(vocab, unk_token))
-    return model, vocab, len(vocab)
+    return model, len(vocab)
 
 
 def _unigram(
@@ -94,7 +94,7 @@ def _unigram(
         unk_score=min(scores, default=0.0) - _UNKNOWN_PENALTY,
         byte_fallback=byte_fallback,
     )
-    return model, dict(zip(pieces, range(len(pieces)), strict=True)), len(pieces)
+    return model, len(pieces)
 
 
 _READERS: dict[str, Callable[..., _Read]] = {

@@ -1,7 +1,6 @@
 """Reads a tokenizer.json into a complete Spec."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -54,7 +53,7 @@ def read(file: BinaryIO) -> Source:
         )
     is_version2 = content.version == "2.0"
     byte_level = is_version2 and version2.prepare_model(content.model)
-    model, ids, size = read_model(content.model)
+    model, size = read_model(content.model)
     settings = {"truncation": content.truncation, "padding": content.padding}
     spec = Spec(
         model=model,
@@ -70,7 +69,7 @@ def read(file: BinaryIO) -> Source:
         spec = version2.with_stages(spec, content.piece_normalizer, byte_level=byte_level)
     spec = replace(
         with_post_processor(spec, content.post_processor, content.version),
-        added_tokens=_added_tokens(content, spec, ids, size),
+        added_tokens=_added_tokens(content, spec, size),
         origins=dict.fromkeys(
             ("add_bos", "add_eos"),
             "the post-processor of tokenizer.json"
@@ -112,10 +111,10 @@ def _pad_id(padding: object, size: int) -> int | None:
     return id_ if type(id_) is int and 0 <= id_ < size else None
 
 
-def _added_tokens(
-    content: _File, spec: Spec, ids: Mapping[str, int], size: int
-) -> tuple[AddedToken, ...]:
+def _added_tokens(content: _File, spec: Spec, size: int) -> tuple[AddedToken, ...]:
     """`tokenizers` ignores the written ids: a token that is no piece gets the next free one."""
+    texts = {entry.content for entry in content.added_tokens}
+    ids = {piece: id_ for id_, piece in enumerate(spec.model.pieces) if piece in texts}
     tokens: dict[str, AddedToken] = {}
     moved = []
     for entry in content.added_tokens:
