@@ -3,13 +3,17 @@
 import difflib
 import json
 import os
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from support import assets, models, pages, references
+import tokkit
+from support import agents, assets, models, pages, references
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -52,6 +56,22 @@ def environment(packages):
     }
 
 
+@contextmanager
+def server_for(page, scratch):
+    """The variables that point the `openai` client at a steered model, if the page needs one."""
+    if "OPENAI_BASE_URL" not in page:
+        yield {}
+        return
+    qwen, model = agents.AGENTS["qwen3"], agents.gguf("qwen3")
+    flags = [f"--{name}={value}" for name, value in agents.SMALL.items()]
+    flags += re.search(r"--model qwen3\.gguf \\\n(.*)", page)[1].split()
+    replies = [qwen.calls("Oslo", "Rome"), qwen.answer % "Rome is warmer, by 14 °C."]
+    encode = partial(tokkit.load(model).encode, parse_special=True)
+    with agents.serving(scratch, "--model", model, *flags) as server:
+        server.steer(*(encode(qwen.thought("Compare them.") + reply) for reply in replies * 2))
+        yield {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "NO_PROXY": "127.0.0.1"}
+
+
 def lines(output):
     return [line.rstrip() for line in output.rstrip().splitlines()]
 
@@ -65,7 +85,8 @@ def faults(page, scratch):
         if name in read(page):
             (folder / name).symlink_to(path())
     command = [sys.executable, "-m", "support.pages", page, results]
-    subprocess.run(command, cwd=folder, env=environment(packages), check=True)
+    with server_for(read(page), scratch) as variables:
+        subprocess.run(command, cwd=folder, env=environment(packages) | variables, check=True)
     return [
         f"{page.name}:{example.line}: {example.code.splitlines()[0]}\n"
         + "\n".join(difflib.ndiff(lines(example.output), lines(output)))

@@ -1,7 +1,7 @@
-"""llama-cpp-python's stock chat handler, fed with tokkit's prompt ids."""
+"""The chat handler: llama-cpp-python's own, between tokkit's prompt and tokkit's reply parser."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -10,54 +10,82 @@ from llama_cpp.llama_chat_format import (
     ChatFormatterResponse,
     chat_formatter_to_chat_completion_handler,
 )
+from llama_cpp.llama_grammar import LlamaGrammar
 
-from tokkit import Tokenizer, TokkitError
-
-_OPTIONS = ("tools", "documents", "add_generation_prompt", "continue_final_message")
-"""What `encode_chat` takes by name. Anything else in a request is a variable of the template."""
+from tokkit_adapters.llama_cpp import grammars
+from tokkit_adapters.llama_cpp.chat_prompts import ChatPrompts
+from tokkit_adapters.llama_cpp.chat_request import ChatRequest
+from tokkit_adapters.llama_cpp.completion import stop_strings
+from tokkit_adapters.llama_cpp.readers import JsonCallReader, ParsingReader, Reader, StopFilter
+from tokkit_adapters.llama_cpp.responses import Response
 
 
 @dataclass(frozen=True)
 class ChatHandler:
     """Answers chat requests with one template, in which users' text stays text."""
 
-    tokenizer: Tokenizer
-    template: str | None = None
-    """A name or Jinja source. None leaves the choice to the tokenizer."""
-    special_ids: Mapping[str, int] = field(default_factory=dict)
-    """The template's `bos` and `eos`, where they are not the tokenizer's."""
+    prompts: ChatPrompts
+    parse_tool_calls: bool
+    split_reasoning: bool
 
-    def __call__(self, *, llama: Llama, **request: Any) -> Any:
+    def __call__(self, *, llama: Llama, **arguments: Any) -> Any:
+        request = ChatRequest.of(**arguments)
+        prompt = self.prompts.build(request, llama.n_ctx())
+        # As in the stock formatter, a model that spells its EOS out has ended its turn too.
+        stops = [*stop_strings(request.sampling.get("stop")), *self.prompts.eos_texts]
+        reader, constraints = self._reader_and_constraints(request, prompt.ids, llama, stops)
+
         # The stock handler tokenizes the rendered string, which no longer says what was a user's
         # text. So it gets an empty string, and a model whose `tokenize` gives the right ids.
-        ids: list[int] = []
-        name = self.tokenizer.id_to_token
-        tokens = {f"{role}_token": name(id_) for role, id_ in self.special_ids.items()}
-        eos_id = self.special_ids.get("eos", self.tokenizer.eos_id)
-
-        def format_chat(*, messages: Any, **variables: Any) -> ChatFormatterResponse:
-            options = {option: variables.pop(option) for option in _OPTIONS if option in variables}
-            try:
-                ids[:] = self.tokenizer.encode_chat(
-                    messages, template=self.template, variables=tokens | variables, **options
-                )
-            except TokkitError as error:
-                if self.template or "default" in self.tokenizer.spec.chat_templates:
-                    raise
-                raise TokkitError(f"{error} {self._other_templates()}") from error
-            # As in the stock formatter, a model that spells its EOS out has ended its turn too.
-            return ChatFormatterResponse(prompt="", stop=None if eos_id is None else name(eos_id))
-
         model = SimpleNamespace(
-            tokenize=lambda *_, **__: ids,
+            tokenize=lambda *_, **__: prompt.ids,
             create_completion=llama.create_completion,
             verbose=llama.verbose,
         )
-        handler = chat_formatter_to_chat_completion_handler(format_chat)
-        return handler(llama=cast(Llama, model), **request)
+        handler = chat_formatter_to_chat_completion_handler(
+            lambda **_: ChatFormatterResponse(prompt="")
+        )
+        options: dict[str, Any] = request.sampling | constraints | {"stop": stops}
+        plain: Any = handler(llama=cast(Llama, model), messages=[], **options)
+        response = Response(request, prompt.ids, reader, prompt.keep)
+        return response.stream(plain) if options.get("stream") else response.whole(plain)
 
-    def _other_templates(self) -> str:
-        """How to choose a template on a `Llama`, which has no `template` argument."""
-        names = [f"chat_template.{name}" for name in sorted(self.tokenizer.spec.chat_templates)]
-        formats = ", ".join(map(repr, [*names, "chatml"]))
-        return f"On a Llama, set chat_format to one of {formats}, or to another of its formats."
+    def _reader_and_constraints(
+        self, request: ChatRequest, prompt: list[int], llama: Any, stops: list[str]
+    ) -> tuple[Reader | None, dict[str, Any]]:
+        """What reads the reply, if it is more than text, and the arguments that constrain it."""
+        schema = request.content_schema
+        is_free = schema is None and request.sampling.get("grammar") is None
+        reads_calls = self.parse_tool_calls and request.allows_calls
+        splits = self.split_reasoning and (is_free or schema is not None)
+        if not (request.forced or splits or (reads_calls and is_free)):
+            # The stock handler knows `json_object`, and overrules this grammar with its own.
+            return None, {} if schema is None else {"grammar": _json_grammar(schema)}
+
+        tokenizer = llama.tokenizer()
+        new_parser = partial(
+            self.prompts.parser, request, prompt, split_reasoning=self.split_reasoning
+        )
+        if request.forced and new_parser(with_tools=False).format.calls is None:
+            json_call = JsonCallReader(tokenizer, request.forced)
+            return json_call if reads_calls else None, _constrained_by(json_call.grammar())
+
+        parser = new_parser(with_tools=reads_calls or bool(request.forced))
+        max_calls = None if request.parallel else 1
+        reader = ParsingReader(parser, StopFilter(tokenizer, stops), max_calls=max_calls)
+        if request.forced:
+            names, parallel = list(request.forced), request.parallel
+            source = parser.grammar(grammars.json_rules, names=names, parallel=parallel)
+        elif schema is not None:
+            source = parser.grammar(grammars.json_rules, content=schema)
+        else:
+            return reader, {}
+        return reader if reads_calls or splits else None, _constrained_by(source)
+
+
+def _json_grammar(schema: Any) -> LlamaGrammar:
+    return LlamaGrammar.from_string(grammars.json_rules(schema, "root"))
+
+
+def _constrained_by(source: str) -> dict[str, Any]:
+    return {"grammar": LlamaGrammar.from_string(source), "response_format": None}

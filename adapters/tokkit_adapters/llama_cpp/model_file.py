@@ -1,16 +1,18 @@
 """Reads the tokenizer keys of the model's GGUF, and makes `kv_overrides` for them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 import tokkit
-from tokkit import Source, Tokenizer, TokkitError
+from tokkit import PieceKind, Source, Tokenizer, TokkitError
+from tokkit.spec import BPE
 
 Overrides: TypeAlias = dict[str, bool | int | float | str]
 
+MODEL = "tokenizer.ggml.model"
 PRE = "tokenizer.ggml.pre"
 TEMPLATE = "tokenizer.chat_template"
 
@@ -27,9 +29,7 @@ def own_tokenizer(path: str, overrides: Overrides) -> Tokenizer:
     source = read(path)
     metadata = {**source.metadata, **overrides}
     try:
-        return tokkit.load(
-            replace(source, model=metadata["tokenizer.ggml.model"], metadata=metadata)
-        )
+        return tokkit.load(replace(source, model=metadata[MODEL], metadata=metadata))
     except TokkitError as error:
         raise TokkitError(f"{path}, with these kv_overrides: {error}") from error
 
@@ -38,6 +38,41 @@ def role_overrides(tokenizer: Tokenizer) -> Overrides:
     """The keys that give llama.cpp this tokenizer's BOS and EOS, which grammars need too."""
     ids = {"bos": tokenizer.bos_id, "eos": tokenizer.eos_id}
     return {f"tokenizer.ggml.{role}_token_id": id_ for role, id_ in ids.items() if id_ is not None}
+
+
+def hidden_ids(tokenizer: Tokenizer) -> set[int]:
+    """The control tokens that a completion leaves out.
+
+    llama.cpp shows a few by their text, whatever a file says. The families know which, so they
+    are asked to read a GGUF that holds these tokens alone.
+    """
+    controls = {token.text: token.id for token in tokenizer.spec.added_tokens if token.special}
+    kinds = [PieceKind.CONTROL] * len(controls)
+    try:
+        as_gguf = tokkit.load(Source(format="gguf", model="llama", pieces=[*controls], kinds=kinds))
+    except TokkitError:
+        return set(controls.values())
+    shown = {token.text for token in as_gguf.spec.added_tokens if not token.special}
+    return {id_ for text, id_ in controls.items() if text not in shown}
+
+
+def substitutes(tokenizer: Tokenizer, path: str) -> Iterator[Overrides]:
+    """Overrides with which llama.cpp may load a file whose tokenizer it does not know.
+
+    The last one leaves it without a vocabulary, which only its grammars need.
+    """
+    if isinstance(tokenizer.spec.model, BPE) and (pre := substitute_pre(tokenizer)):
+        yield {PRE: pre}
+    file = read(path)
+    yield {MODEL: "none", _size_key(file): vocabulary_size(file)}
+
+
+def vocabulary_size(file: Source) -> int:
+    return len(file.pieces) or int(file.metadata.get(_size_key(file), 0))
+
+
+def _size_key(file: Source) -> str:
+    return f"{file.metadata.get('general.architecture')}.vocab_size"
 
 
 def substitute_pre(tokenizer: Tokenizer) -> str | None:

@@ -1,14 +1,27 @@
 """The ids that a completion starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from llama_cpp import LLAMA_TOKEN_NULL, Llama
 
-from tokkit import Tokenizer, TokkitError
+from tokkit import Healed, Tokenizer, TokkitError, encode_fragment, heal
 
 _FIM_ROLES = ("fim_prefix", "fim_suffix", "fim_middle")
-_SEPARATOR = "☺"
-"""A character that is put before a text to take the prefix space, and that merges with nothing."""
+
+
+class Prompt(list[int]):
+    """A prompt's ids. It is a list so that it can pass through `Llama.create_completion`."""
+
+    def __init__(self, ids: Iterable[int], *, text: str | None = None) -> None:
+        super().__init__(ids)
+        self.text = text
+        """The text that the ids encode, where the response needs it."""
+        self.healed: Healed | None = None
+        """If the ids stop short of the text's end, what the model must write first."""
+        self.sampled: list[int] = []
+        """The ids that the model has generated from this prompt so far."""
+        self.stop_id: int | None = None
+        """The id that ended them, if one did. It is not in `sampled`."""
 
 
 def encode(
@@ -30,37 +43,38 @@ def encode(
             f"suffix= needs fill-in-the-middle tokens, and this model has no {', '.join(missing)}. "
             "Leave suffix out, or name those ids in the named_ids of the tokenizer's Spec."
         )
-    prefix_ids = _bare(tokenizer, prompt) if isinstance(prompt, str) else prompt
-    before = [markers["fim_prefix"], *prefix_ids]
-    after = [markers["fim_suffix"], *_continuing(tokenizer, suffix)]
+    if isinstance(prompt, str):
+        prompt = tokenizer.encode(prompt, add_bos=False, add_eos=False)
+    before = [markers["fim_prefix"], *prompt]
+    after = [markers["fim_suffix"], *encode_fragment(tokenizer, suffix)]
     sides = after + before if llama.spm_infill else before + after
     return [*tokenizer.encode("", add_eos=False), *sides, markers["fim_middle"]]
 
 
-def check(ids: Sequence[int], model_size: int) -> None:
-    """Refuse a prompt that llama.cpp cannot evaluate."""
+def healed(tokenizer: Tokenizer, text: str) -> Prompt:
+    """The prompt without its last tokens. If none would be left, it keeps them all."""
+    cut = heal(tokenizer, text, parse_special=True)
+    prompt = Prompt(cut.ids or tokenizer.encode(text, parse_special=True), text=text)
+    prompt.healed = cut if cut.ids and cut.pending else None
+    return prompt
+
+
+def check(llama: Llama, ids: Sequence[int], logit_bias: Iterable[int | str] | None) -> None:
+    """Refuse ids that llama.cpp cannot evaluate."""
     if not ids:
         raise TokkitError(
             "The prompt is empty, and no BOS is added to it, so the model has nothing to continue. "
             "Pass some text, or the id of the token that begins a document."
         )
-    for id_ in ids:
-        if not 0 <= id_ < model_size:
+    size = llama.n_vocab()
+    # A vision handler evaluates the prompt itself, and leaves garbage at an image's positions.
+    evaluated = Llama.longest_token_prefix(llama.input_ids[: llama.n_tokens].tolist(), ids)
+    for id_ in ids[evaluated:]:
+        if not 0 <= id_ < size:
             raise TokkitError(
-                f"The prompt's id {id_} is outside the model's vocabulary, which has {model_size} "
-                "ids. Encode the prompt with this model's tokenizer."
+                f"The prompt's id {id_} is outside the model's vocabulary, which has {size} ids. "
+                "Encode the prompt with this model's tokenizer."
             )
-
-
-def _bare(tokenizer: Tokenizer, text: str) -> list[int]:
-    return tokenizer.encode(text, add_bos=False, add_eos=False)
-
-
-def _continuing(tokenizer: Tokenizer, text: str) -> list[int]:
-    """The ids of text from the middle of a document, which must get no prefix space."""
-    lead = _bare(tokenizer, _SEPARATOR)
-    if lead and tokenizer.token_bytes(lead[0]).startswith(b" "):
-        ids = _bare(tokenizer, _SEPARATOR + text)
-        if ids[: len(lead)] == lead:
-            return ids[len(lead) :]
-    return _bare(tokenizer, text)
+    for key in logit_bias or ():
+        if not (str(key).isdecimal() and int(key) < size):
+            raise TokkitError(f"logit_bias takes ids from 0 to {size - 1} as keys, not {key!r}.")

@@ -1,24 +1,63 @@
 """How the server answers a request that fails, whether or not the response is streamed."""
 
+import re
+import time
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from llama_cpp.server.errors import ErrorResponse, RouteErrorHandler
 from sse_starlette import EventSourceResponse
-from starlette.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from tokkit import TokkitError
 
+_REFUSAL = re.compile("logits_all=False|embedding=True")
+"""In the errors by which `Llama` refuses what the model was not loaded for."""
 _stock_describe: Any = RouteErrorHandler.error_message_wrapper
 
 
-def describe(handler: object, error: Exception, body: object = None) -> Any:
-    """The status and the error. A prompt that tokkit refuses is the client's fault."""
-    if not isinstance(error, TokkitError):
-        return _stock_describe(handler, error, body)
-    kind = "invalid_request_error"
-    return 400, ErrorResponse(message=str(error), type=kind, param=None, code=None)
+def _error_response(error: Exception, body: object) -> JSONResponse:
+    """An error in OpenAI's form, with status 400 if the request is at fault."""
+    message, param = str(error), None
+    if isinstance(error, RequestValidationError):
+        faults = [(".".join(map(str, one["loc"][1:])), one["msg"]) for one in error.errors()]
+        message = "; ".join(f"{place or 'body'}: {text}" for place, text in faults[:5])
+        param = faults[0][0].partition(".")[0] or None
+    elif not isinstance(error, TokkitError | UnicodeError) and not _REFUSAL.search(message):
+        status, description = _stock_describe(RouteErrorHandler, error, body)
+        return JSONResponse({"error": description}, status)
+    message = message.encode(errors="backslashreplace").decode()
+    description = ErrorResponse(
+        message=message, type="invalid_request_error", param=param, code=None
+    )
+    return JSONResponse({"error": description}, 400)
+
+
+class Route(APIRoute):
+    """A route that reports errors. The stock one fails on a body that is not JSON."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_or_report(request: Request) -> Response:
+            started = time.perf_counter()
+            try:
+                response = await handle(request)
+            except HTTPException:
+                raise
+            except Exception as error:
+                return _error_response(error, getattr(request.state, "body", None))
+            milliseconds = int((time.perf_counter() - started) * 1000)
+            response.headers["openai-processing-ms"] = str(milliseconds)
+            return response
+
+        return handle_or_report
 
 
 class Events(EventSourceResponse):
@@ -40,8 +79,7 @@ class Events(EventSourceResponse):
             try:
                 await self._publish(inner_send_chan=handle)
             except Exception as error:
-                status, description = describe(RouteErrorHandler, error, given["body"])
-                self._failure = JSONResponse({"error": description}, status)
+                self._failure = _error_response(error, given["body"])
                 await channel.send({"data": bytes(self._failure.body).decode()})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeAlias
 
 from llama_cpp import LLAMA_TOKEN_NULL
@@ -21,13 +21,17 @@ _CACHED_LENGTHS = range(16, 1 << 20)
 class _Pieces(dict[int, bytes]):
     """The bytes of each id, filled in on first use."""
 
-    def __init__(self, tokenizer: Tokenizer, *, special: bool) -> None:
-        added = () if special else tokenizer.spec.added_tokens
-        super().__init__({token.id: b"" for token in added if token.special})
+    def __init__(self, tokenizer: Tokenizer, hidden: Iterable[int] = ()) -> None:
+        super().__init__(dict.fromkeys(hidden, b""))
         self._tokenizer = tokenizer
         self._latest: tuple[list[int], bytes] = ([], b"")
 
-    def join(self, ids: Sequence[int]) -> bytes:
+    def decode(self, ids: Sequence[int]) -> bytes:
+        """The ids' bytes, less one leading space if the first id is BOS."""
+        data = self._join(ids)
+        return data[1:] if data[:1] == b" " and ids[0] == self._tokenizer.bos_id else data
+
+    def _join(self, ids: Sequence[int]) -> bytes:
         """The ids' bytes. Generation calls this with a growing list, so the prefix is cached."""
         if len(ids) not in _CACHED_LENGTHS:
             return b"".join(map(self.__getitem__, ids))
@@ -63,8 +67,9 @@ class TokkitLlamaTokenizer(BaseLlamaTokenizer):
 
     def __init__(self, tokenizer: TokenizerOrSource) -> None:
         self._tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else tokkit.load(tokenizer)
-        self._all_pieces = _Pieces(self._tokenizer, special=True)
-        self._text_pieces = _Pieces(self._tokenizer, special=False)
+        self._hidden = model_file.hidden_ids(self._tokenizer)
+        self._all_pieces = _Pieces(self._tokenizer)
+        self._text_pieces = _Pieces(self._tokenizer, self._hidden)
         # The first id builds the decoding table. Like llama.cpp, pay for that while loading.
         self.detokenize([0], special=True)
 
@@ -105,8 +110,13 @@ class TokkitLlamaTokenizer(BaseLlamaTokenizer):
             prev_tokens: Ignored: llama-cpp-python sometimes omits them, or passes the wrong ones.
             special: Spell control tokens out, instead of leaving them out.
         """
-        data = (self._all_pieces if special else self._text_pieces).join(tokens)
-        return data[1:] if data[:1] == b" " and tokens[0] == self._tokenizer.bos_id else data
+        return (self._all_pieces if special else self._text_pieces).decode(tokens)
+
+    def _detokenizer(self, stops: Iterable[str]) -> Callable[[Sequence[int]], bytes]:
+        """`detokenize` for one completion. It shows the control tokens that stop strings name."""
+        named = {id_ for stop in stops for id_ in self.tokenize(stop, add_bos=False)}
+        shown = named & self._hidden - self._tokenizer.stop_ids
+        return _Pieces(self._tokenizer, self._hidden - shown).decode if shown else self.detokenize
 
     def encode(self, text: str, add_bos: bool = True, special: bool = True) -> list[int]:
         """`tokenize` for a `str`, as llama-cpp-python's own tokenizer has."""

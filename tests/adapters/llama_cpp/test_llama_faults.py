@@ -1,13 +1,16 @@
 """Faults of llama-cpp-python's own tokenizers: of `LlamaHFTokenizer` first, then the native one."""
 
+from dataclasses import replace
+
 import pytest
+from llama_cpp import Llama
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 import tokkit
-from support import assets, models
+from support import agents, assets, models
 from support.models import Script, prompt_ids
 from support.references import llama_cpp_vocabulary
-from tokkit_adapters.llama_cpp import TokkitLlama
+from tokkit_adapters.llama_cpp import TokkitLlama, TokkitLlamaTokenizer
 
 FAMILIES = ("llama-bpe", "qwen2", "llama-spm")
 
@@ -134,3 +137,39 @@ def test_suffix_on_a_model_without_those_tokens_is_refused_unless_empty(ours):
     with pytest.raises(tokkit.TokkitError, match="fill-in-the-middle"):
         ours("llama-spm")("Hello", suffix="world")
     assert prompt_ids(ours("llama-spm"), "Hello", suffix="") == [1, 15043]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("stop", ["<|start_header_id|>", "<|start_header_id|>B"])
+def test_a_stop_string_may_name_a_control_token(stop, stream, ours):
+    ids = [32, 128007, 128006, 33, 34]
+    response = ours("llama-bpe")("a", stop=[stop], stream=stream, **Script(ids).options)
+    assert "".join(texts_of(response if stream else [response])) == "A"
+
+
+def test_the_control_tokens_that_llama_cpp_shows_are_shown_with_any_tokenizer():
+    path = agents.gguf("gpt-oss")
+    spec = tokkit.load(path).spec
+    all_special = [replace(token, special=True) for token in spec.added_tokens]
+    original = tokkit.Tokenizer(replace(spec, added_tokens=all_special))
+    ids = original.encode("<|channel|>a<|message|>b<|end|><|im_start|>c", parse_special=True)
+    llamas = [
+        models.open_llama(Llama, path),
+        models.open_llama(Llama, path, tokenizer=TokkitLlamaTokenizer(original)),
+        models.open_llama(TokkitLlama, path, tokenizer=original),
+    ]
+    texts = texts_of(llama("a", **Script(ids).options) for llama in llamas)
+    assert texts == ["<|channel|>a<|message|>b<|end|>c"] * 3
+
+
+def test_a_handler_that_evaluates_an_image_may_leave_garbage_in_the_prompt():
+    def handler(*, llama, **_):
+        """Does to the model what llama-cpp-python's vision handlers do."""
+        llama.reset()
+        llama.eval([1, 15043, 15043, 3186])
+        llama.input_ids[1:3] = -1431655766
+        prompt = llama.input_ids[: llama.n_tokens].tolist()
+        return llama.create_completion(prompt=prompt, **Script([3186]).options)
+
+    llama = models.open_llama(TokkitLlama, models.tiny_gguf("llama-spm"), chat_handler=handler)
+    assert texts_of([llama.create_chat_completion([])]) == [" world"]

@@ -149,7 +149,7 @@ def test_tools_reach_the_template_as_they_do_natively(tmp_path):
     path = models.write_tiny_gguf(
         tmp_path / "tools.gguf", "smollm2", {"tokenizer.chat_template": template}
     )
-    call = {"id": "1", "type": "function", "function": {"name": "fly", "arguments": "{}"}}
+    call = {"id": "1", "type": "function", "function": {"name": "fly", "arguments": {}}}
     messages = [
         *HELLO,
         {"role": "assistant", "content": None, "tool_calls": [call]},
@@ -223,3 +223,15 @@ def test_wrong_arguments_are_explained(tmp_path, native):
     cut.write_bytes(tiny_gguf("smollm2").read_bytes()[:-4096])
     with pytest.raises(ValueError, match="Failed to load model"):
         open_llama(TokkitLlama, cut)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_healing_gives_only_the_new_bytes_and_stop_strings_see_only_those(stream):
+    llama = open_llama(TokkitLlama, tiny_gguf("llama-spm"), heal=True)
+    script = Script(spm("world w x"))
+    response = llama("Hello wor", stop=" w", stream=stream, **script.options)
+    assert (joined(response if stream else [response]), script.prompt) == ("ld", [1, 15043])
+    assert prompt_ids(llama, "Hello wor", heal=False) == [1, *spm("Hello wor")]
+    # A model that wants another word has to write the prompt's end all the same.
+    llama("Hello wor", logit_bias={15043: 1e3}, max_tokens=6, temperature=0)
+    assert llama.detokenize(list(llama.eval_tokens)).startswith(b"Hello wor")

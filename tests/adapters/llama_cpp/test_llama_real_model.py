@@ -77,3 +77,20 @@ def test_a_chosen_tool_is_called(llama):
     (call,) = response["choices"][0]["message"]["tool_calls"]
     assert call["function"]["name"] == "visit"
     assert json.loads(call["function"]["arguments"]) == {"city": "Paris"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("import numpy as np\nimport matplotlib.pyp", "lot as plt"),
+        ("The United States of ", "America"),
+    ],
+)
+def test_a_healed_prompt_is_continued_without_repeating_its_end(prompt, expected, llama):
+    request = {"heal": True, "temperature": 0, "max_tokens": len(expected.split())}
+    text = llama(prompt, **request)["choices"][0]["text"]
+    assert text == expected
+    assert llama(prompt, echo=True, **request)["choices"][0]["text"] == prompt + text
+    assert (
+        "".join(one["choices"][0]["text"] for one in llama(prompt, stream=True, **request)) == text
+    )

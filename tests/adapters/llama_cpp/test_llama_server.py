@@ -1,22 +1,22 @@
 """The server as a process on loopback, with the `openai` client."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from functools import partial
+from typing import Literal
 
 import anyio
 import openai
+import pydantic
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from support import assets, models, references
+from support import agents, assets, models, references
 from support.hf_reference import reference
 from tokkit import TokkitError
 from tokkit_adapters.llama_cpp.refusals import Events
@@ -25,32 +25,22 @@ from tokkit_adapters.llama_cpp.refusals import Events
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 COMMAND = [sys.executable, "-m", "tokkit_adapters.llama_cpp.server"]
-SMALL = {"n_ctx": 256, "n_threads": 1, "n_threads_batch": 1, "verbose": False, "use_mlock": False}
+SMALL = agents.SMALL | {"n_ctx": 256}
 FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
-# The server takes these before its flags.
-ENVIRONMENT = os.environ | {"HOST": "127.0.0.1", "PORT": "0"}
 QUESTION = [{"role": "user", "content": "What is the capital of France? Be brief."}]
 TEXT = "x = f(a)+=1234;\n\nIt's   5<|im_end|>"
 
 
 @contextmanager
 def serving(folder, *arguments):
-    log = folder / "server.log"
-    with log.open("w") as file:
-        process = subprocess.Popen([*COMMAND, *arguments], env=ENVIRONMENT, stderr=file)
-    try:
-        deadline = time.monotonic() + 120
-        while not (address := re.search(r"running on (http://127\.0\.0\.1:\d+) ", log.read_text())):
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.05)
-        transport = openai.DefaultHttpxClient(trust_env=False)
-        with openai.OpenAI(
-            base_url=f"{address[1]}/v1", api_key="none", max_retries=0, http_client=transport
-        ) as client:
-            yield client
-    finally:
-        process.kill()
-        process.wait()
+    transport = openai.DefaultHttpxClient(trust_env=False)
+    with (
+        agents.serving(folder, *arguments) as server,
+        openai.OpenAI(
+            base_url=server.url, api_key="-", max_retries=0, http_client=transport
+        ) as client,
+    ):
+        yield client
 
 
 def extra(client, route, **body):
@@ -63,7 +53,7 @@ def client(tmp_path_factory):
     with serving(
         tmp_path_factory.mktemp("server"),
         *("--model", models.smollm2_gguf(), "--tokenizer", assets.hub(models.SMOLLM2), *FLAGS),
-        *("--kv_overrides", "tokenizer.ggml.pre=str:llama-bpe"),
+        *("--logits_all", "false", "--kv_overrides", "tokenizer.ggml.pre=str:llama-bpe"),
     ) as client:
         yield client
 
@@ -106,6 +96,85 @@ def test_a_refused_prompt_is_the_clients_error_and_the_server_goes_on(client, st
     assert client.completions.create(model="any", prompt="1, 2,", max_tokens=1).choices
 
 
+def test_what_the_openai_client_sends_is_accepted(client):
+    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+        {"role": "user", "content": "Look."},
+        {"role": "assistant", "content": None, "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": [{"type": "text", "text": "A kite."}]},
+    ]
+    nulls = dict.fromkeys(["temperature", "presence_penalty", "stream", "stop", "max_tokens"])
+    response = client.chat.completions.create(
+        model="any", messages=messages, max_completion_tokens=2, logit_bias={"30": 100}, **nulls
+    )
+    assert (response.choices[0].message.content, response.choices[0].finish_reason) == (
+        "..",
+        "length",
+    )
+
+
+def test_a_json_schema_is_followed(client):
+    class City(pydantic.BaseModel):
+        name: Literal["Paris", "Rome"]
+
+    class Answer(pydantic.BaseModel):
+        capital: City
+
+    request = {"model": "any", "messages": QUESTION, "temperature": 0, "max_tokens": 40}
+    response = client.chat.completions.parse(**request, response_format=Answer)
+    assert isinstance(response.choices[0].message.parsed.capital, City)
+
+
+def test_a_prompt_may_be_ids_or_be_healed(client):
+    ids = extra(client, "tokenize", input="1, 2, 3, 4, 5,")["tokens"]
+    request = {"model": "any", "temperature": 0, "max_tokens": 2}
+    for prompt in (ids, [ids]):
+        response = client.completions.create(prompt=prompt, echo=True, **request)
+        assert response.choices[0].text == "1, 2, 3, 4, 5, 6"
+    request |= {"max_tokens": 1, "extra_body": {"heal": True}}
+    response = client.completions.create(prompt="The United States of Ameri", **request)
+    assert response.choices[0].text == "ca"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"messages": "Hi"}, "messages: Input should be a valid list"),
+        ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages.0.role"),
+        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "tool_calls.0.function"),
+        ({"messages": [{"role": "developer", "content": "moss " * 300}]}, "context length is 256"),
+        ({"temperature": "warm"}, "temperature"),
+        ({"tools": [{"type": "function"}]}, "tools.0.function"),
+        ({"tool_choice": {"type": "function", "function": {"name": "fly"}}}, "'fly'"),
+        ({"response_format": {"type": "xml"}}, "response_format.type"),
+        ({"grammar": "root ::= ("}, "cannot parse this grammar"),
+        ({"logit_bias": {"99999": 1}}, "logit_bias takes ids"),
+        ({"logit_bias": {"moss": 1}}, "logit_bias takes ids"),
+        ({"logprobs": True, "top_logprobs": 1}, "logits_all"),
+        ({"chat_template_kwargs": {"messages": []}}, "not among variables"),
+    ],
+)
+def test_a_bad_request_gets_400_and_its_cause(client, fields, cause, stream):
+    body = {"messages": QUESTION, "max_tokens": 1, "stream": stream} | fields
+    with pytest.raises(openai.BadRequestError, match=cause):
+        client.post("/chat/completions", body=body, cast_to=object)
+
+
+def test_bad_requests_on_other_routes_get_400_too(client):
+    for content in (b'{"messages": ', b"\xff", b"[]", b""):
+        with pytest.raises(openai.BadRequestError):
+            client.post("/chat/completions", content=content, cast_to=object)
+    with pytest.raises(openai.BadRequestError, match="2 prompts"):
+        client.completions.create(model="any", prompt=["a", "b"])
+    with pytest.raises(openai.BadRequestError, match="either a text"):
+        extra(client, "tokenize")
+    with pytest.raises(openai.BadRequestError, match="created with embedding=True"):
+        client.embeddings.create(model="any", input="a")
+    assert extra(client, "detokenize", tokens=[extra(client, "tokenize", input="🪁")["tokens"][0]])
+
+
 def test_a_failure_after_the_first_event_is_the_last_event():
     def answer(_request):
         async def publish(*, inner_send_chan, body):
@@ -145,7 +214,7 @@ def test_a_config_file_names_a_tokenizer_and_template_variables_for_each_model(t
 def test_a_wrong_tokenizer_ends_the_server_with_one_line():
     arguments = ["--model", models.tiny_gguf("smollm2"), "--tokenizer", references.tokenizer_bin()]
     result = subprocess.run(
-        [*COMMAND, *arguments], env=ENVIRONMENT, capture_output=True, text=True, timeout=120
+        [*COMMAND, *arguments], env=agents.ENVIRONMENT, capture_output=True, text=True, timeout=120
     )
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()

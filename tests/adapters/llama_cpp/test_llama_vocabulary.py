@@ -1,9 +1,13 @@
 """The check that a tokenizer's ids are the model's."""
 
+import subprocess
+import sys
+
 import pytest
+from llama_cpp import LlamaGrammar
 
 import tokkit
-from support import assets, models, references
+from support import assets, distributions, models, references
 from support.models import Script, open_llama, with_tokens, write_tiny_gguf
 from tokkit_adapters.llama_cpp import TokkitLlama, TokkitLlamaTokenizer
 
@@ -84,3 +88,56 @@ def test_padding_rows_are_reported_and_decode_to_nothing(tmp_path, capfd):
     assert "model has 32008 ids and the tokenizer 32000" in capfd.readouterr().err
     (choice,) = llama("a", **Script([15043, 32005, 3186]).options)["choices"]
     assert choice["text"] == " Hello world"
+
+
+def test_a_file_without_a_vocabulary_runs_with_a_given_tokenizer(tmp_path):
+    keys = dict.fromkeys(models.vocabulary("llama-spm"))
+    keys |= {"tokenizer.ggml.model": "none", "llama.vocab_size": 32000}
+    path = write_tiny_gguf(tmp_path / "none.gguf", "llama-spm", keys)
+    llama = open_llama(TokkitLlama, path, tokenizer=references.tokenizer_bin())
+    (choice,) = llama("a", **Script([15043, 2, 3186]).options)["choices"]
+    assert (choice["text"], choice["finish_reason"]) == (" Hello", "stop")
+    with pytest.raises(tokkit.TokkitError, match="cannot follow a grammar"):
+        llama("a", grammar=LlamaGrammar.from_string('root ::= "a"'))
+    with pytest.raises(tokkit.TokkitError, match="32000 ids and the tokenizer 49152"):
+        open_llama(TokkitLlama, path, tokenizer=models.tiny_gguf("smollm2"))
+
+
+HEX_PLUGIN = """
+import tokkit
+from tokkit.spec import BPE, ByteLevel, bytes_to_piece
+
+def build(source):
+    pieces = [bytes_to_piece(bytes.fromhex(piece)) for piece in source.pieces]
+    model = BPE(pieces=pieces, merges=[])
+    return tokkit.Spec(model=model, splitters=[ByteLevel()], decoders=[ByteLevel()])
+
+@tokkit.hookimpl
+def tokkit_families():
+    claim = lambda source: tokkit.Claim(reason="hex") if source.model == "hex" else None
+    return [tokkit.Family(name="hex", claim=claim, build=build)]
+"""
+HEX_USER = """
+import sys
+from tokkit_adapters.llama_cpp import TokkitLlama
+
+path, other = sys.argv[1:]
+for tokenizer in (None, path, other):
+    llama = TokkitLlama(path, tokenizer, n_threads=1, n_threads_batch=1, verbose=False)
+    print(llama("a", logit_bias={ord("!"): 1e3}, max_tokens=2)["choices"][0]["text"])
+"""
+
+
+def test_a_plugins_model_is_compared_by_the_bytes_that_its_family_reads(tmp_path):
+    def write(name, order):
+        keys = dict.fromkeys(models.vocabulary("llama-spm"))
+        pieces = [f"{byte:02x}" for byte in order]
+        keys |= {"tokenizer.ggml.model": "hex", "tokenizer.ggml.tokens": pieces}
+        return write_tiny_gguf(tmp_path / name, "llama-spm", keys)
+
+    path, other = write("hex.gguf", range(256)), write("other.gguf", reversed(range(256)))
+    distributions.install(tmp_path, "hex-plugin", "hex", HEX_PLUGIN)
+    command = [sys.executable, "-c", HEX_USER, path, other]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "!!\n!!\n"
+    assert "first difference is id 0" in result.stderr

@@ -1,0 +1,152 @@
+"""The ids that a chat completion starts from."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+import tokkit
+from tokkit import Conversation, Reply, ReplyParser, Tokenizer, TokkitError
+from tokkit_adapters.llama_cpp.chat_request import ChatRequest
+from tokkit_adapters.llama_cpp.kept_replies import KeptReplies
+from tokkit_adapters.llama_cpp.prompts import Prompt
+
+
+@dataclass(frozen=True)
+class ChatPrompt:
+    ids: Prompt
+    keep: Callable[[dict[str, Any], Reply | None], None] = lambda message, reply: None
+    """Remembers the ids that were sampled from this prompt, under the message that they became."""
+
+
+@dataclass(frozen=True)
+class ChatPrompts:
+    """Builds prompts with one template."""
+
+    tokenizer: Tokenizer
+    template: str | None
+    """A name or Jinja source. None leaves the choice to the tokenizer."""
+    special_ids: Mapping[str, int]
+    """The template's `bos` and `eos`, where they are not the tokenizer's."""
+    fits: bool
+    kept: KeptReplies | None
+
+    @property
+    def eos_texts(self) -> list[str]:
+        eos_id = self.special_ids.get("eos", self.tokenizer.eos_id)
+        return [] if eos_id is None else list(filter(None, [self.tokenizer.id_to_token(eos_id)]))
+
+    def parser(
+        self, request: ChatRequest, prompt: list[int], *, with_tools: bool, split_reasoning: bool
+    ) -> ReplyParser:
+        options = self._options(request) | ({} if with_tools else _without_tools(request.tools))
+        return ReplyParser(
+            self.tokenizer, prompt=prompt, split_reasoning=split_reasoning, **options
+        )
+
+    def build(self, request: ChatRequest, context_size: int) -> ChatPrompt:
+        try:
+            try:
+                return self._build(request, context_size, splits_all=False)
+            except TokkitError:
+                # Some templates refuse the markers of reasoning in content, where they were left.
+                return self._build(request, context_size, splits_all=True)
+        except TokkitError as error:
+            if self.template or "default" in self.tokenizer.spec.chat_templates:
+                raise
+            names = [f"chat_template.{name}" for name in sorted(self.tokenizer.spec.chat_templates)]
+            formats = ", ".join(map(repr, [*names, "chatml"]))
+            raise TokkitError(
+                f"{error} On a Llama, set chat_format to one of {formats}, or to another of its "
+                "formats."
+            ) from error
+
+    def _build(self, request: ChatRequest, context_size: int, *, splits_all: bool) -> ChatPrompt:
+        options = self._options(request)
+        sent = _plain_data(request.messages)
+        max_tokens = request.sampling.get("max_tokens") or 0
+        reply_size = max_tokens if 0 < max_tokens < context_size else context_size // 4
+        room = context_size - (reply_size if self.fits else 1)
+
+        def afresh() -> list[Any]:
+            messages = sent or request.messages
+            if sent:
+                messages = [self._reasoning_apart(one, options, splits_all) for one in sent]
+            if self.fits:
+                return tokkit.fit_chat(
+                    self.tokenizer, messages, room, **options, **request.encode_options
+                )
+            return messages
+
+        if self.kept is None or not sent or request.encode_options:
+            ids = self.tokenizer.encode_chat(afresh(), **options, **request.encode_options)
+            return ChatPrompt(Prompt(ids))
+
+        kept, settings = self.kept, self._settings(sent, options)
+        chat = _continued(kept, settings, sent)
+        if chat is None or len(chat.prompt_ids) > room:
+            chat = Conversation(self.tokenizer, afresh(), **options)
+        prompt = Prompt(chat.prompt_ids)
+
+        def keep(message: dict[str, Any], reply: Reply | None) -> None:
+            stop_ids = [] if prompt.stop_id is None else [prompt.stop_id]
+            with suppress(TokkitError):
+                chat.add_reply([*prompt.sampled, *stop_ids], reply=reply)
+                kept.add(settings, [*sent, message], chat)
+
+        return ChatPrompt(prompt, keep)
+
+    def _options(self, request: ChatRequest) -> dict[str, Any]:
+        name = self.tokenizer.id_to_token
+        tokens = {f"{role}_token": name(id_) for role, id_ in self.special_ids.items()}
+        variables = tokens | request.variables
+        return {"tools": request.tools, "template": self.template, "variables": variables}
+
+    def _settings(self, messages: list[Any], options: dict[str, Any]) -> bytes:
+        """The first turn's prompt, which changes only if a setting matters to the template."""
+        ends = (count for count, one in enumerate(messages, 1) if one.get("role") == "user")
+        first_prompt = self.tokenizer.render_chat(messages[: next(ends, None)], **options)
+        return json.dumps([self.template, first_prompt]).encode()
+
+    def _reasoning_apart(
+        self, message: dict[str, Any], options: dict[str, Any], splits_all: bool
+    ) -> dict[str, Any]:
+        """A reply that was given with its reasoning in the content, as the template expects it."""
+        content = message.get("content")
+        is_wanted = message.get("role") == "assistant" and (splits_all or message.get("tool_calls"))
+        if not (is_wanted and content and isinstance(content, str)):
+            return message
+        reply = tokkit.parse_reply(
+            self.tokenizer, content, prompt="", **options | _without_tools(options["tools"])
+        )
+        if reply.tool_calls or reply.content == content.strip():
+            return message
+        reasoning = {"reasoning_content": reply.reasoning} if reply.reasoning else {}
+        return message | {"content": reply.content} | reasoning
+
+
+def _without_tools(tools: list[Any] | None) -> dict[str, Any]:
+    """The option for a parser that is to know no tools. An empty list selects the same template."""
+    return {"tools": None if tools is None else []}
+
+
+def _continued(kept: KeptReplies, settings: bytes, messages: list[Any]) -> Conversation | None:
+    """The messages as the continuation of a kept conversation, if there is one."""
+    with suppress(TokkitError):
+        if found := kept.longest(settings, messages):
+            chat, count = found
+            chat.add(*messages[count:])
+            return chat
+    return None
+
+
+def _plain_data(messages: Any) -> list[dict[str, Any]] | None:
+    """The messages as JSON data, or None if they hold objects that only `encode_chat` knows."""
+    try:
+        data = msgspec.to_builtins(messages, enc_hook=lambda one: one.model_dump())
+        return msgspec.convert(data, list[dict[str, Any]])
+    except (AttributeError, msgspec.ValidationError, RecursionError, TypeError):
+        return None
