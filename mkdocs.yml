@@ -8,6 +8,7 @@ nav:
   - Guides:
       - Loading: loading.md
       - Chat and BOS/EOS: chat.md
+      - Tools and agents: agents.md
       - Streaming: streaming.md
       - llama-cpp-python: llama-cpp-python.md
       - transformers: transformers.md
