@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import textwrap
+import tomllib
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +18,8 @@ from tokkit import Claim, Family, Format, Source, Spec, TokkitError
 from tokkit.spec import WordLevel
 from tokkit_plugins import wordpiece
 
-BUILT_IN = ["gpt2-bpe", "legacy-llama2c-binary", "llama3", "qwen2", "spm", "wordpiece"]
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+BUILT_IN = sorted(PROJECT["project"]["entry-points"]["tokkit"])
 WORDS = b"WORDS fern moss"
 
 
@@ -60,7 +63,8 @@ def fail(_):
 def test_the_built_in_plugins_arrive_by_entry_point():
     found = [plugin for plugin in tokkit.list_plugins() if plugin.distribution == "tokkit"]
     assert [plugin.name for plugin in found] == BUILT_IN
-    assert all(plugin.families and plugin.version and not plugin.error for plugin in found)
+    assert all(plugin.families or plugin.resolvers or plugin.reply_formats for plugin in found)
+    assert all(plugin.version and not plugin.error for plugin in found)
 
 
 def test_a_plugin_that_is_passed_in_serves_that_call_alone(engine):
