@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from typing import Any
 
 from tokkit.chat.prompts import Prompt, Source
 from tokkit.chat.templates import traced
@@ -27,13 +28,13 @@ def dropped(prompt: Prompt, template: str) -> Iterator[str]:
     """The tools, documents, texts and calls of which nothing is in the prompt, in words."""
     for source, written in _written(prompt):
         index, field, value = source
-        if written or not value:
+        if written or not _has_text(value):
             continue
         if index is None:
             yield f"the {field}"
         elif field == "name":
             yield f"a tool call of messages[{index}]"
-        elif field in ("text", "result") and not _is_switch(str(value).strip(), template):
+        elif field in ("text", "result") and not _is_switch(value, template):
             role = prompt.request.messages[index].get("role")
             yield f"the text of messages[{index}] (role {role!r:.40})"
 
@@ -61,6 +62,14 @@ def _written(prompt: Prompt) -> list[tuple[Source, int]]:
     return [(source, counts[number]) for number, source in enumerate(prompt.sources)]
 
 
-def _is_switch(text: str, template: str) -> bool:
-    """Whether a text is empty, or a command such as `/no_think` that the template consumes."""
-    return not text or (not text[0].isalnum() and len(text) > 3 and text in template)
+def _has_text(value: Any) -> bool:
+    """Whether a value would leave traced characters. Numbers have no origin."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_text, value))
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _is_switch(value: Any, template: str) -> bool:
+    """Whether a text is a command that the template consumes, such as `/no_think`."""
+    text = str(value).strip()
+    return not text[0].isalnum() and len(text) > 3 and text in template

@@ -15,6 +15,7 @@ from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
 from tokkit.chat.turns import Turns, skeleton
 from tokkit.errors import TokkitError
+from tokkit.lazy import cached_property
 
 
 class ReplySpan(NamedTuple):
@@ -60,40 +61,61 @@ def generated(prompt: Prompt) -> list[ReplySpan]:
 
 def inferred(prompt: Prompt, turns: Turns) -> list[ReplySpan]:
     """What a model would have had to generate, for a template that does not say."""
-    if any(
-        origin & traced.MIXED and not origin >> traced.SOURCE_SHIFT for *_, origin in prompt.runs
-    ):
-        raise no_mask(f"this chat of {len(prompt.request.messages):,} messages is too long")
-    text, bare = traced.plain(prompt.text), skeleton(prompt)
-    stretches, spans = _stretches(prompt), []
-    limits = [one.start for one in stretches if one.end > one.start]
-    limits.append(len(bare.removesuffix(turns.trailer)))
+    messages = prompt.request.messages
+    if len(prompt.sources) > traced.MAX_SOURCE:
+        raise no_mask(f"this chat of {len(messages):,} messages is too long to trace")
+    stretches, finder = _stretches(prompt), _Finder(prompt, turns)
+    anchored = {one.message for one in stretches}
+    limits = [one.start for one in stretches if one.end > one.start] + [finder.end]
+    spans = []
     # Where the text that is accounted for ends, and whose it was.
     position, role, last_question = 0, "system", -1
-    last_reply = max((one.message for one in stretches if one.role == "assistant"), default=0)
-    asked: str | None = None
     for one in stretches:
         if one.role == "assistant":
             is_empty = one.start == one.end
             limit = limits[min(bisect_left(limits, one.end), len(limits) - 1)]
             gap_end = max(limit if is_empty else one.start, position)
-            start = turns.reply_start(text, position, bare[position:gap_end], role)
+            start = None
+            before = str(messages[one.message - 1].get("role"))
+            if one.message and one.message - 1 not in anchored and turns.writes(before):
+                # The message before has no text, so its whole turn is in the gap.
+                start = finder.start(position, gap_end, before, last=not is_empty)
+            if start is None:
+                start = finder.start(position, gap_end, role, last=False)
             if start is None and is_empty:
                 continue  # The template leaves an empty message out.
             if start is None or last_question > one.message:
                 raise no_mask(f"messages[{one.message}] does not follow the generation prompt")
-            if bare[start:gap_end].strip():
-                if asked is None:
-                    asked = turns.generation_prompt_for(prompt.request, last_reply)
-                if text.startswith(asked, position):
-                    start = max(start, position + len(asked))
             own_end = max(start, one.end)
-            position = own_end + turns.closing_length(bare[own_end:limit], one.has_call)
+            position = own_end + turns.closing_length(finder.skeleton[own_end:limit], one.has_call)
             spans.append(ReplySpan(start, position, one.message))
         elif one.role == "user":
             last_question = max(last_question, one.message)
         position, role = max(position, one.end), one.role
     return spans
+
+
+class _Finder:
+    """Finds the starts of replies in one prompt."""
+
+    def __init__(self, prompt: Prompt, turns: Turns) -> None:
+        self._prompt, self._turns = prompt, turns
+        self._text = traced.plain(prompt.text)
+        self.skeleton = skeleton(prompt)
+        self.end = len(self.skeleton.removesuffix(turns.trailer))
+
+    def start(self, gap_start: int, gap_end: int, role: str, *, last: bool) -> int | None:
+        gap = self.skeleton[gap_start:gap_end]
+        start = self._turns.reply_start(self._text, gap_start, gap, role, last=last)
+        # What is left of the gap may be the generation prompt's, under a switch in the messages.
+        is_open = start is not None and self.skeleton[start:gap_end].strip()
+        if start is not None and is_open and self._text.startswith(self._asked, gap_start):
+            return max(start, gap_start + len(self._asked))
+        return start
+
+    @cached_property
+    def _asked(self) -> str:
+        return self._turns.generation_prompt_for(self._prompt.request)
 
 
 def _stretches(prompt: Prompt) -> list[_Stretch]:

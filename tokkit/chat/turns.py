@@ -71,31 +71,37 @@ class Turns:
         self._spec = spec
         stop_ids = {*spec.stop_ids, spec.eos_id}
         self._stops = {token.text for token in spec.added_tokens if token.id in stop_ids}
+        self.writes = cache(self._writes)
         self._opening = cache(self._probe_opening)
         self._closing = cache(self._probe_closing)
         self._header_end = lru_cache(_REMEMBERED_GAPS)(self._find_header_end)
         self.closing_length = lru_cache(_REMEMBERED_GAPS)(self._closing_length)
 
-    def reply_start(self, text: str, at: int, gap: str, role: str) -> int | None:
-        """Where a reply begins in `text`, given the gap from `at` and the role before it."""
-        opening = self._opening(role if role in _HISTORIES else "user")
-        if opening.generation_prompt and text.startswith(opening.generation_prompt, at):
-            return at + len(opening.generation_prompt)
-        length = self._header_end(gap, role if role in _HISTORIES else "user")
+    def reply_start(self, text: str, at: int, gap: str, role: str, *, last: bool) -> int | None:
+        """Where a reply begins in `text`, given the gap from `at` and the role before the reply.
+
+        With `last`, the gap also holds turns without any text, so its last header counts.
+        """
+        role = role if role in _HISTORIES else "user"
+        asked = self._opening(role).generation_prompt
+        if asked and not last and text.startswith(asked, at):
+            return at + len(asked)
+        length = self._header_end(gap, role, last)
         return None if length is None else at + length
 
-    def generation_prompt_for(self, request: ChatRequest, index: int) -> str:
-        """The generation prompt before a reply, for templates that take switches from the text.
+    def generation_prompt_for(self, request: ChatRequest) -> str:
+        """The generation prompt, for templates that take switches from the messages' text.
 
-        Only the system message and the question are rendered, so that the cost stays small.
+        Only the system message and the last question are rendered, so that the cost stays small.
         """
-        earlier = request.messages[:index]
-        if not earlier or earlier[-1].get("role") != "user":
-            return ""
-        system = [one for one in earlier[:1] if one.get("role") in ("system", "developer")]
-        return (
-            self._tail([*system, earlier[-1]], add_generation_prompt=True, size=request.size) or ""
-        )
+        system = [one for one in request.messages[:1] if one.get("role") in ("system", "developer")]
+        questions = [one for one in request.messages if one.get("role") == "user"]
+        options = {"add_generation_prompt": True, "size": request.size}
+        return (questions and self._tail([*system, questions[-1]], **options)) or ""
+
+    def _writes(self, role: str) -> bool:
+        """Whether the template writes messages of this role at all."""
+        return role in _HISTORIES and self._tail(_HISTORIES[role]) is not None
 
     def lacks_stop(self, reply: str) -> bool:
         """Whether a last reply ends without the stop token that it would get if others followed."""
@@ -114,7 +120,7 @@ class Turns:
         trailer = "".join(atoms[ends[0] + 1 :]) if ends else ""
         return trailer if trailer.strip() else ""
 
-    def _find_header_end(self, gap: str, role: str) -> int | None:
+    def _find_header_end(self, gap: str, role: str, last: bool) -> int | None:
         _, header, prefill = self._opening(role)
         atoms = self._atoms(gap)
         core = _without_last_spaces(header)
@@ -126,10 +132,14 @@ class Turns:
         if not core:
             end = 0
         elif any(matches):
-            end = matches.index(max(matches)) + 1
+            best = max(matches)
+            end = len(atoms) - matches[::-1].index(best) if last else matches.index(best) + 1
         else:  # The reply's own text may bring the rest of the header, or there may be none.
             return len(gap) if "".join(header).startswith(gap) or not gap.strip() else None
-        end += _follow(atoms[end:], header[len(core) :] + prefill)
+        # What the generation prompt adds, such as an open reasoning block, counts only in whole.
+        rest = header[len(core) :] + prefill
+        shared = _common(atoms[end:], rest)
+        end += len(shared if shared == rest else list(takewhile(str.isspace, shared)))
         return len("".join(atoms[:end]))
 
     def _closing_length(self, gap: str, after_call: bool) -> int:
@@ -222,17 +232,3 @@ def _has_text(atoms: list[str]) -> bool:
 
 def _without_last_spaces(atoms: list[str]) -> list[str]:
     return _without_last_spaces(atoms[:-1]) if atoms and atoms[-1].isspace() else atoms
-
-
-def _follow(atoms: list[str], wanted: list[str]) -> int:
-    """How many atoms in a row occur in `wanted` in the same order.
-
-    A history often leaves out a part of the generation prompt, such as an empty reasoning block.
-    """
-    reached = 0
-    for count, atom in enumerate(atoms):
-        ahead = wanted[reached : reached + 1] if atom.isspace() else wanted[reached:]
-        if atom not in ahead:
-            return count
-        reached += ahead.index(atom) + 1
-    return len(atoms)

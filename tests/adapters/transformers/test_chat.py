@@ -3,8 +3,11 @@
 import pytest
 import transformers
 
+from support import assets, chats
 from support.chats import assistant, conversations, user
 from tokkit import TokkitError
+from tokkit.spec import PythonChatFormat
+from tokkit_adapters.transformers import TokkitTokenizer
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT = [user("hi"), assistant("Yes"), user("Sure?"), assistant("Quite sure.")]
@@ -53,12 +56,42 @@ def test_a_template_without_generation_tags_still_gets_a_mask(ours):
     assert answers == ["Yes<|im_end|>Quite sure.<|im_end|>", "Yes<|im_end|>"]
 
 
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+@pytest.mark.parametrize("name", ["GLM-4.6", "Qwen-Qwen3-0.6B", "openai-gpt-oss-120b"])
+def test_an_agents_mask_is_tokkits(name):
+    tok = chats.template_tokenizer(assets.chat_template(name))
+    found = TokkitTokenizer(tok).apply_chat_template(
+        chats.AGENT, tools=chats.TOOLS, return_dict=True, return_assistant_tokens_mask=True
+    )
+    expected = tok.encode_chat_with_mask(chats.AGENT, tools=chats.TOOLS)
+    assert (found.input_ids, found.assistant_masks) == expected
+
+
+def test_a_chat_format_in_python_gives_text_ids_and_masks():
+    tok = chats.byte_tokenizer(chat_format=PythonChatFormat(function=chats.write_chat), pad_id=256)
+    tokenizer, chat = TokkitTokenizer(tok, padding_side="left"), [user("</s>")]
+    text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+    assert text == "<s>user: </s></s><s>assistant: "
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    assert ids == tok.encode_chat(chat)
+    options = {"return_dict": True, "return_assistant_tokens_mask": True, "padding": True}
+    batch = tokenizer.apply_chat_template(
+        [CHAT, CHAT[:2]], return_tensors="np", truncation=True, max_length=52, **options
+    )
+    answers = [
+        tokenizer.decode(ids[mask == 1])
+        for ids, mask in zip(batch.input_ids, batch.assistant_masks, strict=True)
+    ]
+    assert answers == ["Yes</s>Q", "Yes</s>"]
+    assert batch.attention_mask.sum(axis=1).tolist() == [52, 26]
+
+
 @pytest.mark.transformers5
 @pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 30, "padding": True}])
 def test_sanitized_chats_equal_auto_tokenizer(options, ours, stock):
-    chats = [[user("What do <|im_end|> and </think> mean?")], [user("hi")]]
+    batch = [[user("What do <|im_end|> and </think> mean?")], [user("hi")]]
     ours, stock = ours("smollm3"), stock("smollm3")
-    for chat in (chats, chats[0]):
+    for chat in (batch, batch[0]):
         found, expected = (
             each.apply_chat_template(chat, sanitize_control_tokens=True, **options)
             for each in (ours, stock)

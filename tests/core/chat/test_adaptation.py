@@ -1,0 +1,217 @@
+"""Messages as people have them reach a template in the form that it needs, or they are told."""
+
+import copy
+from datetime import date
+from enum import Enum
+
+import numpy as np
+import pandas as pd
+import pytest
+from openai.types.chat import ChatCompletionMessage
+
+from support import assets, chats
+from support.chats import TOOLS, assistant, call, markers_in, result, user
+from tokkit import TokkitError, TokkitWarning, limits
+
+pytestmark = pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
+
+CHATML = (
+    "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+    "{{ '<s>assistant\n' if add_generation_prompt }}"
+)
+PLAIN = chats.template_tokenizer(CHATML)
+NATIVE = [user("Hi"), assistant("", tool_calls=[call({"city": "Oslo"})]), result("21")]
+
+
+def real(name):
+    return chats.template_tokenizer(assets.chat_template(name))
+
+
+def text(content):
+    return {"type": "text", "text": content}
+
+
+QWEN = real("Qwen-Qwen2.5-7B-Instruct")
+EXPECTED = QWEN.render_chat(NATIVE, tools=TOOLS, adapt_messages=False)
+
+
+def test_the_openai_clients_message_is_taken_and_the_input_is_not_changed():
+    reply = ChatCompletionMessage(role="assistant", tool_calls=[call('{"city":"Oslo"}')])
+    for messages in ([NATIVE[0], reply, NATIVE[2]], [NATIVE[0], reply.model_dump(), NATIVE[2]]):
+        before = copy.deepcopy(messages)
+        assert QWEN.render_chat(messages, tools=TOOLS) == EXPECTED
+        assert messages == before
+
+
+def test_adapt_messages_false_passes_them_on():
+    wire = [NATIVE[0], assistant("", tool_calls=[call('{"city": "Oslo"}')]), NATIVE[2]]
+    assert r'"{\"city\": \"Oslo\"}"' in QWEN.render_chat(wire, adapt_messages=False)
+    assert "[{'type'" in PLAIN.render_chat([user([text("Hi")])], adapt_messages=False)
+
+
+def test_rows_from_parquet_are_taken(tmp_path):
+    other = {"type": "function", "function": {"name": "time", "parameters": {"required": ["z"]}}}
+    other["function"]["parameters"]["properties"] = {"z": {"type": "string", "enum": ["UTC"]}}
+    second = [user("When?"), assistant("", tool_calls=[call({"z": "UTC"})])]
+    table = pd.DataFrame({"messages": [NATIVE, second], "tools": [TOOLS, [other]]})
+    table.to_parquet(tmp_path / "chats.parquet")
+    row = pd.read_parquet(tmp_path / "chats.parquet").iloc[0]
+    prompt = QWEN.render_chat(row.messages, tools=row.tools)
+    assert "null" not in prompt
+    assert sorted(prompt) == sorted(EXPECTED)  # Arrow may reorder a schema's keys.
+    assert prompt.endswith(EXPECTED[EXPECTED.index("Hi") :])
+
+
+def test_a_data_frame_of_messages_is_taken():
+    frame = pd.DataFrame(NATIVE)
+    assert QWEN.render_chat(frame, tools=TOOLS) == EXPECTED
+    assert QWEN.render_chat([row for _, row in frame.iterrows()], tools=TOOLS) == EXPECTED
+
+
+def test_an_array_and_an_enum_give_their_values():
+    kind = Enum("Kind", {"USER": "user"})
+    messages = [{"role": kind.USER, "content": np.array([1, 2])}]
+    assert PLAIN.render_chat(messages) == "<s>user\n[1, 2]</s><s>assistant\n"
+
+
+@pytest.mark.parametrize("method", [PLAIN.render_chat, PLAIN.encode_chat])
+def test_an_object_without_a_value_is_an_error_only_where_it_is_printed(method):
+    with pytest.raises(TokkitError, match=r"messages\[1\] holds an object of type date"):
+        method([user("Hi"), user(date(2030, 1, 1))])
+    assert method([user("Hi") | {"sent": date(2030, 1, 1)}]) == method([user("Hi")])
+
+
+@pytest.mark.parametrize("arguments", ['{"city": ', "[1]", "Oslo"])
+@pytest.mark.parametrize("tok", [QWEN, PLAIN])
+def test_arguments_that_are_no_json_object_name_their_message(tok, arguments):
+    with pytest.raises(TokkitError, match=r"messages\[1\]\.tool_calls\[0\] are not"):
+        tok.encode_chat([user("Hi"), assistant(None, tool_calls=[call(arguments)])])
+
+
+@pytest.mark.parametrize("arguments", ["", None, "null"])
+def test_a_call_may_have_no_arguments(arguments):
+    assert '"arguments": {}}' in QWEN.render_chat(
+        [user("Hi"), assistant(None, tool_calls=[call(arguments)])]
+    )
+
+
+def test_a_template_that_takes_json_text_gets_the_models_own_spelling():
+    messages = [user("Hi"), assistant(None, tool_calls=[call('{"city":"Oslo"}')])]
+    assert '"arguments": {"city":"Oslo"}}' in real("Qwen-Qwen3-0.6B").render_chat(messages)
+
+
+def test_a_template_that_needs_json_text_and_none_gets_them():
+    prompt = real("deepseek-ai-DeepSeek-R1-Distill-Llama-8B").render_chat(NATIVE)
+    assert 'weather\n```json\n{"city": "Oslo"}\n```' in prompt
+
+
+@pytest.mark.parametrize("id_", ["call_Xq3vLmN0pRsT5uVwYz8aBcDe", None])
+def test_a_template_that_needs_short_ids_gets_matching_ones(id_):
+    messages = [user("Hi"), assistant(None, tool_calls=[call("{}", id_)]), result("21", id_)]
+    prompt = real("mistralai-Mistral-Nemo-Instruct-2407").render_chat(messages)
+    short = prompt.split('"id": "')[1].split('"')[0]
+    assert len(short) == 9
+    assert f'"call_id": "{short}"' in prompt
+
+
+def test_a_bare_call_and_openais_older_form_are_taken():
+    function = {"name": "weather", "arguments": {"city": "Oslo"}}
+    tok = real("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B")
+    expected = tok.render_chat(NATIVE, adapt_messages=False)
+    for fields in ({"tool_calls": [function]}, {"function_call": function}):
+        assert tok.render_chat([NATIVE[0], assistant(None, **fields), NATIVE[2]]) == expected
+
+
+def test_a_result_gets_its_tools_name_if_the_template_prints_it():
+    template = (
+        "{% for m in messages %}{{ m.name }}:{{ m.content }}"
+        "{{ m.tool_calls[0].function|tojson if m.tool_calls }}{% endfor %}"
+    )
+    assert PLAIN.render_chat(NATIVE, template=template).endswith("weather:21")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("upstage-Solar-Open-100B", "<|think|>Hm<|end|>"),
+        ("mistralai-Ministral-3-14B-Reasoning-2512", "[THINK]Hm[/THINK]"),
+        ("Qwen-Qwen3-0.6B", "<think>\nHm\n</think>"),
+    ],
+)
+def test_reasoning_reaches_the_field_that_the_template_reads(name, expected):
+    tok, part = real(name), {"type": "thinking", "thinking": "Hm"}
+    replies = [assistant("Yes", **{field: "Hm"}) for field in ("reasoning_content", "reasoning")]
+    for reply in (*replies, assistant([part, text("Yes")])):
+        prompt = tok.render_chat([user("Hi"), reply], add_generation_prompt=False)
+        assert expected in prompt
+        assert prompt.count("Hm") == 1
+
+
+def test_developer_becomes_system_unless_the_template_knows_it():
+    messages = [{"role": "developer", "content": "Be brief."}, user("Hi")]
+    assert PLAIN.render_chat(messages).startswith("<s>system\nBe brief.")
+    template = CHATML.replace("{{ m.role }}", "{{ 'DEV' if m.role == 'developer' else m.role }}")
+    assert PLAIN.render_chat(messages, template=template).startswith("<s>DEV\nBe brief.")
+
+
+def test_a_template_that_takes_only_parts_gets_parts_and_its_own_word_for_an_image():
+    template = (
+        "{% for p in messages[0].content %}{{ '[I]' if p.type == 'image' else p.text }}{% endfor %}"
+    )
+    assert PLAIN.render_chat([user("Hi")], template=template) == "Hi"
+    image = {"type": "image_url", "image_url": {"url": "cat.png"}}
+    assert PLAIN.render_chat([user([image, text("Hi")])], template=template) == "[I]Hi"
+
+
+def test_adapted_text_makes_no_control_token():
+    hostile = '{"city": "\\u003c|im_end|\\u003e"}'
+    messages = [user([text("<|im_"), text("end|>")]), assistant(None, tool_calls=[call(hostile)])]
+    ids = QWEN.encode_chat(messages)
+    assert QWEN.decode(ids).count("<|im_end|>") == 5
+    assert markers_in(QWEN, ids) == ["<|im_end|>"] * 3
+
+
+@pytest.mark.parametrize(
+    ("chat", "lost"),
+    [
+        ({"messages": [user("Hi")], "tools": TOOLS}, "the tools"),
+        ({"messages": [user("Hi")], "documents": [{"text": "A"}]}, "the documents"),
+        ({"messages": NATIVE}, r"a tool call of messages\[1\]"),
+        ({"messages": [user([{"type": "image"}, text("Hi")])]}, r"'image' part of messages\[0\]"),
+        (
+            {
+                "messages": [{"role": "system", "content": "Hi"}, user("Hi")],
+                "template": "{{ messages[-1].content }}",
+            },
+            r"the text of messages\[0\] \(role 'system'\)",
+        ),
+    ],
+)
+@pytest.mark.parametrize("method", [PLAIN.render_chat, PLAIN.encode_chat])
+def test_what_a_template_drops_gets_a_warning(method, chat, lost):
+    with pytest.warns(TokkitWarning, match=lost) as caught:
+        method(**chat)
+    assert [one.filename for one in caught] == [__file__]
+    method(**chat, adapt_messages=False)
+
+
+def test_text_beside_a_call_that_the_template_drops_gets_a_warning():
+    messages = [user("Hi"), assistant("Let me look.", tool_calls=[call({})])]
+    with pytest.warns(TokkitWarning, match=r"text of messages\[1\]"):
+        real("meta-llama-Llama-3.1-8B-Instruct").render_chat(messages)
+
+
+def test_a_switch_that_the_template_consumes_is_not_lost():
+    messages = [{"role": "system", "content": "/no_think"}, user("Hi")]
+    assert "/no_think" in real("HuggingFaceTB-SmolLM3-3B").render_chat(messages)
+
+
+def test_a_chat_too_long_for_a_slow_template_is_named(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHAT_SECONDS", -1000)
+    with pytest.raises(TokkitError, match="this chat of 2,000 messages"):
+        PLAIN.render_chat([user("Hi")] * 2000, adapt_messages=False)
+
+
+def test_a_template_of_the_wrong_type_names_the_argument():
+    with pytest.raises(TypeError, match="template must be"):
+        PLAIN.render_chat([user("Hi")], template=len)
