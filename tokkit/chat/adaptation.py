@@ -26,12 +26,21 @@ _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 def adapted(request: ChatRequest, traits: Traits) -> tuple[ChatRequest, list[str]]:
     """The request in the template's form, and what had to be left out of it, in words."""
-    tools = request.tools and [_without_padding(tool) for tool in request.tools]
+    tools = request.tools and [_tool(tool, traits) for tool in request.tools]
     adapter = _Adapter(traits, tools or [])
     messages = [adapter.message(index, one) for index, one in enumerate(request.messages)]
     if request.continued == "content" and "content" not in request.messages[-1]:
         messages[-1].pop("content", None)
     return replace(request, messages=messages, tools=tools), adapter.dropped
+
+
+def _tool(tool: dict[str, Any], traits: Traits) -> dict[str, Any]:
+    tool = _without_padding(tool)
+    function = _function_of(tool)
+    if not {"description", "parameters"} <= function.keys() and traits.needs_whole_tools:
+        function.setdefault("description", "")
+        function.setdefault("parameters", {"type": "object", "properties": {}, "required": []})
+    return tool
 
 
 class _Adapter:
@@ -53,10 +62,11 @@ class _Adapter:
             message["role"] = "system"
         if "content" not in message and isinstance(message.get("refusal"), str):
             message["content"] = message["refusal"]
+        had_content = "content" in message
         message["content"] = self._content(index, role, message)
         if is_reply(message):
             self._reasoning(message)
-            self._calls(index, message)
+            self._calls(index, message, keep_spelling=had_content)
         elif role == "tool":
             self._result(message)
         return message
@@ -84,7 +94,7 @@ class _Adapter:
         text = "".join(str(part.get("text", "")) for part in parts if part["type"] == "text")
         return text if forms.string else [_text_part(text)]
 
-    def _part(self, role: str, part: Any) -> dict[str, Any]:
+    def _part(self, role: str, part: str | dict[str, Any]) -> dict[str, Any]:
         if isinstance(part, str):
             return _text_part(part)
         part = _present(part)
@@ -112,7 +122,7 @@ class _Adapter:
         elif field:
             message.setdefault(field, reasoning)
 
-    def _calls(self, index: int, message: Message) -> None:
+    def _calls(self, index: int, message: Message, *, keep_spelling: bool) -> None:
         calls = message.pop("tool_calls", None)
         if not calls and isinstance(message.get("function_call"), dict):  # OpenAI's older form.
             calls = [{"type": "function", "function": message.pop("function_call")}]
@@ -122,38 +132,41 @@ class _Adapter:
             raise TokkitError(f"messages[{index}]: tool_calls must be a list of dicts.")
         self._unanswered.clear()
         message["tool_calls"] = [
-            self._call(f"messages[{index}].tool_calls[{number}]", _present(call))
+            self._call(f"messages[{index}].tool_calls[{number}]", _present(call), keep_spelling)
             for number, call in enumerate(calls)
         ]
         if (form := self._traits.call_form) and message["content"] == "":
             message["content"] = form.content
 
-    def _call(self, place: str, call: dict[str, Any]) -> dict[str, Any]:
+    def _call(self, place: str, call: dict[str, Any], keep_spelling: bool) -> dict[str, Any]:
         traits = self._traits
         if traits.call_form is None:
             _parsed(place, _function_of(call).get("arguments"))
             return call
         if "function" not in call and "name" in call and not traits.takes_bare_calls:
-            function = {key: call.pop(key) for key in ("name", "arguments") if key in call}
-            call |= {"type": "function", "function": function}
+            inner = {key: call.pop(key) for key in ("name", "arguments") if key in call}
+            call |= {"type": "function", "function": inner}
         if isinstance(call.get("function"), dict):
             call["function"] = _present(call["function"])
             if "type" not in call and traits.needs_call_type:
                 call["type"] = "function"
         function = _function_of(call)
-        function["arguments"] = self._arguments(place, function)
+        function["arguments"] = self._arguments(place, function, keep_spelling)
         if "id" in call or traits.needs_call_ids:
-            call["id"] = self._id(call.get("id", place))
+            call["id"] = self._id(call["id"]) if "id" in call else _short_id(place)
             self._names_by_id[str(call["id"])] = function.get("name")
         self._unanswered.append(call)
         return call
 
-    def _arguments(self, place: str, function: dict[str, Any]) -> Any:
+    def _arguments(self, place: str, function: dict[str, Any], keep_spelling: bool) -> Any:
         given = function.get("arguments")
         arguments = _parsed(place, given)
-        if isinstance(given, str) and given.strip().startswith("{"):
-            return given if self._traits.takes_text_arguments else arguments
-        if isinstance(arguments, dict) and None in arguments.values():
+        if isinstance(given, str):
+            # A message that transformers renders right stays as it is. An API's call, which has
+            # no content, gets the template's spelling of JSON, on which the model was trained.
+            if keep_spelling and "{" in given and self._traits.takes_text_arguments:
+                return given
+        elif isinstance(arguments, dict) and None in arguments.values():
             arguments = self._without_others_arguments(function.get("name"), arguments)
         if self._traits.call_form and self._traits.call_form.arguments == "text":
             try:
@@ -189,9 +202,11 @@ class _Adapter:
     def _id(self, id_: Any) -> Any:
         if _SHORT_ID.fullmatch(str(id_)):
             return id_
-        if not self._traits.needs_short_ids and not str(id_).startswith("messages["):
-            return id_
-        return hashlib.sha256(ascii(id_).encode()).hexdigest()[:9]
+        return _short_id(id_) if self._traits.needs_short_ids else id_
+
+
+def _short_id(seed: Any) -> str:
+    return hashlib.sha256(ascii(seed).encode()).hexdigest()[:9]
 
 
 def _parsed(place: str, arguments: Any) -> Any:

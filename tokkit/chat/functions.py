@@ -34,11 +34,10 @@ class FunctionFormat(ChatFormat):
             for index, message in enumerate(messages)
         ]
         for text, is_marker, index in self._pieces(request):
-            if is_marker:
-                generated = index is not None and is_reply(messages[index])
-                origin = chr(ord(origins[index]) & ~traced.CONTENT) if generated else "\0"
-            else:
-                origin = chr(_USERS_TEXT) if index is None else origins[index]
+            origin = chr(_USERS_TEXT) if index is None else origins[index]
+            if is_marker:  # It is the format's own text, but stays in a reply's mask.
+                is_generated = ord(origin) & traced.GENERATED
+                origin = chr(ord(origin) & ~traced.CONTENT) if is_generated else "\0"
             parts.append(traced.traced(text, origin * len(text)))
         prompt = traced.concatenate(parts)
         for index, message in enumerate(messages):

@@ -107,10 +107,10 @@ class _Finder:
     def start(self, gap_start: int, gap_end: int, role: str, *, last: bool) -> int | None:
         gap = self.skeleton[gap_start:gap_end]
         start = self._turns.reply_start(self._text, gap_start, gap, role, last=last)
-        # What is left of the gap may be the generation prompt's, under a switch in the messages.
-        is_open = start is not None and self.skeleton[start:gap_end].strip()
-        if start is not None and is_open and self._text.startswith(self._asked, gap_start):
-            return max(start, gap_start + len(self._asked))
+        # The probes may have been rejected, or a switch in the messages may change the header.
+        is_in_doubt = start is None or self.skeleton[start:gap_end].strip()
+        if is_in_doubt and self._asked and self._text.startswith(self._asked, gap_start):
+            return max(start or 0, gap_start + len(self._asked))
         return start
 
     @cached_property

@@ -5,14 +5,15 @@ the template wrote each. Every question is asked once, when a message first rais
 """
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from tokkit.chat.messages import REASONING_FIELDS, ChatRequest, Message
+from tokkit.chat.templates.sandbox import TooCostlyError
 from tokkit.errors import TokkitError
 from tokkit.lazy import cached_property
 
@@ -31,6 +32,17 @@ TOOLS = [
 # A template that prints a part as data, in place of its text, shows this too.
 _PART_ID = "zqidqz"
 _THINKING_ON = {"enable_thinking": True, "thinking": True}
+
+
+@contextmanager
+def probing() -> Iterator[None]:
+    """A template may reject a probe. One that runs away is not given a second chance."""
+    try:
+        yield
+    except TooCostlyError:
+        raise
+    except TokkitError:
+        pass
 
 
 class ContentForms(NamedTuple):
@@ -126,7 +138,7 @@ class Traits:
         """The prompt, or "" if the template rejects the messages with and without tools."""
         more.setdefault("variables", self._variables)
         for offered in (tools, None if tools else TOOLS):
-            with suppress(TokkitError):
+            with probing():
                 return self._write(ChatRequest(messages=messages, tools=offered, **more))
         return ""
 
@@ -203,6 +215,12 @@ class Traits:
     @cached_property
     def writes_tools(self) -> bool:
         return NAME in self._render([self.message("user", QUESTION)], TOOLS)
+
+    @cached_property
+    def needs_whole_tools(self) -> bool:
+        """Whether a tool must have the description and parameters that OpenAI lets it omit."""
+        bare = [{"type": "function", "function": {"name": NAME}}]
+        return self.writes_tools and NAME not in self._render([self.message("user", TEXT)], bare)
 
     @cached_property
     def writes_documents(self) -> bool:

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 from tokkit.chat.messages import ChatRequest, Message
 from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
-from tokkit.chat.traits import KEY, NAME, QUESTION, TEXT, TOOLS, VALUE
-from tokkit.errors import TokkitError
+from tokkit.chat.traits import KEY, NAME, QUESTION, TEXT, TOOLS, VALUE, probing
 from tokkit.lazy import cached_property
 from tokkit.spec import Spec
 
@@ -53,9 +52,9 @@ class _Opening(NamedTuple):
 
     generation_prompt: str
     """All that the template writes after the message when it asks for a reply."""
-    header: list[str]
+    header: tuple[str, ...]
     """The atoms that every kind of reply has before it."""
-    prefill: list[str]
+    prefill: tuple[str, ...]
     """The atoms of the generation prompt after those, such as a tag that opens reasoning."""
 
 
@@ -68,7 +67,6 @@ class Turns:
         self._render = render
         tools = like.tools and TOOLS
         self._like = ChatRequest(messages=[], tools=tools, variables=like.variables, adapt=True)
-        self._spec = spec
         stop_ids = {*spec.stop_ids, spec.eos_id}
         self._stops = {token.text for token in spec.added_tokens if token.id in stop_ids}
         self.writes = cache(self._writes)
@@ -83,10 +81,12 @@ class Turns:
         With `last`, the gap also holds turns without any text, so its last header counts.
         """
         role = role if role in _HISTORIES else "user"
-        asked = self._opening(role).generation_prompt
+        if (opening := self._opening(role)) is None:
+            return None
+        asked = opening.generation_prompt
         if asked and not last and text.startswith(asked, at):
             return at + len(asked)
-        length = self._header_end(gap, role, last)
+        length = self._header_end(gap, opening, last)
         return None if length is None else at + length
 
     def generation_prompt_for(self, request: ChatRequest) -> str:
@@ -120,8 +120,8 @@ class Turns:
         trailer = "".join(atoms[ends[0] + 1 :]) if ends else ""
         return trailer if trailer.strip() else ""
 
-    def _find_header_end(self, gap: str, role: str, last: bool) -> int | None:
-        _, header, prefill = self._opening(role)
+    def _find_header_end(self, gap: str, opening: _Opening, last: bool) -> int | None:
+        header, prefill = list(opening.header), list(opening.prefill)
         atoms = self._atoms(gap)
         core = _without_last_spaces(header)
         # The end of the header is searched for, since the end of the last turn varies.
@@ -158,12 +158,12 @@ class Turns:
                 end = markers[0] + 1
         return len("".join(atoms[:end]))
 
-    def _probe_opening(self, role: str) -> _Opening:
+    def _probe_opening(self, role: str) -> _Opening | None:
         history = _HISTORIES[role]
         asked = self._tail(history, add_generation_prompt=True)
         gaps = [gap for more in _CONTINUATIONS if (gap := self._gap(history, more)) is not None]
         if asked is None or not gaps:
-            return _Opening("", [], []) if role == "user" else self._opening("user")
+            return None if role == "user" else self._opening("user")
         is_ignored = asked == self._tail(history)
         if role == "assistant":  # The earlier reply has taken its closing.
             asked, *gaps = (gap[self.closing_length(gap, False) :] for gap in (asked, *gaps))
@@ -173,8 +173,8 @@ class Turns:
         ends = [(a + size, b + size) for a, b, size in blocks if _has_text(shared[a : a + size])]
         length, reached = ends[-1] if ends else (len(_common(shared, wanted)),) * 2
         if is_ignored and _has_text(shared[length:]):  # The template has no generation prompt.
-            return _Opening("".join(shared), shared, [])
-        return _Opening(asked, shared[:length], wanted[reached:])
+            return _Opening("".join(shared), tuple(shared), ())
+        return _Opening(asked, tuple(shared[:length]), tuple(wanted[reached:]))
 
     def _probe_closing(self, after_call: bool) -> list[str]:
         tail = self._tail([_QUESTION, _CALL if after_call else _ANSWER]) or ""
@@ -182,14 +182,14 @@ class Turns:
 
     def _tail(self, messages: list[Message], **options: Any) -> str | None:
         """The text after the last message's own."""
-        with suppress(TokkitError, ValueError):
+        with probing(), suppress(ValueError):  # No span means that a message was dropped.
             prompt = self._render(replace(self._like, messages=messages, **options))
             return skeleton(prompt)[_end_of(prompt, len(messages) - 1) :]
         return None
 
     def _gap(self, history: list[Message], more: list[Message]) -> str | None:
         """The text between a history and the message that follows it."""
-        with suppress(TokkitError, ValueError):
+        with probing(), suppress(ValueError):  # No span means that a message was dropped.
             prompt = self._render(replace(self._like, messages=history + more))
             spans = [one for one in prompt.spans if one.field != "other"]
             start = min(one.start for one in spans if one.message == len(history))
@@ -209,7 +209,8 @@ class Turns:
 
 def skeleton(prompt: Prompt) -> str:
     """The prompt with NUL for each of the caller's characters, so that none can pose as a tag."""
-    text, pieces, position = traced.plain(prompt.text), [], 0
+    text, position = traced.plain(prompt.text), 0
+    pieces: list[str] = []
     for start, end, origin in prompt.runs:
         if origin & traced.CONTENT:
             pieces += text[position:start], "\0" * (end - start)

@@ -50,6 +50,9 @@ def command(
     trust_content: Annotated[
         bool, typer.Option("--trust-content", help="Read markers in the messages as tokens too.")
     ] = False,
+    adapt_messages: Annotated[
+        bool, typer.Option(help="Give the messages the form that the template needs.")
+    ] = True,
     as_json: options.Json = False,
 ) -> None:
     """Print the prompt for a conversation, its ids or their count.
@@ -75,6 +78,7 @@ def command(
         "template": inputs.template(template, tokenizer.spec),
         "add_generation_prompt": add_generation_prompt,
         "continue_final_message": continue_final_message,
+        "adapt_messages": adapt_messages,
     }
     if as_ids or as_count:
         call |= {"add_bos": add_bos, "trust_content": trust_content}

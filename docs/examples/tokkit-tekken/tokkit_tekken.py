@@ -146,7 +146,7 @@ def reply(run: Run) -> list[ChatPiece]:
 
 def paragraphs(run: Run) -> list[ChatPiece]:
     """The texts of some messages, with a blank line between any two."""
-    pieces = []
+    pieces: list[ChatPiece] = []
     for index, message in run:
         content = message["content"]
         texts = [content] if isinstance(content, str) else [part["text"] for part in content]

@@ -95,9 +95,10 @@ def test_a_call_may_have_no_arguments(arguments):
     )
 
 
-def test_a_template_that_takes_json_text_gets_the_models_own_spelling():
-    messages = [user("Hi"), assistant(None, tool_calls=[call('{"city":"Oslo"}')])]
-    assert '"arguments": {"city":"Oslo"}}' in real("Qwen-Qwen3-0.6B").render_chat(messages)
+def test_json_text_that_a_template_takes_keeps_its_spelling_except_in_an_apis_call():
+    tok, calls = real("Qwen-Qwen3-0.6B"), [call('{"city":"Oslo"}')]
+    assert '{"city":"Oslo"}' in tok.render_chat([user("Hi"), assistant("", tool_calls=calls)])
+    assert '{"city": "Oslo"}' in tok.render_chat([user("Hi"), assistant(None, tool_calls=calls)])
 
 
 def test_a_template_that_needs_json_text_and_none_gets_them():
@@ -112,6 +113,12 @@ def test_a_template_that_needs_short_ids_gets_matching_ones(id_):
     short = prompt.split('"id": "')[1].split('"')[0]
     assert len(short) == 9
     assert f'"call_id": "{short}"' in prompt
+
+
+def test_a_tool_may_have_only_its_name():
+    tools = [{"type": "function", "function": {"name": "now"}}]
+    assert "type now = ()" in real("openai-gpt-oss-120b").render_chat([user("Hi")], tools=tools)
+    assert '{"name": "now"}' in QWEN.render_chat([user("Hi")], tools=tools)
 
 
 def test_a_bare_call_and_openais_older_form_are_taken():

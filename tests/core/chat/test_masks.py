@@ -157,6 +157,16 @@ def test_a_message_without_text_is_not_taken_for_the_start_of_the_next_reply(res
     assert found[1:] == ["Yes</s>", "No</s>"]
 
 
+def test_a_template_that_rejects_made_up_chats_is_asked_about_the_real_one():
+    template = (
+        "{{ raise_exception('No system') if messages[0].role != 'system' }}"
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+        "{{ 'assistant: ' if add_generation_prompt }}"
+    )
+    messages = [{"role": "system", "content": "Be brief."}, *TURNS]
+    assert replies(TOK, messages, template=template) == ["Yes</s>", "No</s>"]
+
+
 def test_a_template_without_a_generation_prompt_keeps_its_header_out():
     template = "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
     assert replies(TOK, TURNS, template=template) == ["Yes</s>", "No</s>"]

@@ -17,6 +17,8 @@ from support import assets, chats
 from support.chats import assistant, byte_tokenizer, user
 from tokkit import TokkitError, TokkitWarning
 
+pytestmark = pytest.mark.filterwarnings("ignore:The chat template drops")
+
 TOK = byte_tokenizer()
 HI = [user("hi")]
 SMOL2, SMOL3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"

@@ -15,6 +15,8 @@ from support.chats import assistant, markers_in, user
 from tokkit import Spec, Tokenizer, TokkitError
 from tokkit.spec import AddedToken, Lowercase, Metaspace, UnicodeForm, Unigram
 
+pytestmark = pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
+
 END, OTHER = "<|end|>", "<|fin|>"
 ORDINARY = ("</think>", '<|"|>', "    ", "fern", "<b>")
 TOK = chats.byte_tokenizer(("<s>", "</s>", END, OTHER, "[INST]", "<|user|>", "<|image|>"), ORDINARY)
@@ -91,6 +93,11 @@ def test_any_chain_of_operations_is_followed_or_refused(expressions, parts):
         check_only_the_template_writes_markers(expressions, parts)
     except TokkitError as error:
         assert "trust_content=True" in str(error)
+
+
+def test_content_may_hold_the_characters_that_tracing_uses():
+    sentinels = "".join(map(chr, range(0xFDD0, 0xFDF0)))
+    check_only_the_template_writes_markers(["x|tojson"], [sentinels + END, "\\ue000" + "a" * 300])
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_a_call_in_wire_form_gives_the_prompt_of_its_native_form(pair, request):
         return
     arguments = {"city": "Zz1 </s> é", "days": [1, {"at": "\ufdd0 \\ufdd1"}]}
     native = [user("Q"), assistant("", tool_calls=[call(arguments)]), result("21", name="weather")]
-    text = json.dumps(arguments, ensure_ascii=False)
+    text = json.dumps(arguments, separators=(",", ":"))
     wire = [user("Q"), assistant(None, tool_calls=[call(text)], refusal=None), result("21")]
     prompt = tok.render_chat(native, **options)
     assert tok.render_chat(wire, **options) == prompt
@@ -175,9 +175,8 @@ def test_a_mask_covers_each_reply_and_nothing_of_the_others(pair, request, kind)
     asked, unasked = (
         tok.render_chat(messages[:1], add_generation_prompt=on, **options) for on in (True, False)
     )
-    before = prompt[: prompt.index(replies[0], prompt.index("Qq1"))]
-    if prompt.startswith(asked) and asked != unasked:
-        assert before == asked
+    if prompt.startswith(asked) and asked != unasked and "Zz1" in prompt:
+        assert prompt.index(replies[0], prompt.index("Qq1")) == len(asked)
     # A stop token that follows a reply's text directly is the reply's.
     stops = tuple(tok.id_to_token(id_) for id_ in tok.stop_ids)
     for reply in replies:

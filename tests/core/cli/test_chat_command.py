@@ -62,7 +62,15 @@ def test_a_request_brings_tools_documents_and_variables(run, model):
         "chat_template_kwargs": {"x": 1, "y": 2},
     }
     variables = ("--variable", "y=false", "--variable", "z=a=b", "--variable", "w=False")
-    outcome = run("chat", model, json.dumps(request), "--template", "own.jinja", *variables)
+    outcome = run(
+        "chat",
+        model,
+        json.dumps(request),
+        "--template",
+        "own.jinja",
+        *variables,
+        "--no-adapt-messages",
+    )
     assert outcome.out == "dig moss\n[1, False, 'a=b', False]"
 
 
@@ -108,3 +116,10 @@ def test_count_prints_how_many_ids_the_prompt_has(run, model):
     assert run("chat", model, GIVEN, "--count").out == f"{count}\n"
     assert run("chat", model, GIVEN, "--count", "--json").json == {"tokens": count}
     assert "either" in run("chat", model, GIVEN, "--count", "--ids").error
+
+
+def test_parts_are_adapted_and_dropped_tools_get_a_warning(run, model):
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
+    outcome = run("chat", model, json.dumps({"messages": messages, "tools": [{"name": "dig"}]}))
+    assert outcome.data == b"<s>user:Hi<end><s>assistant:"
+    assert "drops the tools" in outcome.err

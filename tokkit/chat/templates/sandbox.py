@@ -15,7 +15,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import Namespace
+from jinja2.utils import Namespace, generate_lorem_ipsum
 
 from tokkit import limits
 from tokkit.chat.templates import traced
@@ -69,13 +69,17 @@ class Template:
             _RUN.reset(token)
 
 
-def _past_limit(what: LimitError, messages: int) -> TokkitError:
+class TooCostlyError(TokkitError):
+    """A template went past one of its limits."""
+
+
+def _past_limit(what: LimitError, messages: int) -> TooCostlyError:
     if messages > _LONG_CHAT:
-        return TokkitError(
+        return TooCostlyError(
             f"The chat template {what} on this chat of {messages:,} messages. Some templates "
             "slow down sharply on long chats: shorten it, or raise the bound in tokkit.limits."
         )
-    return TokkitError(
+    return TooCostlyError(
         f"The chat template {what}, which no real template does. "
         "Check where it came from, or pass another with template=..."
     )
@@ -282,7 +286,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             "namespace": _Namespace,
             "raise_exception": _raise_exception,
             "strftime_now": partial(_apply, "strftime_now", _strftime_now),
-            "lipsum": partial(_apply, "lipsum", self.globals["lipsum"]),
+            "lipsum": partial(_apply, "lipsum", generate_lorem_ipsum),
         }
 
     def getattr(self, obj: Any, attribute: str) -> Any:

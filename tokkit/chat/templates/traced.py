@@ -35,6 +35,9 @@ GENERATED = 16
 SOURCE_SHIFT = 5
 MAX_SOURCE = sys.maxunicode >> SOURCE_SHIFT
 
+_BLOCK = 128
+_SHORT_RUN = re.compile(rf"(.)\1{{,{_BLOCK - 1}}}", re.DOTALL)
+
 COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 
 
@@ -87,7 +90,15 @@ def origins_of(text: str) -> str:
 
 def runs(text: str) -> Iterator[tuple[int, int, int]]:
     """The start, end and origin of each longest stretch of characters with one origin."""
-    return ((*run.span(), ord(run[1])) for run in _RUN.finditer(origins_of(text)))
+    origins, end = origins_of(text), 0
+    while run := _SHORT_RUN.match(origins, end):
+        start, end = run.span()
+        if end - start == _BLOCK:  # The pattern is slow, so a long run is crossed in blocks.
+            while origins.startswith(run[0], end):
+                end += _BLOCK
+            rest = origins[end : end + _BLOCK]
+            end += len(rest) - len(rest.lstrip(run[1]))
+        yield start, end, ord(run[1])
 
 
 def flags_in(origins: str) -> int:
@@ -242,7 +253,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "*": _repeated,
 }
 
-_RUN = re.compile(r"(.)\1*+", re.DOTALL)
 _MAX_RUNS = 250_000
 _NO_MARKER = re.compile(r"[\w\s,:]*")
 
