@@ -105,12 +105,12 @@ _LATEST: WeakValueDictionary[int, _Stages] = WeakValueDictionary()
 def _stages_of(spec: Spec, cache_size: int) -> _Stages:
     """Tokenizers that differ only in their added tokens share the rest, so adding one is cheap."""
     stages = _LATEST.get(id(spec.model))
-    if not (
-        stages
-        and stages.settings == _settings(spec, cache_size)
-        and stages.tables is compile_model(spec, raw_bytes=stages.raw_bytes)
-    ):
-        stages = _LATEST[id(spec.model)] = _Stages(spec, cache_size)
+    if stages and stages.settings == _settings(spec, cache_size):
+        # The name also keeps new tables alive until the new stages take them.
+        tables = compile_model(spec, raw_bytes=stages.raw_bytes)
+        if tables is stages.tables:
+            return stages
+    stages = _LATEST[id(spec.model)] = _Stages(spec, cache_size)
     return stages
 
 
