@@ -131,7 +131,7 @@ def test_a_key_of_a_bpe_means_what_it_means_to_llama_cpp(name, changes, tmp_path
         ({"add_bos_token": "yes"}, "add_bos_token should be of type bool"),
         ({"bos_token_id": [1]}, "bos_token_id should be of type int"),
         ({"metaspace.prepend_scheme": "always"}, "prepend_scheme is 'always'"),
-        ({"model": "rwkv"}, "rwkv"),
+        ({"model": "kestrel"}, "kestrel"),
     ],
     ids=str,
 )
