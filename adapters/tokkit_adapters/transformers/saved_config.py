@@ -20,6 +20,8 @@ _SETTINGS = (
 def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokenizer], Any]) -> None:
     """Add the model's class, and each setting in which the host differs from that class."""
     config = json.loads(path.read_text(encoding="utf-8"))
+    if host.chat_template is None:
+        config.pop("chat_template", None)
     tokenizer, stock = host.tokkit_tokenizer, classes.class_of(host)
     spec = tokenizer.spec
     # Version 4 puts these into the pipeline that it reads, and takes silence for its default.

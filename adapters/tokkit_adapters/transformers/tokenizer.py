@@ -81,8 +81,7 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         spec = self._vocabulary.spec
         vars(self).update(copy.deepcopy(defaults.attributes(spec, self._stock)))
         settings = defaults.settings(self._vocabulary, self._stock, kwargs)
-        if template := chat_template or defaults.chat_template(spec):
-            settings["chat_template"] = template
+        settings["chat_template"] = chat_template or defaults.chat_template(spec)
         # Each parent's own constructor would set up a second tokenizer.
         PreTrainedTokenizerBase.__init__(self, **settings)  # type: ignore[no-untyped-call]
         # Processors take any other name to mean that there are no offsets.

@@ -11,7 +11,7 @@ import transformers
 from tokenizers import normalizers
 from transformers import AutoTokenizer
 
-from support import assets, references
+from support import assets, references, stock_classes
 from support.texts import AWKWARD
 from tokkit import TokkitError, TokkitWarning
 from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
@@ -27,13 +27,6 @@ quiet = pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
 
 def config(folder):
     return json.loads((folder / "tokenizer_config.json").read_bytes())
-
-
-@quiet
-def test_a_fast_and_a_slow_tokenizer_in_one(ours):
-    tokenizer = ours("t5")
-    assert isinstance(tokenizer, transformers.PreTrainedTokenizerFast)
-    assert isinstance(tokenizer, transformers.PreTrainedTokenizer)
 
 
 @quiet
@@ -90,8 +83,9 @@ def test_the_patch_can_follow_the_class_for_a_library_that_passes_no_keyword(fol
 
 
 @quiet
-def test_a_class_that_agrees_with_its_file_is_no_cause_for_a_warning(model, folder):
-    TokkitTokenizer.from_pretrained(folder(model))
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
+def test_a_class_that_agrees_with_its_file_is_no_cause_for_a_warning(name, folder):
+    TokkitTokenizer.from_pretrained(folder(name))
 
 
 @quiet
@@ -163,6 +157,15 @@ def test_a_vocab_txt_decodes_as_by_auto_tokenizer(ours, stock):
     ours, stock = ours("dslim/bert-base-NER"), stock("dslim/bert-base-NER")
     assert ours.decode(ours.encode("Hello, world!")) == stock.decode(stock.encode("Hello, world!"))
     assert ours.decode(ours.encode("Hello, world!"), True) == "Hello, world!"
+
+
+@quiet
+@pytest.mark.transformers5
+def test_clip_decodes_as_by_its_class(tmp_path):
+    folder = stock_classes.saved(transformers.CLIPTokenizer, tmp_path)
+    for source in (folder, folder / "tokenizer.json"):
+        tokenizer = TokkitTokenizer.from_pretrained(source)
+        assert tokenizer.decode(tokenizer.encode("a red", add_special_tokens=False)) == "a red"
 
 
 @quiet

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from transformers import AutoTokenizer
 
-from support import assets, references
+from support import assets, hub, references
 from support.texts import AWKWARD
 from tokkit import TokkitError
 from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
@@ -81,6 +81,7 @@ def test_the_constructor_points_a_path_to_from_pretrained():
         TokkitTokenizer("openai-community/gpt2")
 
 
+@pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
 @pytest.mark.parametrize("model_type", ["bert", "qwen2", "mistral", "phi3"])
 def test_auto_tokenizer_can_be_made_to_return_this_class(model_type, folder, tmp_path):
     (tmp_path / "tokenizer.json").symlink_to(folder("bert") / "tokenizer.json")
@@ -89,6 +90,23 @@ def test_auto_tokenizer_can_be_made_to_return_this_class(model_type, folder, tmp
     with patch_auto_tokenizer():
         assert type(AutoTokenizer.from_pretrained(tmp_path)) is TokkitTokenizer
     assert AutoTokenizer.from_pretrained == original
+
+
+def test_a_repository_of_ggufs_opens_with_the_keywords_of_transformers(tmp_path):
+    model = assets.gguf("llama-spm").read_bytes()
+    files = {"README.md": b"", "a-mmproj.gguf": b"", "b-Q4.gguf": model, "b-Q8.gguf": model}
+    script = f"""
+from tokkit_adapters.transformers import TokkitTokenizer
+cache = {{"cache_dir": {str(tmp_path / "own")!r}}}
+for keywords in ({{"token": "made-up"}}, cache, cache | {{"local_files_only": True}}):
+    print(TokkitTokenizer.from_pretrained("acme/tiny", **keywords).encode("Hello"))
+"""
+    with hub.serving({("acme/tiny", "main"): files}) as server:
+        environment = hub.environment(tmp_path, server.server_port)
+        command = [sys.executable, "-c", script]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.stdout == "[1, 15043]\n" * 3, result.stderr
+    assert list(server.sent) == ["acme/tiny/b-Q4.gguf"]
 
 
 def test_token_false_keeps_the_stored_token_from_the_hub(tmp_path):

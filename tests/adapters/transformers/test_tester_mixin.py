@@ -12,12 +12,6 @@ from support import assets
 from tokkit_adapters.transformers import TokkitTokenizer
 
 EXCLUDED = {
-    "test_maximum_encoding_length_single_input": (
-        "It wants one flat `overflowing_tokens` from whatever is no TokenizersBackend. This class "
-        "gives further rows, as AutoTokenizer does, and test_encoding.py compares those."
-    ),
-    "test_maximum_encoding_length_pair_input": "The same, for pairs.",
-    "test_batch_encode_dynamic_overflowing": "It skips itself for all but a TokenizersBackend.",
     "test_integration_from_extractor": "It calls a model class's `vocab=` and `merges=` keywords.",
     "test_chat_template_save_loading": "It reads `.tokenizer`, which only a processor has.",
     "test_local_files_only": "It calls AutoTokenizer alone. test_sources.py has this keyword.",
@@ -51,13 +45,6 @@ class TestTokenizerTesterMixin(COMMON.TokenizerTesterMixin, unittest.TestCase):
         cls.integration_expected_tokens = stock.tokenize(text)
         cls.integration_expected_token_ids = ids = stock.encode(text, add_special_tokens=False)
         cls.integration_expected_decoded_text = stock.decode(ids)
-
-    @classmethod
-    def get_tokenizer(cls, *args, **kwargs):
-        """Under any other backend's name, the tests that need offsets would skip themselves."""
-        tokenizer = super().get_tokenizer(*args, **kwargs)
-        tokenizer.backend = "tokenizers"
-        return tokenizer
 
 
 for _name in EXCLUDED:

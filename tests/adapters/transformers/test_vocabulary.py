@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import pytest
 import transformers
@@ -10,6 +11,7 @@ from transformers import AddedToken, AutoTokenizer
 import tokkit
 from support import assets
 from tokkit import TokkitError, TokkitWarning
+from tokkit.spec import WordPiece
 from tokkit_adapters.transformers import TokkitTokenizer
 
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
@@ -18,6 +20,7 @@ ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", 
 def test_names_sizes_and_settings_equal_auto_tokenizer(model, ours, stock):
     ours, stock = ours(model), stock(model)
     assert isinstance(ours, transformers.PreTrainedTokenizer)
+    assert isinstance(ours, transformers.PreTrainedTokenizerFast)
     names = [*ROLES, *(f"{role}_id" for role in ROLES), "vocab_size", "model_max_length"]
     names += ["model_input_names", "padding_side", "chat_template", "max_len_sentences_pair"]
     names += ["added_tokens_encoder", "clean_up_tokenization_spaces", "name_or_path"]
@@ -214,6 +217,25 @@ def test_a_pair_is_framed_as_by_the_wrapped_tokenizer(name, policy, folder):
     tok = tokkit.load(folder(name), **policy)
     found, expected = TokkitTokenizer(tok)("a", "b")[0], tok.tokenize("a", "b")
     assert (found.ids, found.type_ids) == (expected.ids, expected.type_ids)
+
+
+def test_adding_tokens_builds_no_model_again(folder, monkeypatch):
+    tokenizer = TokkitTokenizer.from_pretrained(folder("gpt2"), engine="native")
+    monkeypatch.delattr("_tokkit_kernel.bpe")
+    for id_, special in enumerate([False, True, False], 50257):
+        tokenizer.add_tokens(f"<{id_}>", special_tokens=special)
+        assert tokenizer.encode(f"a<{id_}>") == [64, id_]
+
+
+def test_a_text_target_is_cut_by_the_target_model():
+    model = WordPiece(pieces=["?", "a", "##b", "ab"], unk_id=0)
+    spec = tokkit.Spec(model=model, target_model=replace(model, reserved=frozenset([3])))
+    tokenizer = TokkitTokenizer(tokkit.Tokenizer(spec))
+    batch = tokenizer("ab", text_target="ab")
+    assert (batch.input_ids, batch.labels) == ([3], [1, 2])
+    with pytest.raises(ValueError, match="text input"):
+        tokenizer(text_target=["ab", None])
+    assert tokenizer.encode("ab") == [3]
 
 
 def test_the_cache_size_outlasts_a_change(folder):

@@ -11,8 +11,6 @@ from support import stock_classes
 from tokkit import TokkitError, TokkitWarning
 from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
 
-pytestmark = pytest.mark.transformers5
-
 TEXTS = ["Hello, world! It doesn't fly.", "  the Kite's  42\nstrings in a café ", "東京 🪁", ""]
 
 ON_TOKKIT = ["patch: on tokkit", "direct: the same"]
