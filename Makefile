@@ -11,7 +11,8 @@ FUZZ_SECONDS ?= 600
 export TOKKIT_REQUIRE_NATIVE := 1
 
 .PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
-.PHONY: demo test examples docs test-transformers4 lint format conformance bench clean
+.PHONY: demo test examples docs lint format conformance bench clean
+.PHONY: test-transformers4 test-transformers50 test-ecosystem
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -19,11 +20,15 @@ demo: $(VENV)/.tokkit
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist loadfile -q
 
-# The transformers adapter on the oldest version that it supports, in an environment of its own.
-test-transformers4:
-	$(MAKE) VENV=.venv-transformers4 .venv-transformers4/.test-transformers4
-	.venv-transformers4/bin/pytest -q tests/adapters/transformers -m "not transformers5" \
+# The transformers adapter on the oldest versions that it supports, each in an environment of its own.
+test-transformers4 test-transformers50: test-%:
+	$(MAKE) VENV=.venv-$* .venv-$*/.test-$*
+	.venv-$*/bin/pytest -q tests/adapters/transformers -m "not transformers5" \
 		--ignore tests/adapters/transformers/test_tester_mixin.py
+
+# Every tokenizer class of transformers, and the libraries that are too heavy for `make test`.
+test-ecosystem: $(VENV)/.test $(VENV)/.test-ecosystem
+	$(BIN)/pytest -q -s tests/ecosystem
 
 # The example plugins get an environment of their own, which also sees the packages of the main
 # one. So their entry points and dependencies stay out of the other tests.
