@@ -44,9 +44,9 @@ GEMMA4 = ReplyFormat(
     name="gemma4",
     template_has=["<|channel>", "<channel|>"],
     # Only some of its templates write reasoning back. The models also leave stray markers.
-    reasoning_start=["<|channel>thought\n"],
+    reasoning_start=["<|channel>thought\n", "<|channel><|channel>thought\n"],
     reasoning_end=["\n<channel|>"],
-    content_end=["<channel|>", "<|channel>thought\n<channel|>", "<|channel>"],
+    content_end=["<channel|>", "<|channel>thought\n<channel|>"],
 )
 
 LLAMA3 = ReplyFormat(

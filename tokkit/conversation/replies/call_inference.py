@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any
 
 from tokkit.conversation.replies import glue
-from tokkit.conversation.replies.markers import TAG, Markers
+from tokkit.conversation.replies.markers import TAG, Markers, atoms
 from tokkit.conversation.replies.probes import (
     CONTENT,
     IDS,
@@ -78,11 +79,18 @@ def _call_markers(
     return {
         "before": _distinct(anywhere),
         "before_alone": [one for one in _distinct(alone) if one not in anywhere],
-        "start": [calls.start.lstrip()],
+        "start": _starts(calls.start.lstrip(), _generalized(probes.calls["none"].text)),
         "end": calls.end,
         "separator": calls.separator + calls.start.removesuffix(calls.start.lstrip()),
         "after": calls.after.rstrip(),
     }
+
+
+def _starts(start: str, without_arguments: str) -> list[str]:
+    """A call without arguments may lack the marker that leads up to them."""
+    shorter = [one for one in accumulate(atoms(start)) if one in without_arguments]
+    is_shorter = shorter and shorter[-1].strip() != start.strip() and "${name}" in shorter[-1]
+    return [start, shorter[-1]] if is_shorter else [start]
 
 
 def _distinct(markers: list[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """`parse_reply` and `ReplyParser`."""
 
-import codecs
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,12 +10,13 @@ from tokkit.conversation.replies.grammar import Grammar
 from tokkit.conversation.replies.reader import Reader
 from tokkit.conversation.replies.results import Delta, Reply
 from tokkit.conversation.replies.schemas import parameters_by_name
-from tokkit.conversation.replies.syntax import Syntax
+from tokkit.conversation.replies.tokens import TokenTexts
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.spec.replies import ReplyFormat
 from tokkit.tokenizer import Tokenizer
 
 _FIRST_WINDOW = 32
+_FINISHED = "This parser has finished its reply. Make a new one for the next."
 _UNREADABLE = "The chat template does not show how this model writes tool calls"
 _REMEDY = "Pass another template with template=..., or install a plugin with its ReplyFormat."
 
@@ -53,7 +53,7 @@ class ReplyParser:
                 TokkitWarning,
                 stacklevel=2,
             )
-        self._ids = _IdText(tok, syntax)
+        self._ids = TokenTexts(tok, syntax)
         self._stop_ids = syntax.vocabulary.stop_ids
         # Both wait for what follows: the last stop tokens, and text that may become a marker token.
         self._held = self._unfinished = ""
@@ -74,24 +74,23 @@ class ReplyParser:
 
     def push(self, id: int, /) -> list[Delta]:
         """Read the next token, and give what is certain now. Stop tokens are dropped."""
-        self._check_open()
+        if self._is_finished:
+            raise TokkitError(_FINISHED)
         id = operator.index(id)
+        text = self._ids.text(id)
         if id in self._stop_ids:
-            self._held += self._ids.text(id) if id in self._syntax.symbols else ""
+            self._held += text if id in self._syntax.symbols else ""
             return []
-        text = self._held + self._ids.text(id)
-        self._held = ""
-        if text:
-            self._reader.feed(text)
-        return self._reader.output.drain()
+        if self._held:
+            text, self._held = self._held + text, ""
+        return self._reader.feed(text) if text else []
 
     def push_text(self, text: str, /) -> list[Delta]:
         """Read the next piece of a reply that arrives as text, with its control tokens."""
-        self._check_open()
+        if self._is_finished:
+            raise TokkitError(_FINISHED)
         text, self._unfinished = self._syntax.alphabet.split_unfinished(self._unfinished + text)
-        if text:
-            self._reader.feed(self._syntax.alphabet.encode(text))
-        return self._reader.output.drain()
+        return self._reader.feed(self._syntax.alphabet.encode(text)) if text else []
 
     def finish(self) -> list[Delta]:
         """End the reply, and give what was held back."""
@@ -136,10 +135,6 @@ class ReplyParser:
             self._is_finished = True
             self._reader.finish(self._syntax.alphabet.encode(text) + self._ids.flush() + self._held)
         return self._reader.output.drain()
-
-    def _check_open(self) -> None:
-        if self._is_finished:
-            raise TokkitError("This parser has finished its reply. Make a new one for the next.")
 
     def _begun_reply(self, prompt: str | Iterable[int]) -> str:
         """What the prompt has written of the reply: its text after the last header."""
@@ -191,38 +186,6 @@ def parse_reply(
             parser.push(id_)
         parser.finish()
     return parser.reply
-
-
-class _IdText:
-    """The text of ids that arrive one by one, in which each marker token is its symbol."""
-
-    def __init__(self, tok: Tokenizer, syntax: Syntax) -> None:
-        self._tok, self._symbols = tok, syntax.symbols
-        self._spaced_ids = syntax.vocabulary.spaced_ids(tok)
-        self._is_spaced = False
-        self._bytes = b""
-
-    def text(self, id_: int) -> str:
-        if symbol := self._symbols.get(id_):
-            self._is_spaced = id_ in self._spaced_ids
-            return self.flush() + symbol
-        data = self._bytes + self._tok.token_bytes(id_)
-        if self._is_spaced:
-            data = data.removeprefix(b" ")
-        self._is_spaced = id_ in self._spaced_ids
-        text, used = codecs.utf_8_decode(data, "replace", False)
-        self._bytes = data[used:]
-        return text
-
-    def of_prompt(self, ids: Sequence[int]) -> str:
-        """A host may put any number where an image stands in the prompt."""
-        self._bytes, self._is_spaced = b"", False
-        ids = [id_ for id_ in map(operator.index, ids) if 0 <= id_ < self._tok.vocab_size]
-        return "".join(map(self.text, ids))
-
-    def flush(self) -> str:
-        text, self._bytes = self._bytes.decode(errors="replace"), b""
-        return text
 
 
 def _flat(ids: Any, name: str) -> Sequence[int]:

@@ -18,6 +18,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "numbers": dict(zip(KEYS, NUMBERS, strict=True)),
     "words": dict(zip(KEYS, WORDS, strict=True)),
     "markup": dict(zip(KEYS, (MARKUP, WORDS[1]), strict=True)),
+    "none": {},
     "list": {KEYS[0]: [NUMBERS[0]]},
     "awkward": {
         "text": 'It\'s "so", <b>é</b> &\n  {on}',
@@ -75,10 +76,9 @@ class Probes:
         last, earlier = (one.text.partition(CONTENT)[2] for one in (self.answer, self.earlier))
         return last, earlier.partition(_FOLLOW_UP)[0]
 
-    def around_results(self) -> tuple[str, str]:
-        """What comes before the first tool result, and after the last."""
-        parts = self.tool_round.text.split(_RESULT)
-        return (parts[0], parts[-1]) if parts[1:] else ("", "")
+    def around_results(self) -> list[str]:
+        """What comes before the tools' results, between them, and after them."""
+        return self.tool_round.text.split(_RESULT) if _RESULT in self.tool_round.text else [""]
 
     def _calls(self, kind: str, *, answered: bool = False, **fields: str) -> Probe:
         arguments = _ARGUMENTS[kind]

@@ -6,6 +6,7 @@ from typing import Any
 from tokkit.conversation.replies.calls import CallReader
 from tokkit.conversation.replies.markers import Found
 from tokkit.conversation.replies.output import Call, Output
+from tokkit.conversation.replies.results import Delta
 from tokkit.conversation.replies.scanner import Malformed, Reading, Scanner
 from tokkit.conversation.replies.syntax import Syntax
 
@@ -32,15 +33,17 @@ class Reader:
         self.section = "reasoning" if "" in syntax.format.reasoning_start else None
         """`reasoning`, `content`, or None between sections."""
         self._reading = self._read()
-        self.feed(prompt)
+        self._scanner.feed(prompt)
+        next(self._reading)
         output.forget()
         self._scanner.taken.clear()
         if output.call is None:
             self._scanner.mute()
 
-    def feed(self, text: str) -> None:
+    def feed(self, text: str) -> list[Delta]:
         if self._scanner.feed(text):
             next(self._reading)
+        return self.output.drain()
 
     def finish(self, text: str = "") -> None:
         self._scanner.finish(text)

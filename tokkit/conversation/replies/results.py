@@ -34,7 +34,8 @@ class Reply:
         return message
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+# Deltas are made for every token, and a frozen dataclass takes three times as long to make.
+@dataclass(slots=True, kw_only=True)
 class ToolCallDelta:
     """A piece of a tool call."""
 
@@ -50,7 +51,7 @@ class ToolCallDelta:
     follows as content, and it is not among the reply's calls."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Delta:
     """A piece of a streamed reply. Exactly one of its fields is set."""
 

@@ -98,11 +98,16 @@ def _ends(probes: Probes, stops: str) -> list[str]:
             break
     # Some templates close the last turn differently, or leave it to the next turn's first token.
     following = [last, earlier]
-    calls, before_result = probes.calls["numbers"].text, probes.around_results()[0]
+    calls = probes.calls["numbers"].text
+    before_result, *after_results = probes.around_results()
     if not last.strip() and calls and before_result.startswith(calls):
         following.append(before_result.removeprefix(calls))
     if not any(ends):
         ends = [glue.through_tags(one, 1).rstrip() for one in following if TAG.match(one.lstrip())]
+    # A turn with calls may end with the tag that opens each result.
+    opener = tags(calls)[-1]
+    if len(after_results) > 1 and TAG.fullmatch(opener) and opener in after_results[0]:
+        ends.append(opener)
     return [end for end in dict.fromkeys(ends) if end]
 
 
@@ -138,7 +143,7 @@ def _with_reasoning(
 
 def _with_tool_header(format: ReplyFormat, probes: Probes) -> ReplyFormat:
     """After a tool's result, some models go on without a new header."""
-    text = probes.around_results()[1]
+    text = probes.around_results()[-1]
     if any(header.strip() in text for header in format.headers):
         return format
     for start in filter(str.strip, format.reasoning_start):

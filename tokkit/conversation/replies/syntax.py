@@ -47,6 +47,8 @@ class Syntax:
         self.alphabet = alphabet = vocabulary.alphabet("\n".join(markers_of(format)))
         self.symbols = {vocabulary.ids[token]: one for token, one in alphabet.symbols.items()}
         """The symbol for each marker token's id."""
+        self.texts: dict[int, str] = {}
+        """The text of each ordinary token that a parser has seen."""
         self.stops = alphabet.encode("".join(vocabulary.stops))
         self.encoded = format = translated(format, alphabet.encode)
         self.calls = format.calls and CallSyntax(format.calls)
@@ -90,10 +92,10 @@ class CallSyntax:
         self.format = format
         starts = _starts(format)
         following = [one + start for one in (format.separator, "") for start in starts]
-        # Models often leave out a call's last tags.
+        # Models often leave out some of a call's last tags.
         ends = [
             end
-            for end in _beginnings(format.end)
+            for end in [*_beginnings(format.end), *filter(TAG.search, tags(format.end)[-1:])]
             if end == format.end or not format.argument_start.strip().startswith(end.strip())
         ]
         is_delimited = (format.separator + format.after).strip()
@@ -113,7 +115,7 @@ class CallSyntax:
         # A value may hold its own end marker. That only counts if the call goes on after it.
         closers = [format.end + one for one in (following[0], format.after)]
         if TAG.search(format.end):
-            closers = [*ends, *filter(TAG.search, [*tags(format.end), format.after])]
+            closers = [*ends, *filter(TAG.search, [format.after])]
         closers.append(arguments[0])
         if format.values == "nested":
             closers.append(format.argument_end)
