@@ -1,5 +1,6 @@
 """`tokkit inspect`."""
 
+import json
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
@@ -7,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from tokkit.cli import options, output
 from tokkit.errors import TokkitWarning
+from tokkit.escapes import quoted
 
 if TYPE_CHECKING:
     from tokkit.inspection.description import Description
+    from tokkit.spec.replies import CallFormat, ReplyFormat
 
 EXAMPLES = (
     "tokkit inspect HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -79,3 +82,32 @@ def _settings(facts: "Description") -> Iterator[tuple[str, str]]:
         yield "templates", ", ".join(facts.chat_templates) + because("chat_templates")
     else:
         yield "templates", "the family's fallback" if facts.has_fallback_template else "none"
+    if facts.chat_supports:
+        names = {name.replace("_", " "): has for name, has in facts.chat_supports.items()}
+        yield (
+            "supports",
+            ", ".join(f"{name} {'yes' if has else 'no'}" for name, has in names.items()),
+        )
+    if facts.reply_format:
+        yield from _replies(facts.reply_format)
+
+
+def _replies(format: "ReplyFormat") -> Iterator[tuple[str, str]]:
+    is_inferred = format.name == "inferred"
+    yield "replies", "inferred from the template" if is_inferred else f"{format.name} (a plugin's)"
+    has_reasoning = format.reasoning_start and format.reasoning_end
+    reasoning = has_reasoning and f"{format.reasoning_start[0]}…{format.reasoning_end[0]}"
+    yield "  reasoning", quoted(reasoning) if reasoning else "none"
+    if format.content_start:
+        yield "  content", quoted(f"{format.content_start[0]}…")
+    yield "  tool calls", quoted(_one_call(format.calls)) if format.calls else "cannot be read"
+
+
+def _one_call(calls: "CallFormat") -> str:
+    body = "{…}"
+    if calls.keys:
+        body = json.dumps(dict(calls.keys), ensure_ascii=False).replace('"${arguments}"', body)
+    elif calls.argument_start:
+        body = f"{calls.argument_start}…{calls.argument_end}"
+    before = [*calls.before_alone, *calls.before, ""][0]
+    return f"{before}{calls.start[0]}{body}{calls.end}{calls.after}".strip()

@@ -1,13 +1,15 @@
 """`tokkit.describe`: what a tokenizer does, and why."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
+from tokkit.errors import TokkitError
 from tokkit.inspection import checkup
 from tokkit.inspection.display import counted
 from tokkit.spec import BPE, PythonModel, PythonNormalizer, PythonSplitter, framing
 from tokkit.spec.decoders import fits_table
+from tokkit.spec.replies import ReplyFormat
 from tokkit.tokenizer import Tokenizer
 
 _LONGEST_LIST = 8
@@ -47,6 +49,11 @@ class Description:
     """The names of the chat templates."""
     has_fallback_template: bool
     """Whether the file has no chat template, so that the family's is used."""
+    chat_supports: Mapping[str, bool] = field(default_factory=dict)
+    """Whether the chat template takes `system` messages, `tools`, `parallel_calls`, `reasoning`
+    and content in `parts`. Empty if there is no template that renders."""
+    reply_format: ReplyFormat | None = None
+    """The markers that `parse_reply` reads."""
     origins: Mapping[str, str]
     """Where `family`, `add_bos`, `add_eos`, `stop_ids` and other decisions came from."""
     unknown_text: Literal["bytes", "unknown token", "dropped"]
@@ -64,6 +71,7 @@ def describe(tokenizer: Tokenizer) -> Description:
     usual = {"bos": spec.bos_id, "eos": spec.eos_id, "pad": spec.pad_id, "unk": spec.unk_id}
     roles = {role: id_ for role, id_ in {**usual, **spec.named_ids}.items() if id_ is not None}
     mentioned = {*frame.opening, *frame.closing, *roles.values(), *spec.stop_ids}
+    supports, reply_format = _chat(tokenizer)
     return Description(
         format=spec.format,
         family=spec.family,
@@ -77,11 +85,29 @@ def describe(tokenizer: Tokenizer) -> Description:
         pieces={id_: tokenizer.id_to_token(id_) for id_ in sorted(mentioned)},
         chat_templates=sorted(spec.chat_templates),
         has_fallback_template=not spec.chat_templates and spec.fallback_chat_template is not None,
+        chat_supports=supports,
+        reply_format=reply_format,
         origins=dict(spec.origins),
         unknown_text=checkup.unknown_text(spec),
         missing_bytes=checkup.missing_bytes(spec),
         warnings=checkup.problems(tokenizer),
     )
+
+
+def _chat(tokenizer: Tokenizer) -> tuple[dict[str, bool], ReplyFormat | None]:
+    """What the template for a chat with tools supports, and the format of its replies."""
+    spec = tokenizer.spec
+    if not (spec.chat_templates or spec.chat_format):
+        return {}, None
+    from tokkit.conversation.replies.choice import choose
+
+    try:
+        traits = tokenizer._chat.format(None, True).traits()
+    except TokkitError:
+        return {}, None  # `checkup` reports a template that does not compile.
+    if not traits.renders:
+        return {}, None
+    return asdict(traits.supported()), choose(tokenizer, None, True, None).format
 
 
 def _stages(tokenizer: Tokenizer) -> Iterator[Stage]:
@@ -140,9 +166,9 @@ def _summary(value: Any, *first: str) -> str:
     """Like `repr`, but without defaults and bulk, and with patterns as they are written."""
     if is_dataclass(value):
         settings = [
-            f"{field.name}={_summary(getattr(value, field.name))}"
-            for field in fields(value)
-            if field.repr and getattr(value, field.name) != field.default
+            f"{each.name}={_summary(getattr(value, each.name))}"
+            for each in fields(value)
+            if each.repr and getattr(value, each.name) != each.default
         ]
         inside = ", ".join([*first, *settings])
         return type(value).__name__ + (f"({inside})" if inside else "")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from support import assets, hf_reference
+from support import assets, hf_reference, replies
 from support.hf_reference import added_token, dumped, tiny
 from support.references import changed_gguf, llama_cpp_vocabulary
 from tokkit.cli import app
@@ -80,6 +80,19 @@ def test_inspect_explains_the_choices(run, engine):
     assert re.search(r"^stop tokens +<\|endoftext\|> 50256", out, re.M)
     assert re.search(rf"^model +{engine} +BPE\(50,257 pieces, 50,000 merges", out, re.M)
     assert "warning" not in out
+
+
+def test_inspect_shows_what_a_template_supports_and_its_reply_format(run, tmp_path):
+    path = tmp_path / "tokkit.json"
+    replies.tokenizer("Qwen3-Coder").save(path)
+    out = run("inspect", path).out
+    assert re.search(
+        r"^supports +system yes, tools yes, parallel calls yes, reasoning no", out, re.M
+    )
+    assert re.search(r"^  tool calls .*<function=\$\{name\}>.*<parameter=\$\{key\}>", out, re.M)
+    facts = run("inspect", path, "--json").json
+    assert facts["reply_format"]["calls"]["argument_end"] == "\n</parameter>"
+    assert facts["chat_supports"]["tools"] is True
 
 
 def test_inspect_reports_a_missing_pre_with_the_remedy(run, tmp_path):
