@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
+from tokkit.chat.messages import is_reply
 from tokkit.chat.prompts import Prompt, Source
 from tokkit.chat.templates import traced
 from tokkit.errors import TokkitError
@@ -37,6 +38,19 @@ def dropped(prompt: Prompt, template: str) -> Iterator[str]:
         elif field in ("text", "result") and not _is_switch(value, template):
             role = prompt.request.messages[index].get("role")
             yield f"the text of messages[{index}] (role {role!r:.40})"
+
+
+def answered_early(prompt: Prompt) -> int | None:
+    """The reply whose text the template moved behind the last tool's result, if it did.
+
+    That text then stands where the generation prompt should, as if the model had answered.
+    """
+    messages = prompt.request.messages
+    if prompt.request.add_generation_prompt and messages[-1].get("role") == "tool":
+        texts = [span.message for span in prompt.spans if span.field == "text"]
+        if len(messages) - 1 in texts and texts[-1] is not None and is_reply(messages[texts[-1]]):
+            return texts[-1]
+    return None
 
 
 def dropped_reasoning(prompt: Prompt, replies: Container[int | None]) -> list[str]:

@@ -151,6 +151,12 @@ def _checked(chat_format: ChatFormat, request: ChatRequest, *, marking: bool = F
                 f"The chat template drops {_some(dropped)}, so the model never sees that. Put it "
                 "into a message that the template writes, or pass another with template=..."
             )
+        if (index := losses.answered_early(prompt)) is not None:
+            _warn(
+                f"The chat template writes the text of messages[{index}] after the results of its "
+                "calls, as if that were the answer to them. Leave that text out, or give it a "
+                "message of its own before the calls."
+            )
     return prompt
 
 

@@ -208,6 +208,26 @@ def test_text_beside_a_call_that_the_template_drops_gets_a_warning():
         real("meta-llama-Llama-3.1-8B-Instruct").render_chat(messages)
 
 
+def test_text_that_a_template_moves_behind_a_result_gets_a_warning():
+    messages = [user("Hi"), assistant("Let me look.", tool_calls=[call({})]), result("21")]
+    with pytest.warns(TokkitWarning, match=r"messages\[1\] after the results"):
+        real("google-gemma-4-31B-it").render_chat(messages)
+    QWEN.render_chat(messages)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Qwen3.5-4B", {"system", "tools", "parallel_calls", "reasoning", "parts"}),
+        ("meta-llama-Llama-3.1-8B-Instruct", {"system", "tools"}),
+        ("google-gemma-2-2b-it", set()),
+    ],
+)
+def test_probes_show_what_a_template_supports(name, expected):
+    supported = real(name)._chat.format(None, True).traits().supported()
+    assert {what for what, is_there in vars(supported).items() if is_there} == expected
+
+
 def test_a_switch_that_the_template_consumes_is_not_lost():
     messages = [{"role": "system", "content": "/no_think"}, user("Hi")]
     assert "/no_think" in real("HuggingFaceTB-SmolLM3-3B").render_chat(messages)
