@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FILES = {
     "llama3.gguf": lambda: assets.gguf("llama-bpe"),
     "qwen2.gguf": lambda: assets.gguf("qwen2"),
+    "qwen2.5.jinja": lambda: assets.llama_cpp_models() / "templates/Qwen-Qwen2.5-7B-Instruct.jinja",
     "llama2.gguf": lambda: assets.gguf("llama-spm"),
     "bert.gguf": lambda: assets.gguf("bert-bge"),
     "smollm2.gguf": models.smollm2_gguf,
