@@ -16,8 +16,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from support import assets, models
+from support.references import unpack
 
 CONTROL, USER_DEFINED = 3, 4
+VOCABULARY_SIZE = 4096
 WEATHER = {
     "type": "function",
     "function": {
@@ -103,18 +105,22 @@ AGENTS = {
 
 
 def gguf(name):
-    """A model with random weights, SmolLM2's vocabulary, and an agent's markers and template."""
+    """A model with random weights, SmolLM2's first tokens, and an agent's markers and template."""
     agent = AGENTS[name]
 
     def write(target):
         rows = [(text, CONTROL) for text in agent.controls.split()]
         rows += [(text, USER_DEFINED) for text in agent.shown.split()]
-        changes = models.with_tokens("smollm2", dict(enumerate(rows, 49152)))
+        changes = models.with_tokens("smollm2", dict(enumerate(rows, VOCABULARY_SIZE)))
+        changes = {key: column[: VOCABULARY_SIZE + len(rows)] for key, column in changes.items()}
+        pieces = set(changes["tokenizer.ggml.tokens"])
+        merges = unpack(models.vocabulary("smollm2")["tokenizer.ggml.merges"])
+        changes["tokenizer.ggml.merges"] = [one for one in merges if one.replace(" ", "") in pieces]
         changes["tokenizer.ggml.eos_token_id"] = changes["tokenizer.ggml.tokens"].index(agent.eos)
         changes["tokenizer.chat_template"] = assets.chat_template(agent.template)
         models.write_tiny_gguf(target, "smollm2", changes)
 
-    return assets.cached(f"tiny-{name}-{sha256(repr(agent).encode()).hexdigest()[:8]}.gguf", write)
+    return assets.cached(f"agent-{name}-{sha256(repr(agent).encode()).hexdigest()[:8]}.gguf", write)
 
 
 SMALL = {"n_ctx": 1024, "n_threads": 1, "n_threads_batch": 1, "verbose": False, "use_mlock": False}

@@ -57,10 +57,7 @@ class Continuer:
     def after(self, messages: Sequence[Any], reply: int) -> Continuation:
         """The continuation from `messages[reply]` through the next generation prompt."""
         system = list(takewhile(_is_system, messages))
-        stand_in, new = (
-            _stand_in(ChatRequest.of([messages[reply]]).messages[0]),
-            messages[reply + 1 :],
-        )
+        stand_in, new = _stand_in(_plain(messages[reply])), messages[reply + 1 :]
         if self._endings is None:
             self._endings = self._probe(system)
             self._is_switched = not self._ends_as_usual(self._render(messages[:reply]))
@@ -75,10 +72,8 @@ class Continuer:
 
     def closing(self, *, after_call: bool) -> list[int]:
         """What the template writes after a reply that ends the chat."""
-        prompt = self._render(
-            [_QUESTION, _tool_round("call00001")[0] if after_call else _ANSWER], asks=False
-        )
-        return self._cut(prompt, 1, 1).ids
+        reply = _tool_round("call00001")[0] if after_call else _ANSWER
+        return self._cut(self._render([_QUESTION, reply], asks=False), 1, 1).ids
 
     def _cut(self, prompt: Prompt, reply: int, real_reply: int) -> Continuation:
         own = [one for one in prompt.spans if one.message == reply]
@@ -107,7 +102,7 @@ class Continuer:
         lost = [
             f"the text of messages[{index - reply + real_reply}]"
             for index, message in enumerate(prompt.request.messages)
-            if index > reply and index not in written and str(message.get("content", "")).strip()
+            if index > reply and index not in written and _has_text(message)
         ]
         if lost := lost + prompt.left_out:
             text = f"The chat template drops {', '.join(lost)}, so the model never sees that."
@@ -154,8 +149,19 @@ def _cannot_continue(what_it_does: str) -> TokkitError:
     )
 
 
+def _plain(message: Any) -> Message:
+    return ChatRequest.of([message]).messages[0]
+
+
 def _is_system(message: Any) -> bool:
-    return ChatRequest.of([message]).messages[0].get("role") in ("system", "developer")
+    return _plain(message).get("role") in ("system", "developer")
+
+
+def _has_text(message: Message) -> bool:
+    content = message.get("content")
+    return bool(
+        content.strip() if isinstance(content, str) else isinstance(content, list) and content
+    )
 
 
 def _stand_in(reply: Message) -> Message:

@@ -120,6 +120,27 @@ def test_a_stop_token_that_opens_the_next_turn_is_written_once(stop, opening):
     assert after(tok, f"\nYes.{stop}", user("More")) == f"{opening}\nMore<|assistant|>"
 
 
+@pytest.mark.parametrize(
+    ("vocabulary", "template", "reply"),
+    [
+        ("llama-spm", "mistralai-Mistral-Nemo-Instruct-2407", "Yes.</s>"),
+        ("llama-spm", "llama-cpp-rwkv-world", "Yes.\n\n"),
+        ("phi-3", "microsoft-Phi-3.5-mini-instruct", "Yes.<|end|>"),
+    ],
+)
+def test_a_new_turn_gets_sentencepieces_prefix_space_only_where_a_whole_chat_has_it(
+    vocabulary, template, reply
+):
+    tok = tokkit.load(assets.gguf(vocabulary), chat_template=assets.chat_template(template))
+    chat = Conversation(tok, [user("Hi")])
+    whole = tok.encode_chat([user("Hi"), assistant("Yes."), user("More")])
+    text = tok.render_chat([user("Hi"), assistant("Yes.")], add_generation_prompt=False)
+    through_reply = tok.encode(text[: text.index(reply) + len(reply)], parse_special=True)
+    chat.add_reply(through_reply[len(chat.prompt_ids) :])
+    chat.add(user("More"))
+    assert chat.prompt_ids == whole
+
+
 def test_padding_after_the_stop_token_is_left_out():
     source = assets.chat_template("Qwen-Qwen3-0.6B")
     tok = tokkit.Tokenizer(replace(tokenizer(source, "<|im_end|>").spec, pad_id=257))
