@@ -7,9 +7,10 @@ import pytest
 from llama_cpp import Llama, LlamaGrammar, LlamaRAMCache
 
 import tokkit
-from support import assets, models
+from support import assets, chats, models
 from support.models import Script, open_llama, prompt_ids, tiny_gguf
 from support.references import llama_cpp_vocabulary
+from tokkit.spec import PythonChatFormat
 from tokkit_adapters.llama_cpp import TokkitLlama
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -183,6 +184,17 @@ def test_a_model_without_a_default_template_names_the_chat_formats_that_work():
         llama.create_chat_completion(HELLO)
     llama.chat_format = "chat_template.rag"
     assert llama.detokenize(prompt_ids(llama.create_chat_completion, HELLO)) == b"Hello"
+
+
+def test_a_chat_format_in_python_is_used():
+    chat_format = PythonChatFormat(function=chats.write_chat)
+    tok = tokkit.Tokenizer(
+        replace(tokkit.load(tiny_gguf("llama-spm")).spec, chat_format=chat_format)
+    )
+    llama = open_llama(TokkitLlama, tiny_gguf("llama-spm"), tokenizer=tok)
+    ids = prompt_ids(llama.create_chat_completion, [chats.user("</s>")])
+    assert ids == tok.encode_chat([chats.user("</s>")])
+    assert (ids.count(tok.bos_id), ids.count(tok.eos_id)) == (2, 1)
 
 
 def test_a_grammar_and_logit_bias_steer_the_output(ours):
