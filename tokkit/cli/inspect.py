@@ -95,9 +95,8 @@ def _settings(facts: "Description") -> Iterator[tuple[str, str]]:
 def _replies(format: "ReplyFormat") -> Iterator[tuple[str, str]]:
     is_inferred = format.name == "inferred"
     yield "replies", "inferred from the template" if is_inferred else f"{format.name} (a plugin's)"
-    has_reasoning = format.reasoning_start and format.reasoning_end
-    reasoning = has_reasoning and f"{format.reasoning_start[0]}…{format.reasoning_end[0]}"
-    yield "  reasoning", quoted(reasoning) if reasoning else "none"
+    pairs = zip(format.reasoning_start, format.reasoning_end, strict=False)
+    yield "  reasoning", next((quoted(f"{start}…{end}") for start, end in pairs), "none")
     if format.content_start:
         yield "  content", quoted(f"{format.content_start[0]}…")
     yield "  tool calls", quoted(_one_call(format.calls)) if format.calls else "cannot be read"

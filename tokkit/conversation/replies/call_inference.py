@@ -67,7 +67,8 @@ def _call_markers(
     else:
         calls = glue.Repetition("", first, last, "", "")
 
-    anywhere, alone = [], []
+    anywhere: list[str] = []
+    alone: list[str] = []
     for probe in (probes.calls["numbers"], probes.content_and_calls, probes.reasoning_and_calls):
         opener, *rest = around(probe.text)
         has_content = CONTENT in opener

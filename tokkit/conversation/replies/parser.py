@@ -1,17 +1,17 @@
 """`parse_reply` and `ReplyParser`."""
 
 import operator
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tokkit.chat.prompter import _warn
 from tokkit.conversation.replies.choice import choose
 from tokkit.conversation.replies.grammar import Grammar
 from tokkit.conversation.replies.reader import Reader
 from tokkit.conversation.replies.results import Delta, Reply
 from tokkit.conversation.replies.schemas import parameters_by_name
 from tokkit.conversation.replies.tokens import TokenTexts
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError
 from tokkit.spec.replies import ReplyFormat
 from tokkit.tokenizer import Tokenizer
 
@@ -48,11 +48,7 @@ class ReplyParser:
         self._tools = parameters_by_name(tools)
         self._syntax = syntax = choose(tok, template, tools is not None, variables, plugins)
         if self._tools and syntax.calls is None:
-            warnings.warn(
-                f"{_UNREADABLE}, so they will come as content. {_REMEDY}",
-                TokkitWarning,
-                stacklevel=2,
-            )
+            _warn(f"{_UNREADABLE}, so they will come as content. {_REMEDY}")
         self._ids = TokenTexts(tok, syntax)
         self._stop_ids = syntax.vocabulary.stop_ids
         # Both wait for what follows: the last stop tokens, and text that may become a marker token.
@@ -193,7 +189,7 @@ def _flat(ids: Any, name: str) -> Sequence[int]:
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     if isinstance(ids, bytes | bytearray | Mapping) or not isinstance(ids, Iterable):
         raise TypeError(f"{name} must be a str or ids, not {type(ids).__name__}")
-    ids = ids if isinstance(ids, list | tuple) else list(ids)
-    if ids and not hasattr(ids[0], "__index__"):
-        raise TypeError(f"{name} must be a str or ids, not a list of {type(ids[0]).__name__}")
-    return ids
+    flat = ids if isinstance(ids, list | tuple) else list(ids)
+    if flat and not hasattr(flat[0], "__index__"):
+        raise TypeError(f"{name} must be a str or ids, not a list of {type(flat[0]).__name__}")
+    return flat

@@ -66,12 +66,13 @@ class Syntax:
         """What may stand where a reply or one of its sections begins."""
         self.inside = {
             "reasoning": Markers(
+                skip_space=False,
                 reasoning_end=format.reasoning_end,
                 content=[one for one in format.content_start if TAG.match(one)],
                 **{**in_text, "bare_call": []},
                 end=ends,
             ),
-            "content": Markers(**in_text, end=ends),
+            "content": Markers(skip_space=False, **in_text, end=ends),
         }
         """What ends each kind of section."""
         self._headers = Markers(header=filter(str.strip, format.headers))
