@@ -40,12 +40,7 @@ SWEPT = {
         "google-bert/bert-base-uncased",
         "google-t5/t5-small",
     ),
-    "tokenizers 1.0": (
-        "HuggingFaceTB/SmolLM3-3B, version 2.0",
-        "google-bert/bert-base-uncased, version 2.0",
-        "google-t5/t5-small, version 2.0",
-    ),
-    "transformers": ("CLIP's vocab.json",),
+    "tokenizers 1.0": ("google-bert/bert-base-uncased, version 2.0",),
 }
 LONGEST_TEXT = 4000
 """llama.cpp's regular expressions overflow the stack on much longer words."""

@@ -32,7 +32,8 @@ def _is_transformers(source: object) -> bool:
 def _from_transformers(tokenizer: Any) -> Source:
     if (own := getattr(tokenizer, "tokkit_tokenizer", None)) is not None:
         return Source(format="tokkit", spec=own.spec)
-    if not _is_backend(backend := getattr(tokenizer, "backend_tokenizer", None)):
+    backend: Any = getattr(tokenizer, "backend_tokenizer", None)
+    if not _is_backend(backend):
         raise TokkitError(
             "this class does not run on `tokenizers`, so its steps cannot be read from it. "
             "Load its folder, with a plugin if tokkit warns that it needs one."

@@ -56,6 +56,7 @@ CUT_SHORT = "cut short|damaged"
 FILES = {
     "huge id": (tokenizer_json({"b": 4_000_000_000}), "id 4000000000"),
     "huge rank": (RANKS + b"YWI= 4000000000\n", "ranks pass the limit"),
+    "huge RWKV id": (b"1 'a' 1\n999999999 'b' 1\n", "passes the limit"),
     "long token": (tokenizer_json({"b" * 5000: 1}), "limit is 4096"),
     "deep JSON": (tokenizer_json()[:-1] + b', "x": ' + b"[" * 500_000, "nests too deeply"),
     "many stages": (

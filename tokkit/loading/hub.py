@@ -9,7 +9,14 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import huggingface_hub as hub
-from huggingface_hub import constants, errors, utils
+from huggingface_hub import constants, errors
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    get_session,
+    hf_raise_for_status,
+    http_backoff,
+    validate_repo_id,
+)
 
 from tokkit.errors import TokkitError
 from tokkit.frozen import Frozen
@@ -143,21 +150,19 @@ def _remote_paths(repository: str, revision: str | None, *, retry: bool) -> list
     url += f"/revision/{quote(revision, safe='')}" if revision else ""
     timeout = max(constants.HF_HUB_ETAG_TIMEOUT, _RETRY_TIMEOUT if retry else 0)
     with _explained(repository, revision):
-        utils.validate_repo_id(repository)
+        validate_repo_id(repository)
         files = _get(url, timeout, retry=retry, headers={}).json().get("siblings") or ()
         return [file["rfilename"] for file in files]
 
 
 def _get(url: str, timeout: int, *, retry: bool, headers: dict[str, str]) -> Any:
     """A response from the Hub, with the client's login, proxies and back-off."""
-    options: dict[str, Any] = {"headers": utils.build_hf_headers() | headers, "timeout": timeout}
+    options: dict[str, Any] = {"headers": build_hf_headers() | headers, "timeout": timeout}
     if retry:
-        response = utils.http_backoff(
-            "GET", url, retry_on_status_codes=_RETRIED_STATUSES, **options
-        )
+        response = http_backoff("GET", url, retry_on_status_codes=_RETRIED_STATUSES, **options)
     else:
-        response = utils.get_session().get(url, **options)
-    utils.hf_raise_for_status(response)
+        response = get_session().get(url, **options)
+    hf_raise_for_status(response)
     return response
 
 

@@ -58,7 +58,7 @@ def load_both(text, engine):
     reference = tokenizers1.Reference(text)
     with warnings.catch_warnings(record=True, action="always") as caught:
         tokenizer = tokkit.load(text.encode(), engine=engine)
-    assume(not any("single_word" in str(each.message) for each in caught))
+    assume(not any("those of `tokenizers` 1.0" in str(each.message) for each in caught))
     return tokenizer, reference
 
 
@@ -152,10 +152,20 @@ def test_the_files_roles_count_unless_the_folder_names_others(tmp_path):
     assert (folder.eos_id, folder.spec.pad_id) == (261, 260)
 
 
-def test_a_token_that_can_begin_inside_a_single_word_token_is_warned_of():
-    tokens = [added_token(259, "xy", single_word=True), added_token(260, "yz")]
-    with pytest.warns(tokkit.TokkitWarning, match="inside the single_word token 'xy'"):
-        tokkit.load(dumped(version2(added_tokens=tokens)))
+@pytest.mark.parametrize(
+    ("tokens", "model", "text"),
+    [
+        ([added_token(259, "xy", single_word=True), added_token(260, "yz")], {}, "xyz"),
+        ([added_token(259, "xy", rstrip=True), added_token(260, "\n")], {}, "xy\n"),
+        ([], {"ignore_merges": True, "vocab": {"▁": 0}, "merges": []}, "▁"),
+    ],
+)
+def test_a_corner_in_which_the_ids_differ_is_warned_of(tokens, model, text):
+    content = version2(added_tokens=[token | {"control": False} for token in tokens])
+    content["model"] |= model
+    with pytest.warns(tokkit.TokkitWarning, match="some ids may not be those of `tokenizers` 1.0"):
+        tokenizer = tokkit.load(dumped(content))
+    assert tokenizer.encode(text) != tokenizers1.Reference(json.dumps(content)).encode(text)
 
 
 @pytest.mark.parametrize(

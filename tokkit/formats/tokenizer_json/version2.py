@@ -5,7 +5,7 @@ the model says whether it is byte-level. Some components also follow a newer Uni
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -17,7 +17,6 @@ from tokkit.formats.tokenizer_json.components import Section, typed
 from tokkit.formats.tokenizer_json.stages import Character
 from tokkit.patterns import escape
 from tokkit.spec import (
-    AddedToken,
     BertNormalizer,
     ByteLevel,
     Metaspace,
@@ -27,6 +26,7 @@ from tokkit.spec import (
     Split,
     Strip,
     UnicodeForm,
+    piece_to_bytes,
 )
 
 _NUMBER = "[\\p{N}\U0001246f\U00012475-\U0001247f\U00012550-\U00012686]"
@@ -36,7 +36,7 @@ _MOST_DIGITS = 19
 
 def prepare_model(fields: dict[str, msgspec.Raw]) -> bool:
     """Rewrite the model's fields as version 1.0 has them, and say whether it is byte-level."""
-    if "vocab" in fields and memoryview(fields["vocab"])[:1] == b"[":
+    if "vocab" in fields and memoryview(fields["vocab"])[0] == ord("["):
         rows = msgspec.json.Decoder(float_hook=_score).decode(fields["vocab"])
         fields["vocab"] = msgspec.Raw(msgspec.json.encode(rows))
     return bool(typed(fields.pop("byte_level", False), bool, "model BPE: byte_level"))
@@ -108,6 +108,7 @@ def with_stages(spec: Spec, piece_normalizer: object, *, byte_level: bool) -> Sp
 
 def _fused(marking: list[Any], splitters: list[Any]) -> list[Any]:
     """Join the two parts into which `tokenizers` cuts a `Metaspace`, as other code expects one."""
+    fused: list[Any]
     match marking:
         case [Metaspace(replacement=marker) as metaspace]:
             fused = [replace(metaspace, split=True)]
@@ -133,19 +134,31 @@ def _renewed(stage: Any) -> Iterator[Any]:
     yield stage
 
 
-def warn_of_overlaps(tokens: Sequence[AddedToken]) -> None:
-    """Where a `single_word` token is no word, `tokenizers` 1.0 looks for others inside it."""
-    texts = [token.text for token in tokens]
-    beginnings, singles = {text[:n] for text in texts for n in (1, 2)}, set(texts)
-    for text in (token.text for token in tokens if token.single_word):
-        if any(
-            text[at : at + 2] in beginnings or text[at] in singles for at in range(1, len(text))
-        ):
-            warnings.warn(
-                f"tokenizer.json: another added token may begin inside the single_word token "
-                f"{text!r:.80}. Where that one is part of a longer word, `tokenizers` finds the "
-                "other and tokkit does not. Turn single_word off if you can.",
-                TokkitWarning,
-                stacklevel=2,
-            )
-            return
+def warn_of_differences(spec: Spec) -> None:
+    """Warn if the file has one of the corner cases in which tokkit keeps version 1.0's rule."""
+    if cause := next(_differences(spec), None):
+        warnings.warn(
+            f"tokenizer.json: {cause}, so some ids may not be those of `tokenizers` 1.0. "
+            "Change that in the file if you can.",
+            TokkitWarning,
+            stacklevel=2,
+        )
+
+
+def _differences(spec: Spec) -> Iterator[str]:
+    texts = {token.text for token in spec.added_tokens}
+    beginnings = {text[:length] for text in texts for length in (1, 2)}
+    spaced = {token.normalized for token in spec.added_tokens if token.text[0].isspace()}
+    for token in spec.added_tokens:
+        # Where such a token is part of a longer word, `tokenizers` looks for others inside it.
+        inner = (token.text[at : at + 2] for at in range(1, len(token.text)))
+        if token.single_word and any(pair in beginnings or pair[0] in texts for pair in inner):
+            yield f"another added token may begin inside the single_word token {token.text!r:.80}"
+        # It finds no token in the white space that `rstrip` has taken.
+        if token.rstrip and token.normalized in spaced:
+            yield f"another added token may begin in the space that {token.text!r:.80} strips"
+    # It takes such a piece for its UTF-8 bytes, which a whole word can match.
+    if spec.is_byte_level and getattr(spec.model, "ignore_merges", False):
+        ordinary = [piece for piece in spec.model.pieces if piece not in texts]
+        if piece_to_bytes("".join(ordinary)) is None:
+            yield "the model has ignore_merges, and a piece outside the byte-level alphabet"

@@ -9,7 +9,7 @@ from tokkit.formats.ranking import merges_of
 from tokkit.formats.tokenizer_json import stage_writer
 from tokkit.formats.tokenizer_json.restating import restated
 from tokkit.formats.tokenizer_json.stage_writer import Component
-from tokkit.spec import BPE, AddedToken, Slot, Spec, Unigram, WordLevel, WordPiece
+from tokkit.spec import BPE, AddedToken, ScoredBPE, Slot, Spec, Unigram, WordLevel, WordPiece
 from tokkit.spec.framing import frame_slots
 from tokkit.spec.vocabulary import hidden_ids, pieces_by_id
 
@@ -74,6 +74,7 @@ def _model(spec: Spec) -> Component:
             "max_input_chars_per_word": limit,
             "vocab": vocab,
         }
+    assert isinstance(model, BPE | ScoredBPE), "saving replaces a PythonModel"
     prefix, suffix = "", ""
     if isinstance(model, BPE):
         prefix, suffix = model.continuing_prefix, model.end_suffix
