@@ -196,7 +196,7 @@ def _roles(spec: Spec) -> dict[str, Any]:
     pair = [slot.content for slot in spec.pair_template]
     between = pair[pair.index("A") + 1 : pair.index("B")] if pair else []
     separators = [] if isinstance(spec.model, WordPiece) else between[bool(frame.closing) :]
-    ids["sep"] = separators[0] if separators else ids.get("sep")
+    ids["sep"] = int(separators[0]) if separators else ids.get("sep")
     return {
         **{
             key: ids[role]
