@@ -35,7 +35,7 @@ def adapted(request: ChatRequest, traits: Traits) -> tuple[ChatRequest, list[str
 
 
 def _tool(tool: dict[str, Any], traits: Traits) -> dict[str, Any]:
-    tool = _without_padding(tool)
+    tool = dict(_without_padding(tool))
     function = _function_of(tool)
     if not {"description", "parameters"} <= function.keys() and traits.needs_whole_tools:
         function.setdefault("description", "")
