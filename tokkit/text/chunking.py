@@ -102,7 +102,7 @@ class _Chunker:
             self._end += 1
 
     def chunks(self) -> Iterator[Chunk]:
-        last = None
+        last: Chunk | None = None
         while (start := boundaries.skip_space(self._text, last.end if last else 0)) < self._end:
             repeated = self._overlap_start(last) if last and self._overlap else None
             found = None if repeated is None else self._best(repeated, start)
