@@ -14,6 +14,7 @@ from support.agents import WEATHER
 from support.chats import assistant, user
 from tokkit import Conversation, TokkitError, TokkitWarning
 from tokkit.chat.templates.sandbox import Template
+from tokkit.spec import PythonChatFormat
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 MARKER = re.compile(
@@ -282,3 +283,12 @@ def test_each_new_turn_is_encode_chats_on_a_real_template(name):
         else:  # The template has rewritten history, but the new turn is the same.
             assert whole[-len(new) :] == new
             assert whole[-len(new) - 1] == known[-1] or tok.is_stop(known[-1])
+
+
+def test_a_chat_format_in_python_is_continued():
+    tok = chats.byte_tokenizer(chat_format=PythonChatFormat(function=chats.write_chat))
+    chat = Conversation(tok, [user("Hi")])
+    for reply in ("Yes.</s>", "Ye"):
+        chat.add_reply(ids(tok, reply))
+        chat.add(user("</s>"))
+        assert chat.prompt_ids == tok.encode_chat(chat.messages)
