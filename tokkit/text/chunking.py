@@ -17,6 +17,8 @@ from tokkit.tokenizer import Tokenizer
 from tokkit.tokenizer.truncation import whole_number
 
 _REST_OF_WORD = re.compile(r"[^\s\u2e80-\u9fff]{0,128}")
+_MOST_SAVED = 4
+"""Joining two texts at the end of a word saves a few tokens at most."""
 _GUESSES = 4
 """Steps of a search that guess from the tokens' length. Later steps bisect, to bound the time."""
 
@@ -121,6 +123,19 @@ class _Chunker:
         def stripped(end: int) -> str:
             return text[start:end] if end == self._end else text[start:end].rstrip()
 
+        fit_end = fit_size = 0
+
+        def count(end: int) -> int:
+            """Exact if it fits. To see that it does not, the text after a known fit may do."""
+            nonlocal fit_end, fit_size
+            if 0 < fit_end < end:
+                more = self._count(text[fit_end:end].strip(), add_bos=False, add_eos=False)
+                if fit_size + more > self._budget + _MOST_SAVED:
+                    return fit_size + more
+            if (size := self._count(stripped(end))) <= self._budget:
+                fit_end, fit_size = end, size
+            return size
+
         def ends_by(pattern: boundaries.Pattern) -> list[int]:
             return [match.start() for match in pattern.finditer(text, new + 1, search.too_far)]
 
@@ -132,7 +147,7 @@ class _Chunker:
         paragraph, *others = self._patterns
         limit = self._word_end(new + int(self._budget * token_length * 1.5) + 1)
         while True:
-            search = _Search(lambda end: self._count(stripped(end)), self._budget, start, limit)
+            search = _Search(count, self._budget, start, limit)
             found = search.last_fit([*ends_by(paragraph), limit], token_length)
             if not found or found[0] < limit or limit == self._end:
                 break

@@ -8,7 +8,9 @@ from support import assets, chats
 from support.chats import assistant, user
 from tokkit import TokkitError, fit_chat
 
+# One token for each message.
 TOK = chats.byte_tokenizer(chat_templates={"default": "{% for m in messages %}.{% endfor %}"})
+pytestmark = pytest.mark.filterwarnings("ignore:The chat template drops")
 SYSTEM = {"role": "system", "content": "Be brief."}
 
 

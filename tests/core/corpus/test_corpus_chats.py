@@ -104,7 +104,10 @@ def test_the_field_the_template_its_variables_and_the_replies_can_be_chosen(run)
         (json.dumps({"messages": [user("a")]}), "without an assistant's message"),
         (json.dumps(RECORDS[0] | {"tools": 1}), "'tools' is a number, not a list"),
         (json.dumps({"messages": [user("a" * 3000)]}), "longer than 3,000 bytes"),
-        ('{"messages": [{"content": ' + "[" * 900 + "]" * 900 + "}]}", "too deeply"),
+        (
+            '{"messages": [{"role": "assistant", "a": ' + "[" * 1400 + "]" * 1400 + "}]}",
+            "too deeply",
+        ),
     ],
     ids=range(8),
 )
