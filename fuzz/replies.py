@@ -7,14 +7,14 @@ import sys
 
 import driver
 
-import tokkit
+from tokkit import ReplyParser, parse_reply
 
 sys.path.insert(0, str(driver.ROOT / "tests"))
 from support import replies
 
 NAMES = [name for name in replies.template_names() if replies.most_calls(replies.tokenizer(name))]
 MESSAGE, TOOLS = replies.message_with(
-    [("run", {"code": 'a"\\é', "n": -1.5, "more": {"flags": [True]}})], "Sure.", ""
+    [("run", {"code": 'a"\\é', "n": -1.5, "flags": [True]})], "Sure.", ""
 )
 
 
@@ -28,10 +28,10 @@ def check(data):
     number, size = data.ljust(2, b"\0")[:2]
     tok, text = replies.tokenizer(NAMES[number % len(NAMES)]), data[2:].decode(errors="replace")
     options = {"prompt": "", "tools": TOOLS, "variables": replies.VARIABLES}
-    whole = tokkit.parse_reply(tok, text, **options)
+    whole = parse_reply(tok, text, **options)
     pieces = [text[at : at + size + 1] for at in range(0, len(text), size + 1)]
     for way in (pieces, tok.encode(text, parse_special=True)):
-        assert replies.streamed(tokkit.ReplyParser(tok, **options), way) == whole, text
+        assert replies.streamed(ReplyParser(tok, **options), way) == whole, text
     repr(whole.message()).encode()
 
 

@@ -243,6 +243,18 @@ def test_the_prompt_decides_where_the_reply_begins():
     assert view(reply) == ("Hm.", "Done.", [])
 
 
+def test_a_level_of_effort_may_open_the_reasoning_with_a_tag_of_its_own():
+    tok, options = replies.tokenizer("IFM-K2-Horizon"), {"variables": {"reasoning_effort": "low"}}
+    prompt = tok.render_chat([user("Hi")], **options)
+    assert prompt.endswith("<ifm|think_faster>\n")
+    for end in ("</ifm|think>", "</ifm|think_faster>"):
+        assert view(parse_reply(tok, f"Hm.{end}Yes.", prompt=prompt, **options)) == (
+            "Hm.",
+            "Yes.",
+            [],
+        )
+
+
 def test_reasoning_can_stay_in_the_content():
     text = "<think>\nHm.\n</think>\n\nSure."
     reply = parsed(QWEN3, f"{text}\n{JSON_CALL}</s>", thinks=True, split_reasoning=False)

@@ -94,7 +94,9 @@ def _render(
 class _Trial:
     def __init__(self, probes: Probes, vocabulary: Vocabulary, source: str) -> None:
         self._probes, self._vocabulary = probes, vocabulary
-        self._source = "\n".join([source, *vocabulary.ids])
+        self._source = "\n".join(
+            [source, probes.alphabet.decode(probes.prompts[0].text), *vocabulary.ids]
+        )
         self._decode = probes.alphabet.decode
         self._stops = probes.alphabet.encode("".join(vocabulary.stops))
         self._lead = sections.lead(probes, self._source)

@@ -51,6 +51,11 @@ def with_named_reasoning(format: ReplyFormat, source: str, alphabet: Alphabet) -
     """Add the markers for reasoning that a template only strips, or writes in another mode."""
     known = {end.strip() for end in format.reasoning_end}
     named = dict.fromkeys(match[0] for match in _NAMED_REASONING.finditer(source))
+    # A level of effort may have a tag of its own, which only the generation prompt writes.
+    for start in map(alphabet.decode, format.reasoning_start):
+        if match := re.fullmatch(r"\s*<([\w:|]+)>\s*", start):
+            kin = re.findall(rf"<({re.escape(match[1])}\w+)>", source)
+            named |= dict.fromkeys(f"</{name}>" for name in kin)
     ends = [end for end in named if alphabet.encode(end) not in known][:_MOST_NAMED]
     return replace(
         format,
