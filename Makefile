@@ -12,7 +12,7 @@ export TOKKIT_REQUIRE_NATIVE := 1
 
 .PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
 .PHONY: demo test examples docs lint format conformance bench clean
-.PHONY: test-transformers4 test-transformers50 test-ecosystem
+.PHONY: test-transformers4 test-transformers50 test-ecosystem test-templates
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -29,6 +29,9 @@ test-transformers4 test-transformers50: test-%:
 # Every tokenizer class of transformers, and the libraries that are too heavy for `make test`.
 test-ecosystem: $(VENV)/.test $(VENV)/.test-ecosystem
 	$(BIN)/pytest -q -s tests/ecosystem
+
+test-templates: $(VENV)/.test
+	TOKKIT_ALL_TEMPLATES=1 $(BIN)/pytest -q tests/core/conversation/test_conversation.py
 
 # The example plugins get an environment of their own, which also sees the packages of the main
 # one. So their entry points and dependencies stay out of the other tests.

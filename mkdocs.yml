@@ -9,6 +9,7 @@ nav:
       - Loading: loading.md
       - Chat and BOS/EOS: chat.md
       - Tools and agents: agents.md
+      - Recipes: recipes.md
       - Streaming: streaming.md
       - llama-cpp-python: llama-cpp-python.md
       - transformers: transformers.md
