@@ -40,7 +40,7 @@ def report(title, paths, messages):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=100, help="for each template")
+    parser.add_argument("--messages", type=int, default=30, help="for each template")
     messages = parser.parse_args().messages
     report("llama.cpp", sorted(assets.llama_cpp_models().glob("templates/*.jinja")), messages)
     trl = sorted(assets.package("trl", "1.20.0").glob("trl/chat_templates/*.jinja"))
