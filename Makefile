@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 600
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
 
-.PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-kernel
+.PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
 .PHONY: demo test examples docs lint format conformance bench clean
 .PHONY: test-transformers4 test-transformers50 test-ecosystem test-templates
 
@@ -61,10 +61,10 @@ test-tsan: $(VENV)/.test $(VENV)/.sanitize
 		tests/core/test_concurrency.py -k 'threads and not python'
 
 # Needs Linux and clang 16 or newer: make -j3 fuzz CLANG=clang++-19 FUZZ_SECONDS=60
-fuzz: fuzz-files fuzz-patterns fuzz-kernel
+fuzz: fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
 	@! ls build/fuzz/findings/* 2>/dev/null
 
-fuzz-files fuzz-patterns: fuzz-%: $(VENV)/.test $(VENV)/.fuzz
+fuzz-files fuzz-patterns fuzz-replies: fuzz-%: $(VENV)/.test $(VENV)/.fuzz
 	$(BIN)/python fuzz/$*.py -max_total_time=$(FUZZ_SECONDS)
 
 fuzz-kernel: $(VENV)/.test $(VENV)/.sanitize $(VENV)/.fuzz

@@ -20,6 +20,7 @@ nav:
       - Coming from another library: migrating.md
   - Look-up:
       - Formats and families: compatibility.md
+      - Reading replies: replies.md
       - Limits: limits.md
       - Performance: performance.md
       - Commands: reference/commands.md
