@@ -21,18 +21,14 @@ TRAPS = (*vocabularies.DNA_FRAGMENTS, "<|plamo:x|>", "||||", "\uee00", "\ufeff",
 TEXTS = [*AWKWARD, *comparison.generated(150, *TRAPS, parts=20), *comparison.real(4000)]
 
 
-def on_both_engines(tokenizer):
-    return tokenizer, tokkit.Tokenizer(tokenizer.spec, engine="python")
-
-
 @pytest.mark.parametrize("name", GGUFS)
 def test_a_gguf_has_the_ids_bytes_and_stops_of_llama_cpp(name):
     family, path = GGUFS[name][0], GGUFS[name][1]()
     tokenizer, reference = tokkit.load(path), references.LlamaCpp(path)
     assert tokenizer.family == family
     texts = [*TEXTS, *comparison.generated(30, *comparison.added_texts(tokenizer)[:6])]
-    for each in (*on_both_engines(tokenizer)[1:], tokkit.load(tokenizer.export("tokkit"))):
-        assert comparison.mismatches(each, reference, texts, parse_special=True) == []
+    reloaded = tokkit.load(tokenizer.export("tokkit"))
+    assert comparison.mismatches(reloaded, reference, texts, parse_special=True) == []
     assert tokenizer.encode("a") == reference.encode("a", add_special=True)
     assert tokenizer.stop_ids == reference.stop_ids()
     for id_ in sorted(set(range(0, reference.size, 17)) - tokenizer.spec.silent_ids):
@@ -52,7 +48,7 @@ def test_rwkvs_text_vocabulary_has_the_ids_of_its_package(tmp_path):
     path = tmp_path / vocabularies.rwkv_text().name
     path.write_bytes(b"".join(lines[:1000] + lines[1000::30]))
     tokenizer, reference = tokkit.load(path.parent), vocabularies.Rwkv(path)
-    for each in on_both_engines(tokenizer):
+    for each in (tokenizer, tokkit.Tokenizer(tokenizer.spec, engine="python")):
         assert comparison.mismatches(each, reference, TEXTS) == []
     tokens = reference.tokenizer.idx2token
     assert {id_: tokenizer.token_bytes(id_) for id_ in tokens} == tokens

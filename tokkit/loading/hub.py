@@ -140,9 +140,13 @@ def _list_files(
 
 def _may_pass(error: BaseException | None) -> bool:
     """Whether asking again can help."""
-    if isinstance(error, errors.HfHubHTTPError):
-        return getattr(error.response, "status_code", None) in _RETRIED_STATUSES
+    if status := _status(error):
+        return status in _RETRIED_STATUSES
     return not isinstance(error, errors.OfflineModeIsEnabled | ValueError)
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _remote_paths(repository: str, revision: str | None, *, retry: bool) -> list[str]:
@@ -220,14 +224,13 @@ def _explained(repository: str, revision: str | None) -> Iterator[None]:
         raise TokkitError(
             f"{repository} is not in the cache, and HF_HUB_OFFLINE is set. Unset it to download."
         ) from error
-    except errors.HfHubHTTPError as error:
-        status = getattr(error.response, "status_code", "an error")
-        raise TokkitError(
-            f"the Hub answered {status} for {repository}. Check the name and your access, "
-            "or try again later."
-        ) from error
     except Exception as error:
         # The client's HTTP library, and with it these errors' types, changes between versions.
+        if status := _status(error):
+            raise TokkitError(
+                f"the Hub answered {status} for {repository}. Check the name and your access, "
+                "or try again later."
+            ) from error
         raise TokkitError(
             f"{repository} is not in the cache and could not be fetched ({type(error).__name__}: "
             f"{error!s:.200}). Check the network, or pass a local path."

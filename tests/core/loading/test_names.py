@@ -14,6 +14,7 @@ from support import assets, comparison, references
 from support.hf_reference import dumped, tiny
 from support.texts import AWKWARD
 from tokkit import Resolver, TokkitError
+from tokkit_adapters.transformers import TokkitTokenizer
 
 AB = [256]
 
@@ -99,7 +100,7 @@ def test_what_ollama_lacks_is_explained(pull, tmp_path):
             tokkit.load(f"ollama:{name}")
 
 
-@pytest.mark.parametrize("name", ["cl100k_base", "gpt-4o-2024-08-06", "gpt-oss-20b"])
+@pytest.mark.parametrize("name", ["cl100k_base", "gpt-4-0613", "gpt-oss-20b"])
 def test_a_name_of_tiktokens_has_its_ids(monkeypatch, name):
     # The rank files lie under the names that tiktoken's cache gives them.
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(references.rank_file("o200k_base").parent))
@@ -151,6 +152,12 @@ def test_a_live_tokenizer_of_transformers_has_its_ids_roles_and_template():
         assert tokenizer.encode(text, parse_special=True) == live.encode(text)
     assert (tokenizer.eos_id, tokenizer.spec.pad_id) == (1, 32100)
     assert tokenizer.render_chat([{"role": "user", "content": "a"}]) == "a</s>"
+
+
+def test_tokkits_own_transformers_tokenizer_keeps_its_spec():
+    live = TokkitTokenizer(tokkit.load(dumped(tiny())))
+    live.add_tokens(["new"])
+    assert tokkit.load(live).encode("abnew") == live.encode("abnew") == [256, 262]
 
 
 def test_a_live_tokenizer_whose_steps_are_python_is_refused():
