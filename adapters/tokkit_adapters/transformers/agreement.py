@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from tokenizers.processors import TemplateProcessing
-from transformers import PreTrainedTokenizerFast
 
 import tokkit
 from tokkit import Spec, Tokenizer, TokkitError, TokkitWarning, frame_slots
@@ -26,19 +25,20 @@ _TEXTS = (
 )
 _OF_THE_FILE = TemplateProcessing(single="$A", pair="$A $B:7")
 """Stands for a file's post-processor, to show whether a class keeps that or sets its own."""
+_STAGES = ("normalizer", "pre_tokenizer", "decoder")
 _MODEL_OPTIONS = ("byte_fallback", "fuse_unk", "ignore_merges")
 
 
 def is_as_shipped(spec: Spec, keywords: Mapping[str, Any]) -> bool:
-    """Whether the model's class would read the same file, and nobody has chosen otherwise.
+    """Whether the model's class would read the same file, and nobody has chosen otherwise."""
+    chosen = any(keywords.get(name) is not None for name in _PIPELINE_OPTIONS)
+    return spec.format in _FORMATS_OF_CLASSES and not chosen and not is_of_plugin(spec)
 
-    A plugin's family is such a choice: it was written for this model.
-    """
-    if any(keywords.get(name) is not None for name in _PIPELINE_OPTIONS):
-        return False
+
+def is_of_plugin(spec: Spec) -> bool:
+    """Whether a third party's family built it, which was then written for this very model."""
     own = (each for each in tokkit.list_plugins() if each.distribution == "tokkit")
-    families = (None, *(family.name for plugin in own for family in plugin.families))
-    return spec.format in _FORMATS_OF_CLASSES and spec.family in families
+    return spec.family not in (None, *(family.name for each in own for family in each.families))
 
 
 def with_class_decoder(tokenizer: Tokenizer) -> Tokenizer:
@@ -46,7 +46,7 @@ def with_class_decoder(tokenizer: Tokenizer) -> Tokenizer:
     spec = tokenizer.spec
     if spec.format == "tokenizer.json" or (empty := _blank_of(spec)) is None:
         return tokenizer
-    spec = replace(spec, decoders=_stages(empty).decoders)
+    spec = replace(spec, decoders=backend.stages(empty.backend_tokenizer, ["decoder"]).decoders)
     return Tokenizer(spec, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
 
 
@@ -71,10 +71,12 @@ def texts(spec: Spec) -> list[str]:
 def difference(probes: list[str], ours: Any, theirs: Any) -> str | None:
     """The first text on which two transformers tokenizers differ, and how."""
     for text in (*probes, tuple(probes[:2])):
-        found, expected = (each([text]).input_ids[0] for each in (ours, theirs))
+        found, expected = (each([text], verbose=False).input_ids[0] for each in (ours, theirs))
         if found != expected:
             return f"{text!r} gets {found} from the file and {expected} from the class"
-        found, expected = (each.decode(expected) for each in (ours, theirs))
+        found, expected = (
+            each.decode(expected, clean_up_tokenization_spaces=False) for each in (ours, theirs)
+        )
         if found != expected:
             return f"the file decodes {found!r} where the class decodes {expected!r}"
     return None
@@ -152,7 +154,9 @@ def rebuilt_difference(
         if theirs != ours:
             return f"the file puts {ours} around the text, and the class {theirs}"
     try:
-        rebuilt = backend.with_stages(spec, _stages(empty), ("normalizer", "decoder"))
+        rebuilt = backend.with_stages(
+            spec, backend.stages(empty.backend_tokenizer, _STAGES), _STAGES
+        )
     except TokkitError as error:
         return f"the class has a stage that tokkit cannot run ({error})"
     if isinstance(spec.model, BPE):
@@ -169,7 +173,3 @@ def pipeline(spec: Spec) -> list[Any]:
     """All that a class may build anew around a vocabulary."""
     frames = [frame_slots(spec, pair=pair) for pair in (False, True)]
     return [*map(list, (spec.normalizers, spec.splitters, spec.decoders)), *frames]
-
-
-def _stages(empty: PreTrainedTokenizerFast) -> Spec:
-    return backend.stages(empty.backend_tokenizer, max(empty.get_vocab().values(), default=0) + 1)

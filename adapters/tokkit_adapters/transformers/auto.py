@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from tokkit import TokkitError, TokkitWarning
@@ -54,25 +54,19 @@ def _load(
         try:
             return TokkitTokenizer.from_pretrained(source, **keywords, **engine)
         except TokkitError as ours:
-            error.add_note(f"tokkit cannot open it either: {ours}")
+            if type(error) is OSError:
+                raise loading.LoadError(f"{error}\nNor can tokkit open it: {ours}") from error
             raise error from None
     if not _can_stand_for(stock):
         return stock
 
-    from_file, quiet = (None, False) if follow_class else _from_file(source, keywords | engine)
-    if from_file is not None:
-        spec = from_file.tokkit_tokenizer.spec
-        # Where version 5 finds no file that it knows, it makes up a vocabulary of a few tokens.
-        if spec.format == "tokkit" or 2 * stock.vocab_size < from_file.vocab_size:
-            return from_file
-        if quiet and spec.format == "tokenizer.json":
-            example = agreement.difference(agreement.texts(spec), from_file, stock)
-            if example and follow_class is None:
-                agreement.warn_of_difference(type(stock), example, stacklevel=3)
-            if example:
-                return from_file
+    from_file, example = (
+        (None, None) if follow_class else _from_file(stock, source, keywords | engine)
+    )
+    if example and follow_class is None:
+        agreement.warn_of_difference(type(stock), example, stacklevel=3)
     try:
-        return TokkitTokenizer(stock, **engine)
+        return from_file or TokkitTokenizer(stock, **engine)
     except TokkitError:
         return stock
 
@@ -85,12 +79,19 @@ def _can_stand_for(stock: Any) -> bool:
     return not any(map(callable, vars(stock.backend_tokenizer).values()))
 
 
-def _from_file(source: Any, keywords: dict[str, Any]) -> tuple[TokkitTokenizer | None, bool]:
-    """The tokenizer as its file has it, and whether it could follow each keyword and setting."""
-    with warnings.catch_warnings(record=True) as caught:
+def _from_file(stock: Any, source: Any, keywords: dict[str, Any]) -> tuple[Any, str | None]:
+    """The tokenizer as its file has it, if that is to be preferred, and how the class differs."""
+    # The stock tokenizer works, so no fault in this second look may reach the caller.
+    with suppress(Exception), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TokkitWarning)
-        try:
-            found = TokkitTokenizer.from_pretrained(source, follow_class=False, **keywords)
-        except TokkitError:
-            return None, False
-    return found, not any(each.category is TokkitWarning for each in caught)
+        found = TokkitTokenizer.from_pretrained(source, follow_class=False, **keywords)
+        spec = found.tokkit_tokenizer.spec
+        # Where version 5 finds no file that it knows, it makes up a vocabulary of a few tokens.
+        unread = spec.format == "tokkit" or 2 * stock.vocab_size < found.vocab_size
+        if unread or agreement.is_of_plugin(spec):
+            return found, None
+        # A warning says that tokkit could not follow some keyword or setting, which the class can.
+        if spec.format == "tokenizer.json" and all(w.category is not TokkitWarning for w in caught):
+            example = agreement.difference(agreement.texts(spec), found, stock)
+            return found if example else None, example
+    return None, None

@@ -1,6 +1,7 @@
 """The `tokenizers.Tokenizer` that other code may read and edit, and how edits reach the Spec."""
 
 import json
+import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -25,10 +26,14 @@ FIELDS = {
 }
 """The fields of a Spec that each component of a backend decides."""
 
-_MODEL_OPTIONS = (
-    *("byte_fallback", "continuing_subword_prefix", "dropout", "end_of_word_suffix", "fuse_unk"),
-    *("ignore_merges", "max_input_chars_per_word", "unk_token"),
-)
+_MODEL_OPTIONS = {
+    "BPE": (
+        *("byte_fallback", "continuing_subword_prefix", "dropout", "end_of_word_suffix"),
+        *("fuse_unk", "ignore_merges", "unk_token"),
+    ),
+    "WordPiece": ("continuing_subword_prefix", "max_input_chars_per_word", "unk_token"),
+    "WordLevel": ("unk_token",),
+}
 
 
 class Editable:
@@ -39,30 +44,35 @@ class Editable:
         self._backend: Any = None
         self._seen: dict[str, Any] = {}
         self._additions: list[None] = []
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Editable, (self.current(),)
 
     def current(self) -> Vocabulary:
         """The vocabulary, with all edits to the backend so far."""
-        if self._backend is not None and (state := self._state()) != self._seen:
-            edited = [name for name, value in state.items() if value != self._seen.get(name)]
-            self._vocabulary = _with_edits(self._vocabulary, self._backend, edited)
-            self._seen = state
-        return self._vocabulary
+        if self._backend is None:
+            return self._vocabulary
+        with self._lock:
+            if (state := self._state()) != self._seen:
+                edited = [name for name, value in state.items() if value != self._seen.get(name)]
+                self._vocabulary = _with_edits(self._vocabulary, self._backend, edited)
+                self._seen = state
+            return self._vocabulary
 
     def for_lookup(self) -> Vocabulary:
         """Like `current`, but quick enough for each token: only its tokens and ids are current."""
-        if self._backend is None or self._seen["size"] == self._size():
+        if self._backend is None or self._seen.get("size") == self._size():
             return self._vocabulary
         return self.current()
 
     @property
     def backend(self) -> Any:
-        if self._backend is None:
-            self.backend = saving.as_tokenizers(self._vocabulary.tokenizer)
-            self._seen = self._state()
-        return self._backend
+        with self._lock:
+            if self._backend is None:
+                self.backend = saving.as_tokenizers(self._vocabulary.tokenizer)
+                self._seen = self._state()
+            return self._backend
 
     @backend.setter
     def backend(self, backend: Any) -> None:
@@ -75,20 +85,20 @@ class Editable:
             setattr(backend, name, _counted(getattr(backend, name), self._additions))
         # Those wrappers refer to the backend, which would then never be freed.
         weakref.finalize(self, vars(backend).clear)
-        self._seen, self._backend = {"size": None}, backend
+        self._seen, self._backend = {}, backend
 
     def change(self, vocabulary: Vocabulary) -> None:
         """Take a change to `current()`, and make it to the backend too if there is one."""
         old, self._vocabulary = self._vocabulary, vocabulary
         if self._backend is None or vocabulary is old:
             return
-        tokens = [
-            token for token in vocabulary.added.values() if token != old.added.get(token.text)
-        ]
-        self._backend.add_tokens([saving.as_added_token(token) for token in tokens])
-        if vocabulary.templates != old.templates:
-            self._backend.post_processor = saving.as_tokenizers(vocabulary.tokenizer).post_processor
-        self._seen = self._state()
+        tokens = [each for each in vocabulary.added.values() if each != old.added.get(each.text)]
+        with self._lock:
+            self._backend.add_tokens([saving.as_added_token(token) for token in tokens])
+            if vocabulary.templates != old.templates:
+                exported = saving.as_tokenizers(vocabulary.tokenizer)
+                self._backend.post_processor = exported.post_processor
+            self._seen = self._state()
 
     def _size(self) -> tuple[int, int]:
         return self._backend.get_vocab_size(False), len(self._additions)
@@ -97,7 +107,7 @@ class Editable:
         """Enough to see an edit, in microseconds. A component can also be edited in place."""
         backend, size = self._backend, self._size()
         model, ids = backend.model, (0, size[0] // 2, max(size[0] - 1, 0))
-        options = [getattr(model, name, None) for name in _MODEL_OPTIONS]
+        options = [getattr(model, name) for name in _MODEL_OPTIONS.get(type(model).__name__, ())]
         return {
             **{name: _glance(getattr(backend, name)) for name in FIELDS},
             "model": (type(model), size[0], options, [model.id_to_token(id_) for id_ in ids]),
@@ -133,9 +143,9 @@ def _serialized(component: Any) -> bytes:
         ) from None
 
 
-def stages(backend: Any, size: int) -> Spec:
-    """A Spec with the backend's components, around a blank vocabulary of that size."""
-    parts = {name: getattr(backend, name) for name in FIELDS}
+def stages(backend: Any, components: Iterable[str], size: int = 1) -> Spec:
+    """A Spec with these components of the backend, around a blank vocabulary of that size."""
+    parts = {name: getattr(backend, name) for name in components}
     content = {name: json.loads(_serialized(c)) for name, c in parts.items() if c is not None}
     content["model"] = {"type": "WordLevel", "vocab": {"?": size - 1}, "unk_token": "?"}
     return tokkit.load(json.dumps(content).encode(), engine="python").spec
@@ -158,7 +168,7 @@ def _with_edits(vocabulary: Vocabulary, backend: Any, edited: Sequence[str]) -> 
         listed = sorted(backend.get_added_tokens_decoder().items())
         vocabulary, _ = vocabulary.with_tokens(token for _, token in listed)
     if components := [name for name in edited if name in FIELDS]:
-        source = stages(backend, vocabulary.size)
+        source = stages(backend, FIELDS, vocabulary.size)
         vocabulary = vocabulary.changed(with_stages(vocabulary.spec, source, components))
     return vocabulary
 

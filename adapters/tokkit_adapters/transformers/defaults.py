@@ -41,7 +41,10 @@ def stated(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def names_tokens(keyword: str) -> bool:
-    return keyword.endswith(("_token", "_tokens")) and keyword != "split_special_tokens"
+    return keyword.endswith(("_token", "_tokens")) and keyword not in (
+        "split_special_tokens",
+        *ENDS,
+    )
 
 
 def settings(vocabulary: Vocabulary, stock: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:

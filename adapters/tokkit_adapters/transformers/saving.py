@@ -13,6 +13,10 @@ from tokkit import Spec, Tokenizer, TokkitWarning
 from tokkit.spec import AddedToken
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+_RULES = (
+    *("added_token_order", "added_token_spaces", "chat_format", "raw_pieces", "silent_ids"),
+    *("target_model", "text_start", "trim_offsets"),
+)
 
 
 class _File(msgspec.Struct):
@@ -70,12 +74,5 @@ def _export(tokenizer: Tokenizer) -> tuple[bytes, list[str]]:
 def _stages(spec: Spec) -> list[object]:
     """What decides ids and text. An export is only tried on samples, which can miss a change."""
     stages = map(list, (spec.normalizers, spec.splitters, spec.decoders))
-    rules = (spec.added_token_order, spec.added_token_spaces, spec.trim_offsets, spec.silent_ids)
-    return [
-        *stages,
-        *rules,
-        spec.target_model,
-        set(spec.added_tokens),
-        type(spec.model),
-        spec.model.reserved,
-    ]
+    model = type(spec.model), spec.model.reserved
+    return [*stages, *model, set(spec.added_tokens), *(getattr(spec, name) for name in _RULES)]

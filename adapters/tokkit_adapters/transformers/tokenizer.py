@@ -84,12 +84,12 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         settings["chat_template"] = chat_template or defaults.chat_template(spec)
         # Each parent's own constructor would set up a second tokenizer.
         PreTrainedTokenizerBase.__init__(self, **settings)  # type: ignore[no-untyped-call]
-        # Processors take any other name to mean that there are no offsets.
-        self.backend = "tokenizers"
         if source is not tokenizer:
             live.copy_attributes(
                 source, self, but=[*kwargs, *["chat_template"] * bool(chat_template)]
             )
+        # Processors take any other name to mean that there are no offsets.
+        self.backend = "tokenizers"
         vars(self)["add_prefix_space"] = options.has_prefix_space(spec)
         if normalizer := options.bert_normalizer(spec):
             vars(self)["do_lower_case"] = normalizer.lowercase
