@@ -9,14 +9,14 @@ from transformers import PreTrainedTokenizerFast
 
 import tokkit
 from tokkit import Tokenizer
-from tokkit_adapters.transformers import classes, defaults
+from tokkit_adapters.transformers import classes, defaults, options
 
 _PLAIN = (str, int, float, type(None))
 
 
-def tokenizer(stock: Any, **options: Any) -> Tokenizer:
+def tokenizer(stock: Any, **engine: Any) -> Tokenizer:
     """Its pipeline, with its settings as the config."""
-    loaded = tokkit.load(stock, **options)
+    loaded = tokkit.load(stock, **engine)
     spec = replace(loaded.spec, metadata={"tokenizer_config": _config(stock, loaded)})
     return Tokenizer(spec, engine=loaded.engine, cache_size=loaded.cache_size)
 
@@ -32,7 +32,9 @@ def copy_attributes(stock: Any, host: Any, but: Collection[str]) -> None:
 def generic(host: Any) -> Any:
     """The other way: a tokenizer of transformers' generic class that does what the host does."""
     settings = defaults.stated(_config(host, host.tokkit_tokenizer))
-    settings |= {name: getattr(host, name) for name in ("add_prefix_space", "chat_template")}
+    settings["chat_template"] = host.chat_template
+    if options.has_byte_level_prefix(host.tokkit_tokenizer.spec):
+        settings["add_prefix_space"] = True  # Or version 4 would turn it off.
     return PreTrainedTokenizerFast(tokenizer_object=host.backend_tokenizer, **settings)
 
 

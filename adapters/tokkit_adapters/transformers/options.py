@@ -84,6 +84,10 @@ def has_prefix_space(spec: Spec) -> bool:
     )
 
 
+def has_byte_level_prefix(spec: Spec) -> bool:
+    return any(isinstance(stage, ByteLevel) and stage.add_prefix_space for stage in spec.splitters)
+
+
 def _with_clean_up(spec: Spec) -> Spec:
     """For a vocab.txt, `AutoTokenizer` removes the space that decoding puts before punctuation."""
     if spec.format != "vocab.txt" or spec.family != "wordpiece":

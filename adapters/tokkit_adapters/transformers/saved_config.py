@@ -8,8 +8,7 @@ from typing import Any
 from transformers import PreTrainedTokenizerFast
 
 from tokkit import Tokenizer
-from tokkit.spec import ByteLevel
-from tokkit_adapters.transformers import agreement, classes, defaults, saving
+from tokkit_adapters.transformers import agreement, classes, defaults, options, saving
 
 _SETTINGS = (
     *("clean_up_tokenization_spaces", "model_input_names", "padding_side"),
@@ -25,17 +24,17 @@ def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokeni
     tokenizer, stock = host.tokkit_tokenizer, classes.class_of(host)
     spec = tokenizer.spec
     # Version 4 puts these into the pipeline that it reads, and takes silence for its default.
-    if any(isinstance(stage, ByteLevel) and stage.add_prefix_space for stage in spec.splitters):
+    if options.has_byte_level_prefix(spec):
         config["add_prefix_space"] = True
+    elif classes.VERSION_4 or host.init_kwargs.get("add_prefix_space") is None:
+        # There any value would make a SentencePiece class ask for its .model file.
+        config.pop("add_prefix_space", None)
     for name in defaults.ENDS:
         if name in defaults.config(spec) or name in host._ends_set:
             config[name] = getattr(host, name)
 
     empty = agreement.blank(stock, spec, config, from_json=True)
-    changed = agreement.pipeline(spec) != host._pipeline_in_file
-    if classes.saved_name(stock) == classes.GENERIC or (
-        changed and agreement.rebuilt_difference(tokenizer, empty, wrap)
-    ):
+    if classes.saved_name(stock) == classes.GENERIC or _would_undo(host, empty, wrap):
         # The model's class could not read these files, or would undo what was changed.
         if stock is not PreTrainedTokenizerFast:
             config["model_input_names"] = host.model_input_names  # The default varies by version.
@@ -55,3 +54,14 @@ def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokeni
         # Unlike that name, this one works in both version 4 and 5.
         config["additional_special_tokens"] = config.pop("extra_special_tokens")
     path.write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _would_undo(host: Any, empty: Any, wrap: Callable[[Tokenizer], Any]) -> bool:
+    """Whether the model's class, of which `empty` is a blank, would lose a change on loading."""
+    tokenizer, in_file = host.tokkit_tokenizer, host._pipeline_in_file
+    if agreement.pipeline(tokenizer.spec) == in_file:
+        return False
+    if classes.VERSION_4:
+        # It cannot show what version 5's class would do with the folder.
+        return in_file is not None and not classes.own_behaviour(classes.class_of(host))
+    return agreement.rebuilt_difference(tokenizer, empty, wrap) is not None

@@ -79,20 +79,19 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         self._ends_set: frozenset[str] = frozenset()
         self._pipeline_in_file: list[Any] | None = None
         spec = self._vocabulary.spec
+        self.add_prefix_space = options.has_prefix_space(spec)
+        if normalizer := options.bert_normalizer(spec):
+            self.do_lower_case = normalizer.lowercase
         vars(self).update(copy.deepcopy(defaults.attributes(spec, self._stock)))
         settings = defaults.settings(self._vocabulary, self._stock, kwargs)
         settings["chat_template"] = chat_template or defaults.chat_template(spec)
         # Each parent's own constructor would set up a second tokenizer.
         PreTrainedTokenizerBase.__init__(self, **settings)  # type: ignore[no-untyped-call]
         if source is not tokenizer:
-            live.copy_attributes(
-                source, self, but=[*kwargs, *["chat_template"] * bool(chat_template)]
-            )
+            own = ["add_prefix_space", *(["chat_template"] if chat_template else [])]
+            live.copy_attributes(source, self, but=[*kwargs, *own])
         # Processors take any other name to mean that there are no offsets.
         self.backend = "tokenizers"
-        vars(self)["add_prefix_space"] = options.has_prefix_space(spec)
-        if normalizer := options.bert_normalizer(spec):
-            vars(self)["do_lower_case"] = normalizer.lowercase
         self.add_tokens(defaults.to_add(self, self._vocabulary, kwargs), special_tokens=True)
         for name, wanted in ends.items():
             if wanted is not None:
@@ -127,9 +126,9 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         return loaded
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in options.ONLY_ON_LOADING and value != vars(self).get(
-            name, self.init_kwargs.get(name)
-        ):
+        # `init_kwargs` is there once the constructor has set these itself.
+        is_late = name in options.ONLY_ON_LOADING and "init_kwargs" in vars(self)
+        if is_late and value != vars(self).get(name, self.init_kwargs.get(name)):
             options.warn_of_attribute(name)
         super().__setattr__(name, value)
 

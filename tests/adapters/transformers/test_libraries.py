@@ -13,9 +13,9 @@ from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
 
 IMAGE = Image.fromarray(np.arange(32 * 32 * 3, dtype=np.uint8).reshape(32, 32, 3))
 TEMPLATE = (
-    "{% for m in messages %}{{ m.role }}: {% for part in m.content %}"
+    "{% for m in messages %}{{ m.role }}:{% for part in m.content %}"
     "{% if part.type == 'image' %}<image>"
-    "{% elif m.role == 'assistant' %}{% generation %}{{ part.text }}{% endgeneration %}"
+    "{% elif m.role == 'assistant' %}{% generation %} {{ part.text }}{% endgeneration %}"
     "{% else %}{{ part.text }}{% endif %}{% endfor %}\n{% endfor %}"
 )
 
