@@ -72,7 +72,7 @@ def _load(
 
 
 def _can_stand_for(stock: Any) -> bool:
-    cls = type(stock)
+    cls: Any = type(stock)
     # Code from a repository is saved with the tokenizer, which only its own class can do.
     if not cls.__module__.startswith("transformers.") or classes.own_behaviour(cls):
         return False

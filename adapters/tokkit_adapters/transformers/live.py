@@ -35,7 +35,8 @@ def generic(host: Any) -> Any:
     settings["chat_template"] = host.chat_template
     if options.has_byte_level_prefix(host.tokkit_tokenizer.spec):
         settings["add_prefix_space"] = True  # Or version 4 would turn it off.
-    return PreTrainedTokenizerFast(tokenizer_object=host.backend_tokenizer, **settings)
+    settings["tokenizer_object"] = host.backend_tokenizer
+    return PreTrainedTokenizerFast(**settings)  # type: ignore[no-untyped-call]
 
 
 def _config(stock: Any, loaded: Tokenizer) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 from tokkit_adapters.transformers import classes
 
 
-class StandIn(PreTrainedTokenizerFast, PreTrainedTokenizer):
+class StandIn(PreTrainedTokenizerFast, PreTrainedTokenizer):  # type: ignore[misc, override]
     """For BERT, `isinstance(tokenizer, BertTokenizer)` holds, and that class's methods are there.
 
     `type(tokenizer)` stays ours. `isinstance` also asks `__class__`, which is a subclass of both.
@@ -19,7 +19,8 @@ class StandIn(PreTrainedTokenizerFast, PreTrainedTokenizer):
 
     @property
     def __class__(self) -> Any:
-        return classes.combined(type(self), vars(self).get("_stock"))
+        ours: Any = type(self)
+        return classes.combined(ours, vars(self).get("_stock"))
 
     @__class__.setter
     def __class__(self, cls: type) -> None:

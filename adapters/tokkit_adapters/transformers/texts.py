@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
-from tokkit import Batch, TokkitError
+from tokkit import TokkitError
 from tokkit.spec import Unigram
 from tokkit_adapters.transformers.inputs import Samples
 from tokkit_adapters.transformers.vocabulary import Vocabulary
@@ -56,7 +56,7 @@ class Texts:
         return list(self.batch)
 
     @cached_property
-    def batch(self) -> Batch:
+    def batch(self) -> Any:
         return self.traced if "traced" in vars(self) else self._encode(spans=False)
 
     @cached_property

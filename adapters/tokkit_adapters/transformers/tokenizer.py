@@ -130,7 +130,7 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         is_late = name in options.ONLY_ON_LOADING and "init_kwargs" in vars(self)
         if is_late and value != vars(self).get(name, self.init_kwargs.get(name)):
             options.warn_of_attribute(name)
-        super().__setattr__(name, value)
+        super().__setattr__(name, value)  # type: ignore[no-untyped-call]
 
     @property
     def _vocabulary(self) -> Vocabulary:
@@ -202,7 +202,7 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         self._editable.change(vocabulary)
         return count
 
-    def _convert_token_to_id(self, token: str) -> int | None:
+    def _convert_token_to_id(self, token: str) -> Any:
         vocabulary = self._editable.for_lookup()
         id_ = vocabulary.id(token)
         return vocabulary.id(self.unk_token or "") if id_ is None else id_
@@ -388,7 +388,7 @@ class TokkitTokenizer(ParsesReplies, StandIn):
 
     # Saving
 
-    def save_vocabulary(
+    def save_vocabulary(  # type: ignore[override]
         self, save_directory: str | os.PathLike[str], filename_prefix: str | None = None
     ) -> tuple[str, ...]:
         """Write tokenizer.json, and with a warning tokkit.json, if the first cannot say it all."""
