@@ -83,6 +83,7 @@ def test_the_patch_can_follow_the_class_for_a_library_that_passes_no_keyword(fol
 
 
 @quiet
+@pytest.mark.transformers5  # The T5 class of 5.0 drops the file's character map.
 @pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
 def test_a_class_that_agrees_with_its_file_is_no_cause_for_a_warning(name, folder):
     TokkitTokenizer.from_pretrained(folder(name))
@@ -194,6 +195,7 @@ def test_a_credential_is_never_stored(keyword, patched, folder, tmp_path):
     assert not any(b"hf_made_up" in path.read_bytes() for path in tmp_path.glob("*/*"))
 
 
+@pytest.mark.transformers5
 def test_the_sides_in_a_tokenizer_json_count(folder, tmp_path):
     stock = AutoTokenizer.from_pretrained(folder("bert"))
     stock.padding_side = stock.truncation_side = "left"

@@ -164,7 +164,7 @@ def test_a_keyword_that_cannot_be_followed_warns(ours):
 )
 def test_a_keyword_that_leaves_the_ids_as_they_were_warns(name, keywords, message, folder):
     with pytest.warns(TokkitWarning, match=message) as caught:
-        TokkitTokenizer.from_pretrained(folder(name), **keywords)
+        TokkitTokenizer.from_pretrained(folder(name), follow_class=False, **keywords)
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -178,7 +178,8 @@ def test_a_keyword_that_leaves_the_ids_as_they_were_warns(name, keywords, messag
     ],
 )
 def test_a_name_that_encoding_does_not_use_is_changed_quietly(name, keywords, expected, folder):
-    assert TokkitTokenizer.from_pretrained(folder(name), **keywords).encode("a") == expected
+    tokenizer = TokkitTokenizer.from_pretrained(folder(name), follow_class=False, **keywords)
+    assert tokenizer.encode("a") == expected
 
 
 def test_bert_says_whether_it_lowercases(ours, folder):
