@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
+from tokkit.chat import tables
 from tokkit.chat.messages import (
     MEDIA,
     REASONING_FIELDS,
@@ -31,15 +32,46 @@ def adapted(request: ChatRequest, traits: Traits) -> tuple[ChatRequest, list[str
     messages = [adapter.message(index, one) for index, one in enumerate(request.messages)]
     if request.continued == "content" and "content" not in request.messages[-1]:
         messages[-1].pop("content", None)
-    return replace(request, messages=messages, tools=tools), adapter.dropped
+    moved = frozenset(i for i in range(len(messages)) if _move_text(messages, i, traits))
+    return replace(request, messages=messages, tools=tools, moved=moved), adapter.dropped
+
+
+def _move_text(messages: list[Message], index: int, traits: Traits) -> bool:
+    """Make the text beside a call the end of its reasoning, if it has no other place."""
+    message = messages[index]
+    if not (message.get("tool_calls") and is_reply(message) and (text := message.get("content"))):
+        return False
+    if isinstance(text, list) and all(isinstance(p, dict) and "text" in p for p in text):
+        text = "".join(str(part["text"]) for part in text)
+    names = [name for name in REASONING_FIELDS if name in message]
+    reasoning = message[names[0]] if names else ""
+    has_result = index + 1 < len(messages) and messages[index + 1].get("role") == "tool"
+    has_no_place = (has_result and traits.writes_text_after_results) or (
+        names and traits.refuses_text_with_reasoning
+    )
+    if not (has_no_place and isinstance(text, str) and isinstance(reasoning, str)):
+        return False
+    if (field := traits.reasoning_field) is None or field == "content":
+        return False
+    joined = "\n\n".join(part for part in (reasoning, text) if part.strip())
+    message |= dict.fromkeys([*names, field], joined) | {"content": ""}
+    return bool(text.strip())
 
 
 def _tool(tool: dict[str, Any], traits: Traits) -> dict[str, Any]:
-    tool = dict(_without_padding(tool))
+    tool = dict(tables.restored_schema(tool))
     function = _function_of(tool)
     if not {"description", "parameters"} <= function.keys() and traits.needs_whole_tools:
         function.setdefault("description", "")
         function.setdefault("parameters", {"type": "object", "properties": {}, "required": []})
+    if isinstance(parameters := function.get("parameters"), dict):
+        if "properties" not in parameters and traits.needs_properties:
+            parameters["properties"] = {}
+        properties = parameters.get("properties")
+        for one in properties.values() if isinstance(properties, dict) else ():
+            lacks_description = isinstance(one, dict) and "description" not in one
+            if lacks_description and traits.needs_property_descriptions:
+                one["description"] = ""
     return tool
 
 
@@ -166,8 +198,8 @@ class _Adapter:
             # no content, gets the template's spelling of JSON, on which the model was trained.
             if keep_spelling and "{" in given and self._traits.takes_text_arguments:
                 return given
-        elif isinstance(arguments, dict) and None in arguments.values():
-            arguments = self._without_others_arguments(function.get("name"), arguments)
+        else:
+            arguments = tables.restored_value(arguments, self._parameters(function.get("name")))
         if self._traits.call_form and self._traits.call_form.arguments == "text":
             try:
                 return json.dumps(arguments, ensure_ascii=False)
@@ -178,13 +210,12 @@ class _Adapter:
                 ) from None
         return arguments
 
-    def _without_others_arguments(self, name: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Arrow gives each call in a table the arguments of all the others, as None."""
+    def _parameters(self, name: Any) -> Any:
+        """The schema of a tool's arguments, or None."""
         for tool in map(_function_of, self._tools):
-            if tool.get("name") == name and isinstance(tool.get("parameters"), dict):
-                known = tool["parameters"].get("properties") or ()
-                return {k: v for k, v in arguments.items() if v is not None or k in known}
-        return arguments
+            if tool.get("name") == name and isinstance(schema := tool.get("parameters", {}), dict):
+                return {"properties": {}} | schema
+        return None
 
     def _result(self, message: Message) -> None:
         if self._traits.call_form is None:
@@ -244,16 +275,3 @@ def _text_part(text: Any) -> dict[str, Any]:
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if not is_missing(value)}
-
-
-def _without_padding(schema: Any) -> Any:
-    """Arrow gives each schema in a table the keys of all the others, as None."""
-    if isinstance(schema, list):
-        return [_without_padding(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        key: value if key in ("default", "const", "enum", "examples") else _without_padding(value)
-        for key, value in schema.items()
-        if value is not None or key in ("default", "const")
-    }

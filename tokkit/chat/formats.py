@@ -60,15 +60,14 @@ class ChatFormat(ABC):
             turns = self._turns[key] = Turns(self.render, self._engines.spec, request)
         return turns
 
-    def render(self, request: ChatRequest, *, marking: bool = False) -> Prompt:
-        """The traced prompt. `marking` flags what the format says that the model generates."""
-        return self._prompt(request, tracing=True, marking=marking)
-
     def render_untraced(self, request: ChatRequest) -> str:
         """The prompt's text alone, also where it cannot be traced."""
-        return traced.plain(self._prompt(request, tracing=False, marking=False).text)
+        return traced.plain(self.render(request, tracing=False).text)
 
-    def _prompt(self, request: ChatRequest, *, tracing: bool, marking: bool) -> Prompt:
+    def render(
+        self, request: ChatRequest, *, tracing: bool = True, marking: bool = False
+    ) -> Prompt:
+        """The prompt. `marking` flags what the format says that the model generates."""
         left_out: list[str] = []
         if request.adapt:
             request, left_out = adaptation.adapted(request, self.traits(request.variables))
@@ -101,7 +100,9 @@ class JinjaFormat(ChatFormat):
         self.marks_generation = self._template.marks_generation
 
     def _write(self, request: ChatRequest, sources: Sources, tracing: bool, marking: bool) -> str:
-        if tracing or request.adapt:  # Tracing also turns each `Opaque` into text.
+        if tracing or (
+            request.adapt and request.has_opaque
+        ):  # Tracing also turns each `Opaque` into text.
             request = sources.trace(request)
         given = {
             "messages": request.messages,

@@ -5,12 +5,52 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
-from tokkit.chat.messages import is_reply
-from tokkit.chat.prompts import Prompt, Source
+from tokkit.chat.messages import Message, is_reply
+from tokkit.chat.prompts import RESULTS, Prompt, Source
 from tokkit.chat.templates import traced
 from tokkit.errors import TokkitError
 
 _TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_ ]+\]")
+
+
+def is_plainly_whole(prompt: Prompt, template: str) -> bool:
+    """Whether an untraced prompt shows every text and call, in order. If not, tracing decides."""
+    request, position = prompt.request, 0
+    if prompt.left_out or request.moved:
+        return False
+    if request.tools and not _shows_description(prompt, request.tools[-1], template):
+        return False
+    for value in (value for message in request.messages for value in _texts(message)):
+        if not isinstance(value, str):
+            return False
+        if value := value.strip():
+            # A text that the template has too may stand in the prompt for another reason.
+            if value in template or (position := prompt.text.find(value, position)) < 0:
+                return False
+            position += len(value)
+    return True
+
+
+def _shows_description(prompt: Prompt, tool: Any, template: str) -> bool:
+    """Whether the prompt has a tool's description, and no message could have put it there."""
+    function = tool.get("function", tool)
+    text = function.get("description") if isinstance(function, dict) else None
+    words = re.split(r"[^\w ]", str(text or ""), maxsplit=1)[0]  # JSON may escape what follows.
+    in_messages = repr(prompt.request.messages).count(words)
+    return words not in template and prompt.text.count(words) > in_messages
+
+
+def _texts(message: Message) -> Iterator[Any]:
+    """A message's content and the names that it calls. None stands for what is less simple."""
+    content, calls = message.get("content") or "", message.get("tool_calls", [])
+    if not isinstance(calls, list) or message.keys() & {*RESULTS, "function", "blocks", "text"}:
+        yield None
+        return
+    for part in content if isinstance(content, list) else [content]:
+        yield part.get("text") if isinstance(part, dict) else part
+    for call in calls:
+        function = call.get("function") if isinstance(call, dict) else None
+        yield function.get("name") if isinstance(function, dict) else None
 
 
 def check_objects(prompt: Prompt) -> None:
@@ -35,7 +75,9 @@ def dropped(prompt: Prompt, template: str) -> Iterator[str]:
             yield f"the {field}"
         elif field == "name":
             yield f"a tool call of messages[{index}]"
-        elif field in ("text", "result") and not _is_switch(value, template):
+        elif (field in ("text", "result") and not _is_switch(value, template)) or (
+            field == "reasoning" and index in prompt.request.moved
+        ):
             role = prompt.request.messages[index].get("role")
             yield f"the text of messages[{index}] (role {role!r:.40})"
 

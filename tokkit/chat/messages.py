@@ -5,8 +5,12 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from typing import Any, Self, TypeAlias
+from uuid import UUID
 
 from tokkit.chat.templates import traced
 from tokkit.chat.templates.estimates import ITEM
@@ -25,7 +29,7 @@ _RESERVED = ("messages", "tools", "documents", "add_generation_prompt")
 
 @dataclass(frozen=True)
 class Opaque:
-    """Stands for an object that JSON has no type for, such as an image or a date."""
+    """Stands for an object that JSON has no type for, such as an image."""
 
     type_name: str
 
@@ -43,6 +47,9 @@ class ChatRequest:
     """The field of the last message at whose end the prompt stops."""
     adapt: bool = False
     """Whether the messages are to be given the form that the template needs."""
+    has_opaque: bool = False
+    moved: frozenset[int] = frozenset()
+    """The replies whose text adaptation has moved into their reasoning."""
     size: int = 0
     """About how many characters the caller gave. The template's limits grow with it."""
 
@@ -81,6 +88,7 @@ class ChatRequest:
                 add_generation_prompt=add_generation_prompt,
                 continued=field if continue_final_message else None,
                 adapt=adapt,
+                has_opaque=copier.has_opaque,
                 size=copier.size,
             )
         except RecursionError:
@@ -107,6 +115,7 @@ class _Copier:
 
     def __init__(self, adapt: bool) -> None:
         self.size = 0
+        self.has_opaque = False
         self._adapt = adapt
 
     def dicts(self, name: str, values: Iterable[Any]) -> list[dict[str, Any]]:
@@ -169,12 +178,15 @@ class _Copier:
                 return self.copy(value.tolist())
             if "Series" in kinds:
                 return self.copy(value.to_dict())
-            if "NAType" in kinds:
+            if kinds & {"NAType", "NaTType"}:
                 return None
+        if isinstance(value, date | time | timedelta | Decimal | UUID | PurePath):
+            return self.copy(str(value))
         return self._opaque(value)
 
     def _opaque(self, value: Any) -> Opaque | str:
         name = type(value).__name__
+        self.has_opaque = True
         return Opaque(name) if self._adapt else f"<{name}>"
 
 

@@ -135,8 +135,12 @@ class Prompter:
 
 
 def _text(chat_format: ChatFormat, request: ChatRequest) -> str:
-    """The prompt for a caller who needs no origins. They still show what was dropped."""
+    """The prompt's text. Tracing is slower, so it runs only if something may have been dropped."""
     if request.adapt:
+        if chat_format.source and not (request.has_opaque or request.documents):
+            prompt = chat_format.render(request, tracing=False)
+            if losses.is_plainly_whole(prompt, chat_format.source):
+                return traced.plain(prompt.text)
         with suppress(traced.UntraceableError):
             return traced.plain(_checked(chat_format, request).text)
     return chat_format.render_untraced(request)

@@ -15,7 +15,7 @@ Field: TypeAlias = Literal[
 assistant's message. `other` is any key, id or variable."""
 
 _TRUSTED_ROLES = ("system", "developer", "assistant", "model")
-_RESULTS = ("tool_responses", "tool_response", "tool_result", "tool_outputs")
+RESULTS = ("tool_responses", "tool_response", "tool_result", "tool_outputs")
 _WORD = re.compile(r"[A-Za-z_]{1,32}")
 
 
@@ -135,7 +135,7 @@ class Sources:
         """A field of a message, of one of its parts or of one of its calls."""
         flags = traced.flags_in(other)
         kind = value.get("type") if isinstance(value, dict) else None
-        if key in _RESULTS or kind in _RESULTS:
+        if key in RESULTS or kind in RESULTS:
             return self._whole(value, index, "result", flags | traced.FOREIGN)
         if key == "type" and value in MEDIA:
             return value

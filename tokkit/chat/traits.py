@@ -126,10 +126,13 @@ class Traits:
         arguments = json.dumps({KEY: value}) if form and form.arguments == "text" else {KEY: value}
         return {"id": id, "type": "function", "function": {"name": NAME, "arguments": arguments}}
 
-    def _round(self, calls: list[Any], form: CallForm | None = None, *, name: bool = True) -> str:
-        """The prompt for a question, these calls and a result for each."""
+    def _round(
+        self, calls: list[Any], form: CallForm | None = None, *, name: bool = True, **fields: Any
+    ) -> str:
+        """The prompt for a question, a reply with these calls and fields, and their results."""
         form = form or self.call_form
         reply = self._bare("assistant", form.content if form else "") | {"tool_calls": calls}
+        reply |= fields
         result = self.message("user", TEXT) | {"role": "tool"} | ({"name": NAME} if name else {})
         results = [result | ({"tool_call_id": c["id"]} if "id" in c else {}) for c in calls]
         return self._render([self.message("user", QUESTION), reply, *results], TOOLS)
@@ -219,8 +222,21 @@ class Traits:
     @cached_property
     def needs_whole_tools(self) -> bool:
         """Whether a tool must have the description and parameters that OpenAI lets it omit."""
-        bare = [{"type": "function", "function": {"name": NAME}}]
-        return self.writes_tools and NAME not in self._render([self.message("user", TEXT)], bare)
+        return self._refuses_tool()
+
+    @cached_property
+    def needs_properties(self) -> bool:
+        """Whether a tool's parameters must list their properties, even if there are none."""
+        return self._refuses_tool(description="A tool.", parameters={"type": "object"})
+
+    @cached_property
+    def needs_property_descriptions(self) -> bool:
+        parameters = _PARAMETERS | {"properties": {KEY: {"type": "string"}}}
+        return self._refuses_tool(description="A tool.", parameters=parameters)
+
+    def _refuses_tool(self, **fields: Any) -> bool:
+        tools = [{"type": "function", "function": {"name": NAME, **fields}}]
+        return self.writes_tools and NAME not in self._render([self.message("user", TEXT)], tools)
 
     @cached_property
     def writes_documents(self) -> bool:
@@ -238,6 +254,20 @@ class Traits:
                 if VALUE in prompt and not any(one in prompt for one in wrong):
                     return form
         return None
+
+    @cached_property
+    def writes_text_after_results(self) -> bool:
+        """Whether the text beside a call comes after its result, as if it were the answer."""
+        prompt = self._round([self._call()], content=OTHER_TEXT)
+        return 0 <= prompt.find(TEXT) < prompt.find(OTHER_TEXT)
+
+    @cached_property
+    def refuses_text_with_reasoning(self) -> bool:
+        """Whether a call may have text or reasoning beside it, but not both."""
+        calls = [self._call()]
+        reasoning: Message = dict.fromkeys(REASONING_FIELDS, OTHER_TEXT)
+        both = self._round(calls, content=OTHER_TEXT, **reasoning)
+        return not both and OTHER_TEXT in self._round(calls, **reasoning)
 
     @cached_property
     def takes_text_arguments(self) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 from datetime import date
+from decimal import Decimal
 from enum import Enum
 
 import numpy as np
@@ -62,6 +63,23 @@ def test_rows_from_parquet_are_taken(tmp_path):
     assert prompt.endswith(EXPECTED[EXPECTED.index("Hi") :])
 
 
+def test_integers_and_nested_arguments_survive_pandas(tmp_path):
+    def row(properties, arguments):
+        function = {"name": "weather", "parameters": {"type": "object", "properties": properties}}
+        messages = [user("Hi"), assistant("", tool_calls=[call(arguments)])]
+        return {"messages": messages, "tools": [{"type": "function", "function": function}]}
+
+    def nested(name):
+        return {"type": "object", "properties": {name: {"type": "integer", "maximum": 9}}}
+
+    rows = [row({"at": nested(name)}, {"at": {name: 3}}) for name in ("day", "hour")]
+    pd.DataFrame(rows).to_parquet(tmp_path / "chats.parquet")
+    read = pd.read_parquet(tmp_path / "chats.parquet").iloc[0]
+    prompt = QWEN.render_chat(read.messages, tools=read.tools)
+    assert '"arguments": {"at": {"day": 3}}' in prompt
+    assert sorted(prompt) == sorted(QWEN.render_chat(**rows[0]))
+
+
 def test_a_data_frame_of_messages_is_taken():
     frame = pd.DataFrame(NATIVE)
     assert QWEN.render_chat(frame, tools=TOOLS) == EXPECTED
@@ -76,9 +94,16 @@ def test_an_array_and_an_enum_give_their_values():
 
 @pytest.mark.parametrize("method", [PLAIN.render_chat, PLAIN.encode_chat])
 def test_an_object_without_a_value_is_an_error_only_where_it_is_printed(method):
-    with pytest.raises(TokkitError, match=r"messages\[1\] holds an object of type date"):
-        method([user("Hi"), user(date(2030, 1, 1))])
-    assert method([user("Hi") | {"sent": date(2030, 1, 1)}]) == method([user("Hi")])
+    with pytest.raises(TokkitError, match=r"messages\[1\] holds an object of type object"):
+        method([user("Hi"), user(object())])
+    assert method([user("Hi") | {"sent": object()}]) == method([user("Hi")])
+
+
+@pytest.mark.parametrize("value", [date(2030, 1, 1), pd.Timestamp(2030, 1, 1), Decimal("1.50")])
+def test_a_date_or_a_decimal_prints_as_in_transformers(value):
+    template = "{{ today }} {{ messages[0].content }}"
+    prompt = PLAIN.render_chat([user(value)], template=template, variables={"today": value})
+    assert prompt == f"{value} {value}"
 
 
 @pytest.mark.parametrize("arguments", ['{"city": ', "[1]", "Oslo"])
@@ -209,10 +234,51 @@ def test_text_beside_a_call_that_the_template_drops_gets_a_warning():
 
 
 def test_text_that_a_template_moves_behind_a_result_gets_a_warning():
+    backwards = (
+        "{% for m in messages|sort(attribute='role', reverse=true) %}{{ m.content }}"
+        "{{ m.tool_calls|tojson if m.tool_calls }}{% endfor %}"
+    )
     messages = [user("Hi"), assistant("Let me look.", tool_calls=[call({})]), result("21")]
     with pytest.warns(TokkitWarning, match=r"messages\[1\] after the results"):
-        real("google-gemma-4-31B-it").render_chat(messages)
+        PLAIN.render_chat(messages, template=backwards)
     QWEN.render_chat(messages)
+
+
+@pytest.mark.parametrize("name", ["google-gemma-4-31B-it", "openai-gpt-oss-120b"])
+def test_text_that_has_no_place_beside_a_call_ends_its_reasoning(name):
+    tok, (question, calling, answer) = real(name), NATIVE
+    chat = [question, calling | {"content": "Let me look.", "reasoning": "Hm."}, answer]
+    expected = [question, calling | {"reasoning": "Hm.\n\nLet me look."}, answer]
+    assert tok.render_chat(chat) == tok.render_chat(expected, adapt_messages=False)
+    with pytest.warns(TokkitWarning, match=r"drops the text of messages\[1\]"):
+        tok.render_chat([*chat, assistant("Warm."), user("Thanks.")])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("openai-gpt-oss-120b", {"properties": {"city": {"type": "string"}}}),
+        ("CohereForAI-c4ai-command-r-plus-tool_use", {"properties": {"city": {"type": "string"}}}),
+        ("ByteDance-Seed-OSS", {}),
+    ],
+)
+def test_a_tool_may_omit_what_openai_lets_it(name, parameters):
+    tool = {"type": "function", "function": {"name": "forecast", "parameters": parameters}}
+    assert "forecast" in real(name).render_chat([user("Hi")], tools=[tool])
+
+
+def test_gemma_4_can_answer_after_a_call_with_text():
+    messages = [user("Hi"), assistant("Let me look.", tool_calls=[call({})]), result("21")]
+    prompt = real("google-gemma-4-31B-it").render_chat(messages)
+    assert prompt.endswith("<tool_response|>")
+    assert prompt.index("Let me look.") < prompt.index("<|tool_call>")
+
+
+@pytest.mark.parametrize("dropped", ["user", "Hi"])
+def test_a_dropped_text_that_the_prompt_has_anyway_gets_a_warning(dropped):
+    template = "<s>user {{ messages[-1].content }}"
+    with pytest.warns(TokkitWarning, match=r"text of messages\[0\]"):
+        PLAIN.render_chat([user(f"{dropped} "), user("Hi")], template=template)
 
 
 @pytest.mark.parametrize(

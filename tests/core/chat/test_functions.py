@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from datetime import date
 
 import pytest
 
@@ -73,9 +72,9 @@ def test_a_jinja_template_comes_before_it_and_a_fallback_after_it():
         (lambda *_, **__: [ChatPiece("</s><s>", marker=True)], "no added token"),
         (lambda *_, **__: [ChatPiece("a", message=1)], "does not have"),
         (lambda messages, **_: messages[0]["absent"], "KeyError: 'absent'"),
-        (lambda messages, **_: [ChatPiece(f"{messages[0]['sent']}")], "object of type date"),
+        (lambda messages, **_: [ChatPiece(f"{messages[0]['sent']}")], "object of type object"),
     ],
 )
 def test_a_faulty_function_is_named(function, cause):
     with pytest.raises(TokkitError, match=cause):
-        tokenizer(function).encode_chat([user("Hi") | {"sent": date(2030, 1, 1)}])
+        tokenizer(function).encode_chat([user("Hi") | {"sent": object()}])

@@ -120,7 +120,7 @@ def test_a_stop_token_that_opens_the_next_turn_is_masked_and_its_absence_is_told
 @pytest.mark.parametrize(
     "messages",
     [
-        [assistant("Now", tool_calls=[call({})]), result("Qq")],
+        [assistant("", tool_calls=[call({})]), result("Qq"), assistant("Now")],
         [assistant("Now", tool_calls=[call({})], tool_responses=[{"name": "w", "response": "Qq"}])],
     ],
 )
