@@ -9,9 +9,12 @@ from llama_cpp import Llama
 from llama_cpp.llama_grammar import PRIMITIVE_RULES, LlamaGrammar, SchemaConverter
 
 from tokkit import TokkitError
+from tokkit_adapters.llama_cpp import patterns
 
 # The converter's own rule also admits control characters, which JSON forbids in a string.
 _JSON_CHARACTER = r'[^"\\\x00-\x1F] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4})'
+_LARGEST_MAXIMUM = 500
+"""The converter nests a group for each item up to `maxItems` or `maxLength`."""
 
 
 def check(llama: Llama, grammar: LlamaGrammar) -> None:
@@ -54,17 +57,30 @@ class _Converter(SchemaConverter):
         """A part of the schema that cannot be converted admits any value."""
         try:
             if schema != {}:
-                return super().visit(self._with_typed_alternatives(schema), name)  # type: ignore[no-untyped-call]
+                return super().visit(self._simplified(schema), name)  # type: ignore[no-untyped-call]
         except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
             pass
         return self._add_primitive("value", PRIMITIVE_RULES["value"])
 
     @staticmethod
-    def _with_typed_alternatives(schema: Any) -> Any:
-        """With a list of types, the converter would forget `enum`, `properties` and the rest."""
+    def _simplified(schema: Any) -> Any:
+        """The schema in a form that the converter reads rightly."""
+        if len(schema.get("allOf", ())) == 1 and "properties" not in schema:
+            return _Converter._simplified(schema["allOf"][0])
+        schema = {
+            key: value
+            for key, value in schema.items()
+            if key not in ("maxItems", "maxLength") or (value or 0) <= _LARGEST_MAXIMUM
+        }
+        # With a list of types, it would forget `enum`, `properties` and the rest.
         if isinstance(schema.get("type"), list) and "enum" not in schema:
             return {"anyOf": [schema | {"type": kind} for kind in schema["type"]]}
         return {"enum": schema["enum"]} if "enum" in schema else schema
+
+    def _visit_pattern(self, pattern: str, name: str) -> Any:
+        """A pattern that cannot be converted admits any string."""
+        inside = patterns.expression(pattern, "char") or "char*"
+        return self._add_rule(name, rf'"\"" {inside} "\"" space')  # type: ignore[no-untyped-call]
 
     def _resolve_ref(self, ref: str) -> str:
         if ref not in self._rule_by_reference:
