@@ -1,8 +1,9 @@
 """The server's routes with wider schemas. Each hands its request on to the stock route."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Request, Response
 from llama_cpp.server import app, types
 from llama_cpp.server.model import LlamaProxy
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_serializer, model_validator
@@ -10,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_serializer, 
 from tokkit import TokkitError
 from tokkit_adapters.llama_cpp import refusals
 from tokkit_adapters.llama_cpp.llama import TokkitLlama
+
+_OneChoice = Annotated[int, Field(le=1)]
+"""The stock routes accept any `n`, and give one choice."""
 
 
 class _WithoutNulls(BaseModel):
@@ -83,16 +87,22 @@ class ChatCompletionRequest(_WithoutNulls, types.CreateChatCompletionRequest):
     parallel_tool_calls: bool | None = None
     stream_options: dict[str, Any] | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    reasoning_effort: str | None = Field(default=None, exclude=True)
+    n: _OneChoice = 1
 
     @model_validator(mode="after")
-    def _use_the_newer_limit(self) -> Self:
+    def _use_the_newer_fields(self) -> Self:
         self.max_tokens = self.max_completion_tokens or self.max_tokens
+        if self.reasoning_effort:
+            effort = {"reasoning_effort": self.reasoning_effort}
+            self.chat_template_kwargs = effort | (self.chat_template_kwargs or {})
         return self
 
 
 class CompletionRequest(_WithoutNulls, types.CreateCompletionRequest):
     prompt: str | list[str] | list[StrictInt] | list[list[StrictInt]] = ""  # type: ignore[assignment]
     heal: bool | None = None
+    n: _OneChoice = 1
 
 
 class TokenizeRequest(_WithoutNulls):
@@ -109,11 +119,18 @@ _Models = Annotated[LlamaProxy, Depends(app.get_llama_proxy)]
 router = APIRouter(route_class=refusals.Route, dependencies=[Depends(app.authenticate)])
 
 
+def _as_response(result: Any) -> Response:
+    """Logprobs are NumPy's floats, which FastAPI cannot write without a response model."""
+    if isinstance(result, Response):
+        return result
+    return Response(json.dumps(result, default=float), media_type="application/json")
+
+
 # Without a response model, FastAPI removes no field that the stock types lack.
 @router.post("/v1/chat/completions", summary="Chat", tags=[app.openai_v1_tag], response_model=None)
 async def create_chat_completion(request: Request, body: ChatCompletionRequest) -> Any:
     request.state.body = body
-    return await app.create_chat_completion(request, body)
+    return _as_response(await app.create_chat_completion(request, body))
 
 
 @router.post("/v1/completions", summary="Completion", tags=[app.openai_v1_tag], response_model=None)
@@ -125,7 +142,7 @@ async def create_completion(request: Request, body: CompletionRequest) -> Any:
         body.prompt = [prompt]  # The stock route takes the prompt out of a list of one.
     elif isinstance(prompt, list) and len(prompt) > 1:
         raise TokkitError(f"This request has {len(prompt)} prompts. Send each in its own request.")
-    return await app.create_completion(request, body)
+    return _as_response(await app.create_completion(request, body))
 
 
 @router.post("/extras/tokenize", summary="Tokenize", tags=[app.extras_tag])

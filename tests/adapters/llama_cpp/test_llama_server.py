@@ -146,6 +146,7 @@ def test_a_prompt_may_be_ids_or_be_healed(client):
         ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "tool_calls.0.function"),
         ({"messages": [{"role": "developer", "content": "moss " * 300}]}, "context length is 256"),
         ({"temperature": "warm"}, "temperature"),
+        ({"n": 2}, "n: Input should be less than or equal to 1"),
         ({"tools": [{"type": "function"}]}, "tools.0.function"),
         ({"tool_choice": {"type": "function", "function": {"name": "fly"}}}, "'fly'"),
         ({"response_format": {"type": "xml"}}, "response_format.type"),
