@@ -12,6 +12,7 @@ from llama_cpp.llama_chat_format import (
 )
 from llama_cpp.llama_grammar import LlamaGrammar
 
+from tokkit import ReplyParser
 from tokkit_adapters.llama_cpp import grammars
 from tokkit_adapters.llama_cpp.chat_prompts import ChatPrompts
 from tokkit_adapters.llama_cpp.chat_request import ChatRequest
@@ -46,6 +47,9 @@ class ChatHandler:
             lambda **_: ChatFormatterResponse(prompt="")
         )
         options: dict[str, Any] = request.sampling | constraints | {"stop": stops}
+        if options.get("logprobs") and llama._logits_all:
+            # The stock handler gives no logprobs at all unless it is asked for some alternatives.
+            options["top_logprobs"] = options.get("top_logprobs") or 0
         plain: Any = handler(llama=cast(Llama, model), messages=[], **options)
         response = Response(request, prompt.ids, reader, prompt.keep)
         return response.stream(plain) if options.get("stream") else response.whole(plain)
@@ -54,33 +58,39 @@ class ChatHandler:
         self, request: ChatRequest, prompt: list[int], llama: Any, stops: list[str]
     ) -> tuple[Reader | None, dict[str, Any]]:
         """What reads the reply, if it is more than text, and the arguments that constrain it."""
-        schema = request.content_schema
-        is_free = schema is None and request.sampling.get("grammar") is None
+        schema, tokenizer = request.content_schema, llama.tokenizer()
+        new_parser = partial(self.prompts.parser, request, prompt)
+        has_syntax = request.allows_calls and new_parser(with_tools=False).format.calls is not None
         reads_calls = self.parse_tool_calls and request.allows_calls
-        splits = self.split_reasoning and (is_free or schema is not None)
-        if not (request.forced or splits or (reads_calls and is_free)):
-            # The stock handler knows `json_object`, and overrules this grammar with its own.
-            return None, {} if schema is None else {"grammar": _json_grammar(schema)}
-
-        tokenizer = llama.tokenizer()
-        new_parser = partial(
-            self.prompts.parser, request, prompt, split_reasoning=self.split_reasoning
-        )
-        if request.forced and new_parser(with_tools=False).format.calls is None:
+        splits = self.split_reasoning
+        names = list(request.forced)
+        if names and not has_syntax:
             json_call = JsonCallReader(tokenizer, request.forced)
             return json_call if reads_calls else None, _constrained_by(json_call.grammar())
 
-        parser = new_parser(with_tools=reads_calls or bool(request.forced))
-        max_calls = None if request.parallel else 1
-        reader = ParsingReader(parser, StopFilter(tokenizer, stops), max_calls=max_calls)
-        if request.forced:
-            names, parallel = list(request.forced), request.parallel
-            source = parser.grammar(grammars.json_rules, names=names, parallel=parallel)
+        constraints = {}
+        grammar_of = partial(
+            ReplyParser.grammar, convert=grammars.json_rules, parallel=request.parallel
+        )
+        if names:
+            constraints = _constrained_by(grammar_of(new_parser(with_tools=True), names=names))
         elif schema is not None:
-            source = parser.grammar(grammars.json_rules, content=schema)
-        else:
-            return reader, {}
-        return reader if reads_calls or splits else None, _constrained_by(source)
+            reads_calls = reads_calls and has_syntax
+            if not (splits or reads_calls):
+                # The stock handler knows `json_object`, and overrules this grammar with its own.
+                return None, {"grammar": _json_grammar(schema)}
+            splits = True  # The content must be nothing but the JSON.
+            names = list(request.schemas) if reads_calls else []
+            parser = new_parser(with_tools=reads_calls)
+            constraints = _constrained_by(grammar_of(parser, names=names, content=schema))
+        elif request.sampling.get("grammar") is not None:
+            return None, {}
+        if not (reads_calls or splits):
+            return None, constraints
+
+        parser = new_parser(with_tools=True, split_reasoning=splits, parse_tool_calls=reads_calls)
+        max_calls = None if request.parallel else 1
+        return ParsingReader(parser, StopFilter(tokenizer, stops), max_calls=max_calls), constraints
 
 
 def _json_grammar(schema: Any) -> LlamaGrammar:

@@ -40,12 +40,10 @@ class ChatPrompts:
         return [] if eos_id is None else list(filter(None, [self.tokenizer.id_to_token(eos_id)]))
 
     def parser(
-        self, request: ChatRequest, prompt: list[int], *, with_tools: bool, split_reasoning: bool
+        self, request: ChatRequest, prompt: list[int], *, with_tools: bool, **switches: Any
     ) -> ReplyParser:
         options = self._options(request) | ({} if with_tools else _without_tools(request.tools))
-        return ReplyParser(
-            self.tokenizer, prompt=prompt, split_reasoning=split_reasoning, **options
-        )
+        return ReplyParser(self.tokenizer, prompt=prompt, **switches, **options)
 
     def build(self, request: ChatRequest, context_size: int) -> ChatPrompt:
         try:

@@ -23,8 +23,10 @@ class ChatRequest:
     encode_options: dict[str, Any]
     """The template keywords that `encode_chat` takes by name."""
     allows_calls: bool
+    schemas: dict[str, Any]
+    """The schemas of the tools' parameters, by name."""
     forced: dict[str, Any]
-    """The tools of which the reply must call one: their parameters' schemas, by name."""
+    """The `schemas` of the tools of which the reply must call one."""
     parallel: bool
     wants_function_call: bool
     """Whether the first call is also given as `function_call`, as in the API before `tools`."""
@@ -59,13 +61,15 @@ class ChatRequest:
             tools = [{"type": "function", "function": function} for function in functions]
         choice = tool_choice if function_call is None else function_call
         is_named = isinstance(choice, Mapping)
+        schemas = _schemas(tools or [])
         return cls(
             messages=messages,
             tools=tools,
             encode_options={key: variables.pop(key) for key in _ENCODE_OPTIONS if key in variables},
             variables=variables,
             allows_calls=bool(tools) and choice != "none",
-            forced=_forced(choice, tools or []),
+            schemas=schemas,
+            forced=_forced(choice, schemas),
             parallel=parallel_tool_calls is not False and not is_named and functions is None,
             wants_function_call=is_named or functions is not None,
             content_schema=_content_schema(response_format or {"type": "text"}),
@@ -74,11 +78,15 @@ class ChatRequest:
         )
 
 
-def _forced(choice: Any, tools: list[Any]) -> dict[str, Any]:
+def _schemas(tools: list[Any]) -> dict[str, Any]:
+    functions = [tool.get("function", tool) for tool in tools if isinstance(tool, Mapping)]
+    named = [one for one in functions if isinstance(one, Mapping) and "name" in one]
+    return {one["name"]: one.get("parameters") or {"properties": {}} for one in named}
+
+
+def _forced(choice: Any, schemas: dict[str, Any]) -> dict[str, Any]:
     if choice in (None, "auto", "none"):
         return {}
-    functions = [tool.get("function", tool) for tool in tools if isinstance(tool, Mapping)]
-    schemas = {one.get("name"): one.get("parameters") or {"properties": {}} for one in functions}
     if choice == "required" and schemas:
         return schemas
     name = choice.get("function", choice).get("name") if isinstance(choice, Mapping) else None

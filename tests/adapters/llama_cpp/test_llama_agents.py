@@ -138,3 +138,24 @@ def test_a_chats_tokens_are_counted_with_its_tools_and_variables(server, client)
         counts.append(response.usage.prompt_tokens)
         assert counts[-1] == len(ids)
     assert counts[0] < counts[1]
+
+
+def test_logprobs_come_with_a_whole_response(server, client):
+    server.steer(*[sampled("qwen3", "Oslo<|im_end|>")] * 3)
+    for more in ({}, {"top_logprobs": 2}):
+        response = ask(client, False, model="qwen3", messages=[QUESTION], logprobs=True, **more)
+        found = response.choices[0].logprobs.content
+        assert [one.token for one in found] == list("Oslo")
+        assert all(one.logprob < 0 for one in found)
+    body = {"model": "qwen3", "prompt": "In ", "logprobs": 1}
+    (choice,) = client.post("/completions", body=body, cast_to=object)["choices"]
+    assert choice["logprobs"]["tokens"] == list("Oslo")
+
+
+def test_reasoning_effort_reaches_the_template(server, client):
+    server.steer()
+    request = {"model": "gpt-oss", "messages": [QUESTION], "max_tokens": 1}
+    client.chat.completions.create(**request, reasoning_effort="low")
+    variables = {"reasoning_effort": "low"}
+    ids = tokenizer("gpt-oss").encode_chat([QUESTION], variables=variables)
+    assert server.prompts()[0][0] == len(ids) != len(tokenizer("gpt-oss").encode_chat([QUESTION]))

@@ -93,6 +93,31 @@ def test_a_call_is_raw_text_where_calls_are_not_wanted():
     assert answer(model(), QWEN.calls("Oslo"), tools=None) == raw
 
 
+@pytest.mark.parametrize("name", AGENTS)
+def test_splitting_reasoning_reads_no_call_that_is_not_wanted(name):
+    agent = AGENTS[name]
+    text = agent.thought("Hm.") + agent.calls("Oslo")
+    splits, raw = (model(name, split_reasoning=True, parse_tool_calls=on) for on in (True, False))
+    for content, reasoning, calls, reason in (
+        answer(splits, text, tool_choice="none"),
+        answer(splits, text, tools=None),
+        answer(raw, text),
+    ):
+        assert "get_weather" in content and "Oslo" in content
+        assert (reasoning, calls, reason) == ("Hm." if agent.reasoning else None, [], "stop")
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_with_tools_and_a_response_format_a_reply_is_calls_or_json(name):
+    agent, llama = AGENTS[name], model(name)
+    wanted = {"type": "json_schema", "json_schema": {"schema": SWITCH["function"]["parameters"]}}
+    found = answer(llama, agent.calls("Oslo"), response_format=wanted)
+    assert found == (None, None, weather("Oslo"), "tool_calls")
+    found = answer(llama, agent.answer % '{"on": true}', response_format=wanted)
+    assert found == ('{"on": true}', None, [], "stop")
+    assert answer(llama, agent.answer % "No.", response_format=wanted)[0] != "No."
+
+
 @pytest.mark.parametrize("tools", [None, [WEATHER]])
 def test_reasoning_is_split_off_only_on_request(tools):
     text = QWEN.thought("Hm.") + "Yes."
@@ -295,6 +320,14 @@ NODE = {"properties": {"next": {"anyOf": [{"$ref": "#/$defs/a_node"}, {"type": "
         ({"type": ["string", "null"], "enum": ["a", None]}, "null", '"b"'),
         ({"type": ["array", "null"], "items": {"type": "integer"}}, "[1]", '["a"]'),
         ({"properties": {"a": {"description": "Any."}, "b": {}}}, '{"a":1,"b":2}', '{"c":1}'),
+        ({"pattern": r"^\d{3}-\w+\.(?:a|é)$"}, '"015-x_1.é"', '"01-x.a"'),
+        ({"pattern": "^.+?$"}, r'"a\"b"', '"a"b"'),
+        ({"pattern": r"^[^\s@]+}$"}, '"東}"', '"a b}"'),
+        ({"pattern": r"\d"}, '"a1b"', "1"),
+        ({"type": "string", "pattern": r"^(?!x)\w+$"}, '"a"', "1"),
+        ({"type": "string", "maxLength": 100_000}, '"a"', "1"),
+        ({"items": {"type": "integer"}, "maxItems": 5000}, "[1]", '["a"]'),
+        ({"allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"enum": [1]}}}, "1", "2"),
         ({"$ref": "#/$defs/a_node", "$defs": {"a_node": NODE}}, '{"next":{"next":null}}', "[]"),
     ],
 )

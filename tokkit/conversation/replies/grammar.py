@@ -33,7 +33,7 @@ class Grammar:
         self._rules_of_choices: dict[int, str] = {}
         self._roots: list[Any] = []
 
-    def text(self, section: str | None, may_reason: bool, answer: str) -> str:
+    def text(self, section: str | None, may_reason: bool, answers: Iterable[str]) -> str:
         """The whole grammar. `section` is the one that the prompt has left open."""
         format, reasoning = self._format, ""
         if format.reasoning_end and (section == "reasoning" or (not section and may_reason)):
@@ -47,7 +47,8 @@ class Grammar:
         # llama.cpp keeps a token that any rule names out of free text.
         if self._ids:
             self._rule(" | ".join(f"<[{id_}]>" for id_ in self._ids.values()))
-        return "\n".join([f"root ::= {reasoning} {answer}", *dict.fromkeys(self._lines), ""])
+        root = f"root ::= {reasoning} {_either(answers)}"
+        return "\n".join([root, *dict.fromkeys(self._lines), ""])
 
     def content(self, schema: Mapping[str, Any], section: str | None) -> str:
         starts = () if section == "content" else self._format.content_start[:1]

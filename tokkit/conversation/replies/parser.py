@@ -31,6 +31,7 @@ class ReplyParser:
         template: As for `render_chat`.
         variables: As for `render_chat`.
         split_reasoning: With False, all but the calls is content, markers included.
+        parse_tool_calls: With False, a call stays text.
         plugins: As for `load`: plugins that are not installed, or a `ReplyFormat`.
     """
 
@@ -43,11 +44,13 @@ class ReplyParser:
         template: str | None = None,
         variables: Mapping[str, Any] | None = None,
         split_reasoning: bool = True,
+        parse_tool_calls: bool = True,
         plugins: Iterable[object] = (),
     ) -> None:
         self._tools = parameters_by_name(tools)
-        self._syntax = syntax = choose(tok, template, tools is not None, variables, plugins)
-        if self._tools and syntax.calls is None:
+        syntax = choose(tok, template, tools is not None, variables, plugins)
+        self._syntax = syntax = syntax if parse_tool_calls else syntax.without_calls
+        if parse_tool_calls and self._tools and syntax.calls is None:
             _warn(f"{_UNREADABLE}, so they will come as content. {_REMEDY}")
         self._ids = TokenTexts(tok, syntax)
         self._stop_ids = syntax.vocabulary.stop_ids
@@ -107,15 +110,17 @@ class ReplyParser:
                 one rule on each line.
             names: The tools that may be called. By default, all of `tools`.
             parallel: Allow several calls, if the template does.
-            content: A JSON schema. The reply is then such a JSON value instead of calls.
+            content: A JSON schema. The reply is then such a JSON value, or calls of `names` if
+                any are given.
         """
         syntax, grammar = self._syntax, Grammar(self._syntax, convert)
         prompt = Reader(syntax, self._tools, self._begun)
         prompt.finish()
         section = None if prompt.section == "content" and not self._begun else prompt.section
         may_reason = not any(end.strip() in self._begun for end in syntax.encoded.reasoning_end)
-        if content is not None:
-            return grammar.text(section, may_reason, grammar.content(content, section))
+        answers = [] if content is None else [grammar.content(content, section)]
+        if answers and not names:
+            return grammar.text(section, may_reason, answers)
         names = list(self._tools if names is None else [names] if isinstance(names, str) else names)
         if unknown := [name for name in names if name not in self._tools]:
             raise TokkitError(f"{unknown[0]!r} is not among the tools, so it cannot be required.")
@@ -124,7 +129,9 @@ class ReplyParser:
         if syntax.calls is None:
             raise TokkitError(f"{_UNREADABLE}, so one cannot be required. {_REMEDY}")
         tools = {name: self._tools[name] for name in names}
-        return grammar.text(section, may_reason, grammar.calls(tools, section, parallel))
+        return grammar.text(
+            section, may_reason, [*answers, grammar.calls(tools, section, parallel)]
+        )
 
     def _finish(self, text: str) -> list[Delta]:
         if not self._is_finished:
@@ -158,6 +165,7 @@ def parse_reply(
     template: str | None = None,
     variables: Mapping[str, Any] | None = None,
     split_reasoning: bool = True,
+    parse_tool_calls: bool = True,
     plugins: Iterable[object] = (),
 ) -> Reply:
     """The content, the reasoning and the tool calls of a reply, with `ReplyParser`'s options.
@@ -173,6 +181,7 @@ def parse_reply(
         template=template,
         variables=variables,
         split_reasoning=split_reasoning,
+        parse_tool_calls=parse_tool_calls,
         plugins=plugins,
     )
     if isinstance(reply, str):

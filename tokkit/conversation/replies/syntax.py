@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -76,6 +77,10 @@ class Syntax:
         }
         """What ends each kind of section."""
         self._headers = Markers(header=filter(str.strip, format.headers))
+
+    @cached_property
+    def without_calls(self) -> "Syntax":
+        return Syntax(replace(self.format, calls=None), self.vocabulary)
 
     def after_header(self, prompt: str) -> str | None:
         """What follows the last header in a prompt, if there is one."""
