@@ -136,33 +136,34 @@ class _Chunker:
                 fit_end, fit_size = end, size
             return size
 
-        def ends_by(pattern: boundaries.Pattern) -> list[int]:
-            return [match.start() for match in pattern.finditer(text, new + 1, search.too_far)]
-
         def splits_grapheme(end: int) -> bool:
-            return boundaries.splits_grapheme(text, start + len(stripped(end)))
+            return end != limit and boundaries.splits_grapheme(text, start + len(stripped(end)))
 
-        # Widen a window until it does not fit. The paragraphs' ends are searched with the window's
-        # own, which then seldom has to be counted.
-        paragraph, *others = self._patterns
+        def best_end() -> tuple[int, int] | None:
+            """The window's end if it fits, or else the last fit of the best kind of boundary."""
+            for pattern in self._patterns:
+                ends = [match.start() for match in pattern.finditer(text, new + 1, search.too_far)]
+                if not ends and limit < self._end and pattern is not self._patterns[-1]:
+                    continue
+                # The window's end is counted only when all the boundaries before it fit.
+                ends[bisect_left(ends, limit) :] = [limit]
+                found = search.last_fit(ends, token_length)
+                if found and splits_grapheme(found[0]):
+                    found = search.last_fit(list(filterfalse(splits_grapheme, ends)), token_length)
+                if found:
+                    return found
+            return None
+
+        # Widen a window until it does not fit.
         limit = self._word_end(new + int(self._budget * token_length * 1.5) + 1)
         while True:
             search = _Search(count, self._budget, start, limit)
-            found = search.last_fit([*ends_by(paragraph), limit], token_length)
-            if not found or found[0] < limit or limit == self._end:
-                break
-            limit = self._word_end(2 * limit - start)
-
-        for pattern in (paragraph, *others):
-            if pattern is not paragraph:
-                found = search.last_fit(ends_by(pattern), token_length)
-            if found and splits_grapheme(found[0]):
-                ends = list(filterfalse(splits_grapheme, ends_by(pattern)))
-                found = search.last_fit(ends, token_length)
-            if found:
+            if not (found := best_end()):
+                return self._by_graphemes(start, new, search.too_far)
+            if found[0] < limit or limit == self._end:
                 part = stripped(found[0])
                 return Chunk(part, start, start + len(part), found[1])
-        return self._by_graphemes(start, new, search.too_far)
+            limit = self._word_end(2 * limit - start)
 
     def _by_graphemes(self, start: int, new: int, too_far: int) -> Chunk | None:
         text = self._text

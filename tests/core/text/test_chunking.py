@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 
 import pytest
 import regex
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from support import chats
@@ -62,6 +62,7 @@ GAPS = {"\n\n": 0, " \r\n\r\n": 0, "\n": 1, "\r\n  ": 1, ". ": 2, "。": 2, " ":
     st.lists(st.tuples(WORDS, st.sampled_from([*GAPS, *" " * 8])), min_size=1, max_size=60),
     st.integers(14, 50),
 )
+@example([*[("a", "\n\n")] * 3, *[("understanding", "。")] * 2], 14)
 def test_a_chunk_ends_at_the_last_boundary_of_the_best_kind_that_fits(tok, parts, budget):
     text, ranks = "", {}
     for word, gap in parts:
@@ -107,18 +108,30 @@ def test_bos_and_eos_count_as_the_options_say():
     assert cut("<s><s><s>", 3, parse_special=True) == ["<s><s><s>"]
 
 
+class Metered:
+    """Adds up the characters that it is asked to count."""
+
+    def __init__(self, tok):
+        self.tok, self.characters = tok, 0
+
+    def count(self, text, **options):
+        self.characters += len(text)
+        return self.tok.count(text, **options)
+
+
+@pytest.mark.parametrize("unit", ["One more line\n", "It is so. ", "今天天气很好。", "word "])
+def test_text_without_paragraphs_is_counted_about_twice_at_most(unit):
+    """Once for the chunk, and once more where the next boundary only just misses."""
+    text = unit * 5000
+    chunk(metered := Metered(BYTES), text, 500)
+    assert metered.characters < 2.5 * len(text)
+
+
 @pytest.mark.parametrize("unit", ["a", "ab ", "a\n\n", "天", " " * 500 + "a", "a" + "\n " * 500])
 @pytest.mark.parametrize("name", ["llama3", "wordpiece"])
 def test_the_work_is_linear(load, name, unit):
-    class Metered:
-        characters = 0
-
-        def count(self, text, **options):
-            self.characters += len(text)
-            return load(name).count(text, **options)
-
     def work(length):
-        chunk(metered := Metered(), unit * (length // len(unit)), 8, overlap=2)
+        chunk(metered := Metered(load(name)), unit * (length // len(unit)), 8, overlap=2)
         return metered.characters
 
     assert work(40_000) < 6 * work(10_000)
