@@ -68,6 +68,9 @@ def _turn_starts(messages: list[Any]) -> list[int]:
     starts = [0]
     callers: dict[str, int] = {}
     last_reply, awaits_result = 0, False
+    # Templates without a tool role take the result as a user's message. In a chat that does use
+    # the role, a user's message after a call means that the call was cancelled.
+    user_gives_results = not any(_field(each, "role") in _RESULT_ROLES for each in messages)
     for index, message in enumerate(messages):
         role = _field(message, "role")
         if role == "user" and not awaits_result:
@@ -82,8 +85,7 @@ def _turn_starts(messages: list[Any]) -> list[int]:
         if role not in ("user", *_SYSTEM_ROLES, *_RESULT_ROLES):
             last_reply = index
         if not _is_system(message):
-            # Templates without a tool role take the result as a user's message.
-            awaits_result = bool(calls)
+            awaits_result = user_gives_results and bool(calls)
     return starts
 
 

@@ -63,6 +63,11 @@ def test_a_call_and_its_result_are_dropped_together(turn):
     assert fit_chat(TOK, [*turn, user("z")], len(turn)) == [user("z")]
 
 
+def test_a_cancelled_call_does_not_tie_its_turn_to_the_next():
+    last = [user("No, Bergen"), call("y"), result("y")]
+    assert fit_chat(TOK, [user("Oslo?"), call("x"), *last], 3) == last
+
+
 def test_the_callers_own_objects_come_back():
     @dataclass
     class Message:
