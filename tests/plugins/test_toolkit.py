@@ -1,14 +1,17 @@
 """The toolkit, used as a stranger's plugin would."""
 
+import json
 from dataclasses import replace
 
 import pytest
+from tokenizers import Tokenizer, models, processors
 
 import tokkit
-from tokkit import Family, Source, TokkitError
-from tokkit.spec import WordPiece
+from tokkit import Family, Source, Spec, TokkitError
+from tokkit.spec import WordLevel, WordPiece
 from tokkit_plugins.toolkit import gguf, gguf_bpe
-from tokkit_plugins.toolkit.conventions import turn_template
+from tokkit_plugins.toolkit.classes import folder_format
+from tokkit_plugins.toolkit.conventions import frame, turn_template
 
 FILE = Source(
     format="gguf",
@@ -53,3 +56,62 @@ def test_a_turn_template_writes_its_arguments_as_they_are():
     tok = tokkit.load(FILE, plugins=[MERLIN], chat_template=template)
     prompt = tok.render_chat([{"role": "user", "content": "1"}], add_generation_prompt=False)
     assert prompt == "▁🪁it's\\user\r\n$x1}}"
+
+
+WORDS = Spec(model=WordLevel(pieces=["a", "b", "<s>", "</s>", "<cls>"]))
+ROLES = {"bos": "<s>", "eos": "</s>", "cls": "<cls>"}
+
+
+@pytest.mark.parametrize(
+    ("single", "pair"),
+    [
+        ("$A", "$A $B:1"),
+        ("<s> $A </s>", "<s> $A </s> </s> $B </s>"),
+        ("<cls> $A </s>", "<cls> $A </s> $B:1 </s>:1"),
+        ("$A </s> <cls>:2", "$A </s> $B:1 </s>:1 <cls>:2"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:As tokenizer.json, the file does not hold")
+def test_a_frame_is_that_of_template_processing(single, pair):
+    ids = {piece: id_ for id_, piece in enumerate(WORDS.model.pieces)}
+    reference = Tokenizer(models.WordLevel(ids))
+    reference.post_processor = processors.TemplateProcessing(single, pair, list(ids.items()))
+    tok = tokkit.Tokenizer(frame(WORDS, roles=ROLES, single=single, pair=pair))
+    assert tok.encode("a") == reference.encode("a").ids
+    written = Tokenizer.from_str(tok.export("tokenizer.json").decode())
+    for texts in (["a"], ["a", "b"]):
+        ours, theirs = written.encode(*texts), reference.encode(*texts)
+        assert (ours.ids, ours.type_ids) == (theirs.ids, theirs.type_ids)
+    assert (tok.bos_id, tok.eos_id, tok.spec.named_ids) == (2, 3, {"cls": 4})
+
+
+@pytest.mark.parametrize(
+    ("single", "pair", "cause"),
+    [
+        ("$A [SEP]", "$A $B", r"lacks '\[SEP\]'"),
+        ("", "$A $B", r"must have \$A once"),
+        ("$A", "$A </s>", r"must have \$A and \$B once"),
+    ],
+)
+def test_a_wrong_frame_is_refused(single, pair, cause):
+    with pytest.raises(TokkitError, match=cause):
+        frame(WORDS, roles=ROLES, single=single, pair=pair)
+
+
+@pytest.mark.parametrize(
+    ("config", "claimed"),
+    [
+        ({"tokenizer_class": "FernTokenizer"}, True),
+        ({"tokenizer_class": "FernTokenizerFast"}, True),
+        ({"tokenizer_class": None, "model_type": "fern"}, True),
+        ({"tokenizer_class": "BertTokenizer", "model_type": "fern"}, False),
+        ({}, False),
+    ],
+)
+def test_a_folder_format_claims_its_class_and_reads_its_files(tmp_path, config, claimed):
+    files = {"vocab.txt": b"[UNK]", "rules": b"none"}
+    for name, content in {**files, "config.json": json.dumps(config).encode()}.items():
+        (tmp_path / name).write_bytes(content)
+    fern = folder_format("fern", "FernTokenizer", *files, model_type="fern")
+    source = tokkit.read_source(tmp_path, plugins=[fern])
+    assert (source.format == "fern", source.metadata == files) == (claimed, claimed)

@@ -1,11 +1,13 @@
-"""Whether a family fits a file: the class that its folder names, and what that class adds."""
+"""The tokenizer class that a folder names: a format for it, and whether a family fits it."""
 
 import re
 import warnings
+from collections.abc import Mapping
+from typing import Any, BinaryIO
 
-from tokkit import Source, TokkitError, TokkitWarning
+from tokkit import Format, Source, TokkitError, TokkitWarning
 
-__all__ = ["declared_class", "unsupported", "warn_of_missing_steps"]
+__all__ = ["declared_class", "folder_format", "unsupported", "warn_of_missing_steps"]
 
 _CLASSES = {
     "numbers the pieces differently": (
@@ -28,6 +30,36 @@ _PLAIN_SETTINGS = {"word_tokenizer_type": "basic", "subword_tokenizer_type": "wo
 def declared_class(source: Source) -> str:
     """The `tokenizer_class` of the folder's tokenizer_config.json, or `""`."""
     return str(source.config.get("tokenizer_class") or "").removesuffix("Fast")
+
+
+def folder_format(
+    name: str, tokenizer_class: str, *files: str, model_type: str | None = None
+) -> Format:
+    """A format that claims the folders of a tokenizer class of transformers.
+
+    Args:
+        name: The format's name. A `Family` of the same name needs no `claim`.
+        tokenizer_class: The class that the folder's config names, with or without `Fast`.
+        files: The files that the class reads, if any. `Source.metadata` gets the bytes of each,
+            under its name.
+        model_type: config.json's `model_type`, which decides if the folder names no class.
+    """
+
+    def matches_config(config: Mapping[str, Any]) -> bool:
+        if declared := declared_class(Source(config=config)):
+            return declared == tokenizer_class.removesuffix("Fast")
+        return model_type is not None and config.get("model_type") == model_type
+
+    def read(file: BinaryIO) -> Source:
+        return Source(metadata={files[0]: file.read()} if files else {})
+
+    return Format(
+        name=name,
+        matches_config=matches_config,
+        filenames=files[:1] or ("tokenizer_config.json", "config.json"),
+        read=read,
+        companions=dict.fromkeys(files[1:]),
+    )
 
 
 def unsupported(source: Source, family: str) -> TokkitError:

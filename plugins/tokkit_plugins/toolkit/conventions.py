@@ -1,16 +1,18 @@
 """Gives control tokens their roles, such as BOS or end of turn, where the file does not."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from string import Template
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from tokkit import Source, Spec
-from tokkit.spec import AddedToken
+from tokkit import Source, Spec, TokkitError
+from tokkit.spec import AddedToken, Slot, pieces_by_id
 
-__all__ = ["Conventions", "apply_conventions", "control_tokens", "turn_template"]
+__all__ = ["Conventions", "apply_conventions", "control_tokens", "frame", "turn_template"]
 
 _FIELDS = ("bos", "eos", "pad", "unk")
+_TEXTS: dict[str, Literal["A", "B"]] = {"$A": "A", "$B": "B"}
 _TEMPLATE = Template("""\
 {%- if tools or documents or messages | selectattr('tool_calls') | list -%}
     {{- raise_exception('The fallback template has no tools or documents. '
@@ -58,6 +60,61 @@ class Conventions(NamedTuple):
 def control_tokens(ids: Mapping[str, int]) -> tuple[AddedToken, ...]:
     """`Spec.added_tokens` for control tokens with these texts and ids."""
     return tuple(AddedToken(id=id_, text=text, special=True) for text, id_ in ids.items())
+
+
+def frame(
+    spec: Spec, *, roles: Mapping[str, str], single: str, pair: str, strip: bool = False
+) -> Spec:
+    """Make control tokens of some pieces, give them roles, and put them around each text.
+
+    Args:
+        spec: Its model or its added tokens must have every token that is named here.
+        roles: The text of `bos`, `eos`, `pad`, `unk`, or of a name of `Spec.named_ids`.
+        single: The layout of one text, written as for `TemplateProcessing` of `tokenizers`:
+            `"[CLS] $A [SEP]"`.
+        pair: The layout of two. `:1` sets a type id: `"[CLS] $A [SEP] $B:1 [SEP]:1"`.
+        strip: Whether the tokens of `roles` swallow the white space on both sides.
+    """
+    ids = {piece: id_ for id_, piece in enumerate(pieces_by_id(spec)) if piece}
+
+    def id_of(text: str) -> int:
+        if text not in ids:
+            raise TokkitError(f"its vocabulary lacks {text!r}. Check that it is the model's own.")
+        return ids[text]
+
+    def slots(layout: str, *texts: str) -> list[Slot]:
+        found = [slot(word) for word in layout.split()]
+        if sorted(f"${each.content}" for each in found if isinstance(each.content, str)) != [
+            *texts
+        ]:
+            raise TokkitError(f"the layout {layout!r} must have {' and '.join(texts)} once.")
+        return found
+
+    def slot(word: str) -> Slot:
+        typed = re.fullmatch("(.+):([0-9]+)", word)
+        text, type_id = (typed[1], int(typed[2])) if typed else (word, 0)
+        return Slot(content=_TEXTS.get(text) or id_of(text), type_id=type_id)
+
+    added = {token.id: token for token in spec.added_tokens}
+    for text in roles.values():
+        token = AddedToken(id=id_of(text), text=text, special=True, lstrip=strip, rstrip=strip)
+        added[token.id] = token
+    named = {role: id_of(text) for role, text in roles.items()}
+    fields: dict[str, Any] = {f"{role}_id": named.pop(role) for role in _FIELDS if role in named}
+    spec = replace(spec, **fields, named_ids={**spec.named_ids, **named})
+
+    layout = slots(single, "$A")
+    add_bos, add_eos = (layout[end].content != "A" for end in (0, -1))
+    usual = [*[spec.bos_id] * add_bos, "A", *[spec.eos_id] * add_eos]
+    is_usual = [(each.content, each.type_id) for each in layout] == [(each, 0) for each in usual]
+    return replace(
+        spec,
+        added_tokens=[added[id_] for id_ in sorted(added)],
+        add_bos=add_bos,
+        add_eos=add_eos,
+        template=() if is_usual else layout,
+        pair_template=slots(pair, "$A", "$B"),
+    )
 
 
 def apply_conventions(source: Source, spec: Spec, conventions: Conventions) -> Spec:
