@@ -35,7 +35,7 @@ def check_contract(
     tokenizer: Tokenizer,
     *,
     reference: Callable[[str], Iterable[int]] | None = None,
-    texts: Iterable[str] = TEXTS,
+    texts: Iterable[str] | None = None,
     round_trip: Literal["text", "ids"] | None = "text",
 ) -> None:
     """Check a tokenizer on each text.
@@ -48,7 +48,7 @@ def check_contract(
         tokenizer: What `tokkit.load` gave for a real file.
         reference: Gives a text's ids as the format's own tool does, without BOS and EOS, and
             reading control tokens as text.
-        texts: To add your own to the usual ones, pass `[*TEXTS, ...]`.
+        texts: By default, `TEXTS`. To add your own, pass `[*TEXTS, ...]`.
         round_trip: With `text`, decoding gives the text back. `ids` is for a tokenizer that
             normalizes: the decoded text has the same ids, unless one of them is the unknown token.
             None checks neither.
@@ -59,6 +59,7 @@ def check_contract(
     __tracebackhide__ = True  # pytest then points at the caller.
     if round_trip not in ("text", "ids", None):
         raise ValueError(f"round_trip must be 'text', 'ids' or None, not {round_trip!r}")
+    texts = TEXTS if texts is None else texts
     if isinstance(texts, str) or not (ordered := sorted(texts, key=len)):
         raise ValueError("texts must be a list of at least one text")
     twins = {"after pickling": _pickled(tokenizer), **_on_other_engine(tokenizer)}

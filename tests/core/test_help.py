@@ -6,6 +6,7 @@ import pytest
 
 import tokkit
 from tokkit.spec import PythonModel, ScoredBPE
+from tokkit.testing import check_contract
 from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer
 
 
@@ -27,3 +28,7 @@ def test_help_has_the_documentation_of_own_and_inherited_fields(cls, words):
 
 def test_a_class_without_source_keeps_its_docstring():
     assert type("Mine", (tokkit.Claim,), {"__doc__": "Mine."}).__doc__.startswith("Mine.")
+
+
+def test_the_help_of_check_contract_does_not_spell_out_its_texts():
+    assert "quick brown fox" not in pydoc.render_doc(check_contract)
