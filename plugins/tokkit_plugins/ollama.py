@@ -29,12 +29,19 @@ def _resolve(name: str) -> Path:
         for manifest in sorted(store.glob("manifests/*/*/*/*")):
             if "/".join(manifest.parts[-4:]).lower() == wanted.lower():
                 return _gguf(store, manifest)
-            pulled.append(f"{manifest.parent.name}:{manifest.name}")
-    pulled.sort(key=lambda each: not each.startswith(f"{model}:"))
+            pulled.append(_name(manifest))
+    pulled.sort(key=lambda each: f"/{model.lower()}:" not in f"/{each.lower()}")
     raise TokkitError(
         f"Ollama has no such model in {' or '.join(map(str, stores))}. It has "
         f"{', '.join(pulled[:8]) or 'none there'}. Run `ollama pull`, or set OLLAMA_MODELS."
     )
+
+
+def _name(manifest: Path) -> str:
+    """The shortest name that finds this manifest, as `ollama list` shows it."""
+    *path, tag = manifest.parts[-4:]
+    host, namespace = _DEFAULT_OWNER
+    return f"{'/'.join(path)}:{tag}".removeprefix(f"{host}/").removeprefix(f"{namespace}/")
 
 
 def _gguf(store: Path, manifest: Path) -> Path:

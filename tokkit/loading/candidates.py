@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any, BinaryIO
@@ -46,10 +47,14 @@ class Candidates:
             if names:
                 return names[0]
         patterns = (tokkit_json.FILENAME, *_FIRST, *self._declared(), *_LAST, *self._declared(True))
+        named = None
+        with suppress(TokkitError):  # A broken config must not hide the missing file.
+            named = None if format else self._config().get("tokenizer_class")
+        plugin = f" If its {named!r:.60} reads no such file, it needs a plugin." if named else ""
         raise TokkitError(
             f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
             f"{', '.join(patterns)}, and found {_some(list(folder.names)) or 'no files'}. "
-            "Name the model's own folder, or the file."
+            f"Name the model's own folder, or the file.{plugin}"
         )
 
     def recognise(self, name: str, file: BinaryIO) -> list[Format]:

@@ -84,6 +84,19 @@ def test_an_ollama_name_is_its_gguf(pull, name, place):
     assert tokkit.load(f"ollama:{name}").encode("ab") == [101, 11113, 102]
 
 
+def test_the_ollama_models_in_an_error_have_names_that_load(pull):
+    pull("hf.co/acme/bge-GGUF/Q8_0", b"")
+    pull("registry.ollama.ai/acme/bge/v2", b"")
+    with pytest.raises(TokkitError, match=r"It has acme/bge:v2, hf\.co/acme/bge-GGUF:Q8_0\."):
+        tokkit.load("ollama:BGE")
+
+
+def test_a_folder_of_a_class_without_a_vocabulary_asks_for_a_plugin(tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "CanineTokenizer"}')
+    with pytest.raises(TokkitError, match=r"no tokenizer file.*'CanineTokenizer'.*plugin"):
+        tokkit.load(tmp_path)
+
+
 def test_what_ollama_lacks_is_explained(pull, tmp_path):
     pull("registry.ollama.ai/library/bge/cloud", b"{}", layer="params")
     pull("registry.ollama.ai/library/bge/cut", b"").write_text('{"layers": [')
