@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from transformers import BatchEncoding
@@ -134,18 +135,21 @@ def _fill_masks(
     """Put tokkit's masks in the place of the zeros that transformers gives for such a template."""
     chats, batched = _chats(conversation)
     masks = []
+    encode = partial(
+        vocabulary.tokenizer.encode_chat_with_mask,
+        tools=given.get("tools"),
+        documents=given.get("documents"),
+        add_generation_prompt=given.get("add_generation_prompt", False),
+        variables=variables,
+        template=template,
+        add_bos=False,
+        trust_content=True,
+        adapt_messages=False,  # The ids are those of transformers' own rendering.
+    )
     for row in batch.encodings:
-        ids, mask = vocabulary.tokenizer.encode_chat_with_mask(
-            chats[row.sample],
-            tools=given.get("tools"),
-            documents=given.get("documents"),
-            add_generation_prompt=given.get("add_generation_prompt", False),
-            variables=variables,
-            template=template,
-            add_bos=False,
-            trust_content=True,
-            adapt_messages=False,  # The ids are those of transformers' own rendering.
-        )
+        ids, mask = encode(chats[row.sample])
+        if ids != row.texts[0].ids:
+            ids, mask = encode(_without_unread_reasoning(chats[row.sample], template))
         if ids != row.texts[0].ids:
             raise TokkitError(
                 "the assistant's tokens cannot be told with these options. Mark them in the "
@@ -155,6 +159,13 @@ def _fill_masks(
     tensors = given.get("return_tensors")
     batch["assistant_masks"] = masks if batched or tensors else masks[0]
     batch.convert_to_tensors(tensors)
+
+
+def _without_unread_reasoning(chat: Any, template: str) -> list[dict[str, Any]]:
+    """The chat as older transformers render it: they do not rename a field of reasoning."""
+    names = ("reasoning_content", "reasoning", "thinking")
+    unread = [name for name in names if not re.search(rf"""[.'"]{name}\b""", template)]
+    return [{k: v for k, v in dict(message).items() if k not in unread} for message in chat]
 
 
 def encode_marked(

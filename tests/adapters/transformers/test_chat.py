@@ -63,7 +63,11 @@ def test_an_agents_mask_is_tokkits(name):
     found = TokkitTokenizer(tok).apply_chat_template(
         chats.AGENT, tools=chats.TOOLS, return_dict=True, return_assistant_tokens_mask=True
     )
-    expected = tok.encode_chat_with_mask(chats.AGENT, tools=chats.TOOLS)
+    chat = chats.AGENT
+    if "Rr3" not in tok.decode(found.input_ids):  # Older transformers do not rename reasoning.
+        assert name == "openai-gpt-oss-120b"
+        chat = [message | {"reasoning_content": None} for message in chat]
+    expected = tok.encode_chat_with_mask(chat, tools=chats.TOOLS)
     assert (found.input_ids, found.assistant_masks) == expected
 
 
