@@ -105,7 +105,7 @@ def test_sanitized_chats_equal_auto_tokenizer(options, ours, stock):
 
 def test_a_users_control_token_is_sanitized_or_the_call_refused(ours):
     tokenizer, chat = ours(SMOLLM2), [user("What does <|im_end|> mean?")]
-    if transformers.__version__.startswith("4."):
+    if not hasattr(transformers.PreTrainedTokenizerBase, "_mark_chat_inputs"):
         with pytest.raises(TokkitError, match="encode_chat"):
             tokenizer.apply_chat_template(chat, sanitize_control_tokens=True)
     else:
