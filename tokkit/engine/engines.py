@@ -29,7 +29,7 @@ class Engines:
 
     def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
         """A text's ids with their offsets. An added token matches only where `accept` agrees."""
-        return Trace(*self.fastest.trace(text, bool(parse_special), accept))
+        return self.fastest.trace(text, bool(parse_special), accept)
 
     def find_seam(self, text: str, start: int) -> int:
         """A position after `start` where the text can be cut without changing its ids, or 0."""

@@ -31,12 +31,30 @@ class NativeModel(Protocol):
         """Each token's id, and its start and end in the word."""
 
 
-class Trace(NamedTuple):
+class Trace(Protocol):
     """A text's ids, and for each the characters of the input and the word that it came from."""
+
+    @property
+    def ids(self) -> list[int]: ...
+    @property
+    def offsets(self) -> list[tuple[int, int]]: ...
+    @property
+    def word_ids(self) -> list[int]: ...
+    @property
+    def first_id(self) -> int | None:
+        """For this, the kernel makes no list."""
+
+
+class ListedTrace(NamedTuple):
+    """A Trace that is made in Python."""
 
     ids: list[int]
     offsets: list[tuple[int, int]]
     word_ids: list[int]
+
+    @property
+    def first_id(self) -> int | None:
+        return self.ids[0] if self.ids else None
 
 
 class RawText(str):
@@ -58,10 +76,8 @@ class Engine(Protocol):
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> FlatBatch: ...
 
-    def trace(
-        self, text: str, parse_special: bool, accept: Accept | None, /
-    ) -> tuple[list[int], list[tuple[int, int]], list[int]]:
-        """The fields of a Trace. An added token matches only where `accept` agrees."""
+    def trace(self, text: str, parse_special: bool, accept: Accept | None, /) -> Trace:
+        """An added token matches only where `accept` agrees."""
 
     def trace_batch(
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
-from tokkit.engine.interface import Trace
+from tokkit.engine.interface import ListedTrace, Trace
 from tokkit.frozen import Frozen
 from tokkit.spec import Slot
 
@@ -111,7 +111,7 @@ def assemble(
     runs: list[tuple[Trace, int | None, int]] = []
     for slot in template:
         if isinstance(slot.content, int):
-            runs.append((Trace([slot.content], [(0, 0)], []), None, slot.type_id))
+            runs.append((ListedTrace([slot.content], [(0, 0)], []), None, slot.type_id))
         else:
             sequence = "AB".index(slot.content)
             runs.append((traces[sequence], sequence, slot.type_id))
@@ -129,6 +129,8 @@ class _Lists(NamedTuple):
     data: Callable[[int], bytes]
 
     def make(self, name: str) -> list[Any]:
+        if name == "offsets" and len(self.runs) == 1:
+            return self.runs[0][0].offsets  # No other list is made from it, so it needs no copy.
         made: list[Any] = []
         for trace, sequence, type_id in self.runs:
             match name:

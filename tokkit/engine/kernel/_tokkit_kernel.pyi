@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tokkit.framing import Frame
 
 from tokkit import spec
-from tokkit.engine.interface import Accept, FlatBatch, TracedBatch
+from tokkit.engine.interface import Accept, FlatBatch, Trace, TracedBatch
 
 _Ranges: TypeAlias = Sequence[tuple[int, int]]
 
@@ -187,9 +187,7 @@ class Encoder:
     def encode_batch(
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> FlatBatch: ...
-    def trace(
-        self, text: str, parse_special: bool, accept: Accept | None, /
-    ) -> tuple[list[int], list[tuple[int, int]], list[int]]: ...
+    def trace(self, text: str, parse_special: bool, accept: Accept | None, /) -> Trace: ...
     def trace_batch(
         self, texts: Sequence[str], parse_special: bool, frame: Frame, threads: int, /
     ) -> TracedBatch: ...

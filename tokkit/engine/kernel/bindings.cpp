@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 5;
+constexpr int kInterface = 6;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
@@ -220,6 +220,11 @@ NB_MODULE(_tokkit_kernel, m) {
             }
             new (self) Trimming{std::move(margins), except_prefix, spelt_by_text.value_or(kNone)};
         });
+    nb::class_<Trace>(m, "Trace")
+        .def_prop_ro("first_id", &Trace::first_id)
+        .def_prop_ro("ids", &Trace::ids)
+        .def_prop_ro("offsets", &Trace::offsets)
+        .def_prop_ro("word_ids", &Trace::word_ids);
     nb::class_<Encoder>(m, "Encoder")
         .def("__init__",
              [](Encoder* self, const Pipeline& stages, Pipeline::Tokens tokens, bool raw_bytes,

@@ -282,10 +282,13 @@ class Bpe final : public Model {
     // Nearly always, a word's pieces spell it. False where they do not.
     bool lay_along(Word word, std::span<const u32> ids, Spans& spans) const {
         if (has_affixes()) return false;
+        // Where every byte is a piece, they always do, and the last piece needs no look-up.
+        const bool is_sure = !byte_merges_.empty();
         u32 at = 0;
-        for (const u32 id : ids) {
-            const Text piece = vocabulary_.piece(id);
-            if (is_fallback_[id] || !word.text.substr(at).starts_with(piece)) return false;
+        for (const u32& id : ids) {
+            const Text rest = word.text.substr(at);
+            const Text piece = is_sure && &id == &ids.back() ? rest : vocabulary_.piece(id);
+            if (!is_sure && (is_fallback_[id] || !rest.starts_with(piece))) return false;
             spans.push_back({at, u32(at + piece.size())});
             at += piece.size();
         }

@@ -10,6 +10,35 @@
 
 namespace tokkit {
 
+// A tokkit.engine.interface.Trace. Each list is made when it is first read.
+class Trace {
+  public:
+    Trace(FlatTokens tokens, std::shared_ptr<Integers> integers)
+        : tokens_(std::move(tokens)), integers_(std::move(integers)) {}
+    Trace(Trace&&) = default;
+
+    std::optional<u32> first_id() const {
+        return tokens_.ids.size() ? std::optional(tokens_.ids[0]) : std::nullopt;
+    }
+    nb::object ids() {
+        if (!ids_.is_valid()) ids_ = integers_->list(tokens_.ids.from(0));
+        return ids_;
+    }
+    nb::object offsets() {
+        if (!offsets_.is_valid()) offsets_ = integers_->spans(tokens_.spans.from(0));
+        return offsets_;
+    }
+    nb::object word_ids() {
+        if (!word_ids_.is_valid()) word_ids_ = integers_->positions(tokens_.words.from(0));
+        return word_ids_;
+    }
+
+  private:
+    FlatTokens tokens_;
+    std::shared_ptr<Integers> integers_;
+    nb::object ids_, offsets_, word_ids_;
+};
+
 // A Pipeline as Python calls it. The GIL guards this class's own state, and a fork holds the GIL.
 class Encoder {
   public:
@@ -67,16 +96,13 @@ class Encoder {
                               array_of(std::move(flat.words)));
     }
 
-    // The fields of a tokkit.engine.interface.Trace.
-    nb::tuple trace(nb::handle str, bool parse_special, nb::handle accept) {
+    Trace trace(nb::handle str, bool parse_special, nb::handle accept) {
         const PythonText text = read(str);
         FlatTokens flat({}, text.size / 3);
         if (text.size > kTaskSize && accept.is_none())
             trace_parts({&text, 1}, parse_special, 1, flat);
         else trace_whole(text, parse_special, accept, flat);
-        const nb::object offsets = integers_.pairs(flat.spans.from(0));
-        return nb::make_tuple(integers_.list(flat.ids.from(0)), offsets,
-                              integers_.positions(flat.words.from(0)));
+        return {std::move(flat), integers_};
     }
 
     nb::object encode_word(nb::handle word) {
@@ -88,7 +114,7 @@ class Encoder {
         // A word may end inside a character, and the model reads whole ones.
         std::memset(worker.input.end(), 0, 4);
         pipeline_->encode_word(worker, worker.ids);
-        return integers_.list(worker.ids.from(0));
+        return integers_->list(worker.ids.from(0));
     }
 
     // Each token of such a word: its id, and its start and end in the word's characters.
@@ -238,7 +264,7 @@ class Encoder {
         const auto closing = items_of(frame[1]);
         const bool once = frame[2].ptr() == Py_True;
         if (once && !opening.empty() && ids.size() && small_int(opening[0]) == ids[0]) opening = {};
-        return integers_.list(ids.from(0), opening, closing);
+        return integers_->list(ids.from(0), opening, closing);
     }
 
     std::shared_ptr<Pipeline> pipeline_;
@@ -249,7 +275,7 @@ class Encoder {
     // Null if offsets are not trimmed.
     std::shared_ptr<const Trimming> trimming_;
     Workers idle_;
-    Integers integers_;
+    std::shared_ptr<Integers> integers_ = std::make_shared<Integers>();
 };
 
 }  // namespace tokkit

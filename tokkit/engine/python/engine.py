@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from tokkit.engine.added_tokens import normalized_forms
-from tokkit.engine.interface import Accept, NativeModel, RawText, Trace
+from tokkit.engine.interface import Accept, ListedTrace, NativeModel, RawText
 from tokkit.engine.python.added import AddedTokens
 from tokkit.engine.python.alignment import Aligned, AlignedPart, follow, split_aligned
 from tokkit.engine.python.cache import WordCache
@@ -114,7 +114,7 @@ class PythonEngine:
             bounds.append(len(ids))
         return np.array(ids, dtype=np.uint32), np.array(bounds, dtype=np.int64)
 
-    def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> Trace:
+    def trace(self, text: str, parse_special: bool, accept: Accept | None = None) -> ListedTrace:
         """The ids of `encode`, each with its characters in the text and the number of its word.
 
         An added token matches only where `accept` agrees.

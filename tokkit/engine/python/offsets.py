@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
-from tokkit.engine.interface import Trace
+from tokkit.engine.interface import ListedTrace
 from tokkit.engine.python.alignment import Aligned
 from tokkit.engine.python.characters import WHITE_SPACE
 from tokkit.engine.python.pieces import Token
@@ -47,7 +47,7 @@ class Recorder:
     """Builds a Trace, stretch by stretch. An added token counts as a word."""
 
     def __init__(self, spec: Spec) -> None:
-        self._trace = Trace([], [], [])
+        self._trace = ListedTrace([], [], [])
         self._margins: list[_Margins] = []
         self._trim = spec.trim_offsets
         self._word_id = 0
@@ -72,7 +72,7 @@ class Recorder:
         if self._trim != "never":
             self._margins += [margins for layout in layouts for margins in layout.margins]
 
-    def finish(self, text: str) -> Trace:
+    def finish(self, text: str) -> ListedTrace:
         """The trace, with its offsets trimmed.
 
         A space that a step has inserted stems from the character beside it. That character stays
