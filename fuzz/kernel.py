@@ -102,6 +102,7 @@ def check_offsets(native, python, texts, salt, **options):
 
 
 def seeds():
+    small_files()  # Now, or the fuzzer would report the first input that needs them as slow.
     return [random.Random(seed).randbytes(400) for seed in range(300)]
 
 

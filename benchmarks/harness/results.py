@@ -90,12 +90,16 @@ class Results:
             if tool != "tokkit" and not self.is_grossly_wrong(vocabulary, row, tool)
         }
 
-    def near_the_top(self, vocabulary, rows, factor):
-        """The rivals that cost at most `factor` times the best one, in any of these rows."""
+    def near_the_top(self, vocabulary, rows, factor, most=None):
+        """The rivals that cost at most `factor` times the best one, in any of these rows.
+
+        Each row gives its `most` cheapest, if that is set.
+        """
         near = set()
         for row in rows:
             costs = self.rivals(vocabulary, row)
-            near |= {tool for tool, cost in costs.items() if cost <= factor * min(costs.values())}
+            best = sorted(costs, key=costs.get)[:most]
+            near |= {tool for tool in best if costs[tool] <= factor * costs[best[0]]}
         return near
 
     def cell(self, vocabulary, row):

@@ -15,6 +15,8 @@ from harness.tools import FILE_KINDS, ONLY_OFFSETS
 
 ADMITTED = 2.5
 """A peer whose pilot costs more than this many times the best peer's is not run in full."""
+MOST_ADMITTED = 3
+"""Nor is one that has so many ahead of it."""
 REPEATED = 1.3
 """The same for going on after a round. It is about the noise between two runs."""
 
@@ -133,7 +135,10 @@ class Schedule:
         def admitted(rows):
             return set().union(*(after_pilots[row] for row in rows))
 
-        after_pilots = {row: self.results.near_the_top(vocabulary, [row], ADMITTED) for row in ROWS}
+        after_pilots = {
+            row: self.results.near_the_top(vocabulary, [row], ADMITTED, MOST_ADMITTED)
+            for row in ROWS
+        }
         for corpus in self.inputs.corpora:
             if corpus in self.rows:
                 contest([self._bulk(corpus, corpus)], [corpus])
