@@ -238,7 +238,7 @@ class Tokenizer:
             self._engines.trace(self._str(part), parse_special, accept)
             for part in ([text] if pair is None else [text, pair])
         ]
-        first_id = next(iter(traces[0].ids), None)
+        first_id = traces[0].first_id
         template = framing.slots(self._spec, add_bos, add_eos, first_id, pair=pair is not None)
         return assemble(template, traces, self._pieces, self._decoder.bytes_by_id)
 
