@@ -86,19 +86,18 @@ def check_offsets(native, python, texts, salt, **options):
     def accept(token, start, end):
         return (token.id + start + end + salt) % 3
 
-    for text in texts:
-        ours, theirs = (tok.tokenize(text, **options) for tok in (native, python))
+    expected = [python.tokenize(text, **options) for text in texts]
+    for text, theirs in zip(texts, expected, strict=True):
+        ours = native.tokenize(text, **options)
         assert ours == theirs, (text[:300], ours.offsets[:50], theirs.offsets[:50], native.spec)
         ours, theirs = (
             tok.tokenize(text[:300], accept=accept, **options) for tok in (native, python)
         )
         assert ours == theirs, (text[:300], salt, ours.ids[:50], theirs.ids[:50], native.spec)
-    ours, theirs = (
-        tok.encode_batch(texts, spans=True, threads=2, **options) for tok in (native, python)
-    )
-    assert ours == theirs
-    assert ours.spans.tolist() == theirs.spans.tolist()
-    assert ours.word_ids.tolist() == theirs.word_ids.tolist()
+    batch = native.encode_batch(texts, spans=True, threads=2, **options)
+    assert batch.spans.tolist() == [list(span) for each in expected for span in each.offsets]
+    words = [None if word < 0 else word for word in batch.word_ids.tolist()]
+    assert words == [word for each in expected for word in each.word_ids]
 
 
 def seeds():

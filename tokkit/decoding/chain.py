@@ -6,6 +6,7 @@ character which spans several pieces is whole again once they are joined.
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 from tokkit.engine.steps import pattern_of
 from tokkit.errors import TokkitError
@@ -116,7 +117,9 @@ def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str,
 
 def _call(decoder: PythonDecoder, pieces: list[str]) -> list[str]:
     given = decoder.call(pieces)
-    new = list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [None]
+    new: list[Any] = (
+        list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [None]
+    )
     if not all(isinstance(piece, str) for piece in new):
         raise TokkitError(
             f"The decoder {decoder.function!r} gave {given!r:.80}. It must give a list of strings."

@@ -1,6 +1,7 @@
 """Run a plugin's model."""
 
 from types import MappingProxyType
+from typing import Any
 
 from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.engine.python.rewriters.function import guess_sources
@@ -31,7 +32,7 @@ class FunctionModel(WordModel):
     def _pieces(self, word: str) -> list[str]:
         given = self._model.call(word, self._ids)
         is_list = hasattr(given, "__iter__") and not isinstance(given, str)
-        pieces = list(given) if is_list else [None]
+        pieces: list[Any] = list(given) if is_list else [None]
         if not all(isinstance(piece, str) and piece for piece in pieces):
             raise TokkitError(
                 f"The model {self._model.function!r} gave {pieces if is_list else given!r:.80} for "
