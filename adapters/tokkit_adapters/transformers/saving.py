@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 import tokenizers
+from tokenizers import normalizers, processors
 
 import tokkit
 from tokkit import Spec, Tokenizer, TokkitWarning
-from tokkit.spec import AddedToken
+from tokkit.spec import AddedToken, Slot
+from tokkit_adapters.transformers import defaults
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 _RULES = (
@@ -25,7 +27,35 @@ class _File(msgspec.Struct):
 
 def as_tokenizers(tokenizer: Tokenizer) -> Any:
     """The nearest `tokenizers.Tokenizer`, for the parts of transformers that inspect one."""
-    return tokenizers.Tokenizer.from_buffer(_export(tokenizer)[0])
+    backend = tokenizers.Tokenizer.from_buffer(_export(tokenizer)[0])
+    # Code that edits a component in place expects it in the form that models' own files have.
+    normalizer, stated = backend.normalizer, defaults.config(tokenizer.spec).get("strip_accents")
+    is_bert = isinstance(normalizer, normalizers.BertNormalizer)
+    if is_bert and stated is None and normalizer.strip_accents == normalizer.lowercase:
+        normalizer.strip_accents = None  # It then follows `lowercase`.
+    if tokenizer.spec.is_byte_level:
+        backend.post_processor = _byte_level_post_processor(tokenizer, backend.post_processor)
+    return backend
+
+
+def _byte_level_post_processor(tokenizer: Tokenizer, exported: Any) -> Any:
+    """GPT-2's and RoBERTa's own kinds, which have `trim_offsets`. Any other stays as exported."""
+    if exported is None:
+        return processors.ByteLevel(trim_offsets=False)
+    spec = tokenizer.spec
+    single, pair = (tokkit.frame_slots(spec, pair=pair) for pair in (False, True))
+    first, last = single[0].content, single[-1].content
+    if not (isinstance(first, int) and isinstance(last, int)):
+        return exported
+    roberta = tuple(Slot(content=each) for each in (first, "A", last, last, "B", last))
+    if (single, pair) != (roberta[:3], roberta):
+        return exported
+    return processors.RobertaProcessing(
+        (tokenizer.id_to_token(last) or "", last),
+        (tokenizer.id_to_token(first) or "", first),
+        trim_offsets=spec.trim_offsets != "never",
+        add_prefix_space=spec.trim_offsets == "except_prefix",
+    )
 
 
 def as_added_token(token: AddedToken) -> Any:

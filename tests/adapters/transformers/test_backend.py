@@ -14,7 +14,7 @@ from support import assets
 from tokkit import TokkitError
 from tokkit_adapters.transformers import TokkitTokenizer
 
-TEXTS = ["The  Zyzzy's Café, 12345!", "thee <new> [X] ﬁn"]
+TEXTS = ["The  Zyzzy's Café, 12345!", "thee <new> [X] ﬁn café"]
 
 
 def behaviour(tokenizer):
@@ -73,6 +73,16 @@ def test_an_edit_takes_effect_and_lasts(edit, ours, folder):
     pending = copy.deepcopy(tokenizer)
     assert behaviour(tokenizer) == behaviour(pending) == behaviour(stock) != before
     assert behaviour(ours(name)) == before
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta"])
+def test_the_trimming_of_offsets_can_be_switched_in_place(name, ours, folder):
+    pair = ours(name), AutoTokenizer.from_pretrained(folder(name))
+    before = pair[0](TEXTS, TEXTS, return_offsets_mapping=True).data
+    for tokenizer in pair:
+        tokenizer.backend_tokenizer.post_processor.trim_offsets = name == "gpt2"
+    found, expected = (each(TEXTS, TEXTS, return_offsets_mapping=True).data for each in pair)
+    assert found == expected != before
 
 
 def test_a_backend_or_its_model_can_be_replaced(ours, stock):
