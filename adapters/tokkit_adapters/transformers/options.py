@@ -3,7 +3,10 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
+
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from tokkit import Spec, TokkitWarning
 from tokkit.spec import (
@@ -15,7 +18,7 @@ from tokkit.spec import (
     Trim,
     WordPieceDecoder,
 )
-from tokkit_adapters.transformers import defaults
+from tokkit_adapters.transformers import backend, defaults
 from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 # These change the ids of one model's class, by rules that no tokenizer file states.
@@ -30,7 +33,7 @@ ONLY_ON_LOADING = frozenset({*_UNSUPPORTED, *_BERT_OPTIONS, "add_prefix_space", 
 
 def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
     """The Spec as the caller's keywords want it. Those of a config never overrule the file."""
-    changed = _with_bert_options(_with_clean_up(spec), keywords)
+    changed = _with_bert_options(as_bert_class_builds_it(spec), keywords)
     if (prefix := keywords.get("add_prefix_space")) is not None:
         changed = _with_prefix_space(changed, bool(prefix))
     if keywords.get("trim_offsets") is False:
@@ -88,15 +91,20 @@ def has_byte_level_prefix(spec: Spec) -> bool:
     return any(isinstance(stage, ByteLevel) and stage.add_prefix_space for stage in spec.splitters)
 
 
-def _with_clean_up(spec: Spec) -> Spec:
-    """For a vocab.txt, `AutoTokenizer` removes the space that decoding puts before punctuation."""
+def as_bert_class_builds_it(spec: Spec) -> Spec:
+    """For a vocab.txt, `AutoTokenizer` removes the space that decoding puts before punctuation.
+
+    Its pre-tokenizer cuts as the family's does, but a tokenizer.json can say that one exactly.
+    """
     if spec.format != "vocab.txt" or spec.family != "wordpiece":
         return spec
     decoders = [
         replace(stage, cleanup=True) if isinstance(stage, WordPieceDecoder) else stage
         for stage in spec.decoders
     ]
-    return replace(spec, decoders=decoders)
+    bert = SimpleNamespace(pre_tokenizer=BertPreTokenizer())
+    splitters = backend.stages(bert, ["pre_tokenizer"]).splitters
+    return replace(spec, splitters=splitters, decoders=decoders)
 
 
 def _with_bert_options(spec: Spec, keywords: Mapping[str, Any]) -> Spec:

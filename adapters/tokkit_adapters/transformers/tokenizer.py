@@ -122,7 +122,8 @@ class TokkitTokenizer(ParsesReplies, StandIn):
             remote_code = bool(kwargs.get("trust_remote_code"))
             agreement.check(tokenizer, TokkitTokenizer, remote_code=remote_code)
         loaded = cls(tokenizer, **settings)
-        loaded._pipeline_in_file = agreement.pipeline(tokenizer.spec)
+        shipped = options.as_bert_class_builds_it(tokenizer.spec)
+        loaded._pipeline_in_file = agreement.pipeline(shipped)
         return loaded
 
     def __setattr__(self, name: str, value: Any) -> None:

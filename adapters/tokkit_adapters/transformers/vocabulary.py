@@ -12,8 +12,11 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from tokkit import Spec, Tokenizer, TokkitWarning
-from tokkit.spec import AddedToken, Prepend, WordLevel
+from tokkit.spec import AddedToken, ByteFallback, ByteLevel, Metaspace, Prepend, Replace, WordLevel
 from tokkit_adapters.transformers import frames
+
+_RESPELLING = (ByteFallback, ByteLevel, Metaspace, Replace)
+"""The decoders that `AddedToken.verbatim` turns off."""
 
 
 class Key(NamedTuple):
@@ -149,7 +152,8 @@ class Vocabulary:
     def _stands_for_itself(self, id_: int, token: Any) -> bool:
         """Whether a piece may decode to its spelling. Ordinary text still produces it."""
         data = self._first.token_bytes(id_)
-        if token.special or data == token.content.encode():
+        respelt = any(isinstance(stage, _RESPELLING) for stage in self.spec.decoders)
+        if token.special or not respelt or data == token.content.encode():
             return True
         if data.strip() != token.content.encode() and not data.isascii():
             warnings.warn(

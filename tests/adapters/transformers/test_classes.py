@@ -161,6 +161,16 @@ def test_a_vocab_txt_decodes_as_by_auto_tokenizer(ours, stock):
 
 
 @quiet
+def test_a_vocab_txt_is_saved_as_an_ordinary_bert_folder(ours, stock, tmp_path):
+    ours, stock = ours("dslim/bert-base-NER"), stock("dslim/bert-base-NER")
+    ours.save_pretrained(tmp_path)
+    assert config(tmp_path)["tokenizer_class"] == "BertTokenizer"
+    assert not (tmp_path / "tokkit.json").exists()
+    reloaded = AutoTokenizer.from_pretrained(tmp_path)
+    assert ours(AWKWARD).input_ids == reloaded(AWKWARD).input_ids == stock(AWKWARD).input_ids
+
+
+@quiet
 @pytest.mark.transformers5
 def test_clip_decodes_as_by_its_class(tmp_path):
     folder = stock_classes.saved(transformers.CLIPTokenizer, tmp_path)
@@ -171,7 +181,7 @@ def test_clip_decodes_as_by_its_class(tmp_path):
 
 @quiet
 @pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
-def test_saving_keeps_the_class_and_adds_no_default(name, ours, stock, tmp_path):
+def test_saving_keeps_the_class_and_adds_no_default(name, ours, stock, folder, tmp_path):
     ours(name).save_pretrained(tmp_path / "ours")
     stock(name).save_pretrained(tmp_path / "stock")
     found, expected = config(tmp_path / "ours"), config(tmp_path / "stock")
@@ -179,7 +189,7 @@ def test_saving_keeps_the_class_and_adds_no_default(name, ours, stock, tmp_path)
     tokens = {"added_tokens_decoder", "additional_special_tokens"}
     assert found.keys() - tokens <= expected.keys()
     reloaded = AutoTokenizer.from_pretrained(tmp_path / "ours")
-    assert reloaded(AWKWARD).data == stock(name)(AWKWARD).data
+    assert reloaded(AWKWARD).data == AutoTokenizer.from_pretrained(folder(name))(AWKWARD).data
 
 
 @pytest.mark.parametrize("keyword", ["use_auth_token", "token", "hf_token"])

@@ -32,7 +32,7 @@ def behaviour(tokenizer, texts=TEXTS):
 @pytest.mark.parametrize("name", ["gpt2", "roberta", "bert", "t5"])
 def test_a_changed_tokenizer_reloads_alike_here_and_in_stock_transformers(name, ours, tmp_path):
     tokenizer = ours(name)
-    tokenizer.add_tokens("zyzzy")
+    tokenizer.add_tokens(["zyzzy", "and"])  # The second is a piece already.
     tokenizer.add_special_tokens({"pad_token": "<p>", "additional_special_tokens": ["<tool>"]})
     tokenizer.add_eos_token = not tokenizer.add_eos_token
     tokenizer.padding_side, tokenizer.chat_template = "left", "{{ messages[0].content }}"
