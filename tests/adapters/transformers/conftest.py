@@ -2,11 +2,15 @@ import copy
 from functools import cache
 
 import pytest
+import tokenizers
+import transformers
 from transformers import AutoTokenizer
 
 from support import assets
+from tokkit import TokkitWarning
 from tokkit_adapters.transformers import TokkitTokenizer
 
+VERSION_5_0 = transformers.__version__.startswith("5.0.")
 MODELS = {
     "gpt2": "openai-community/gpt2",
     "roberta": "FacebookAI/roberta-base",
@@ -19,7 +23,17 @@ MODELS = {
 
 @cache
 def _loaded(loader, name):
-    return loader.from_pretrained(assets.hub(MODELS.get(name, name)))
+    path = assets.hub(MODELS.get(name, name))
+    if loader is not AutoTokenizer or name not in ("t5", "xlm-roberta") or not VERSION_5_0:
+        return loader.from_pretrained(path)
+    # These classes of 5.0 drop the character map, and XLM-R's a `</s>` between two texts.
+    with pytest.warns(TokkitWarning, match="disagree"):
+        TokkitTokenizer.from_pretrained(path)
+    stock = loader.from_pretrained(path)
+    in_file = tokenizers.Tokenizer.from_file(str(path / "tokenizer.json"))
+    stock.backend_tokenizer.normalizer = in_file.normalizer
+    stock.backend_tokenizer.post_processor = in_file.post_processor
+    return stock
 
 
 @pytest.fixture(scope="session")
