@@ -24,7 +24,8 @@ def write_package(given: str, parent: Path) -> Path:
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise TokkitError(f"{given!r} cannot name a package. Use ASCII letters, digits and `-`.")
     registry = Registry(FORMATS)
-    taken = [each.name for each in (*registry.plugins, *registry.formats, *registry.families)]
+    taken = [plugin.name for plugin in registry.plugins]
+    taken += [each.name for each in registry.formats] + [each.name for each in registry.families]
     if name in (*taken, "plugins", "adapters"):  # tokkit_plugins and tokkit_adapters are modules.
         raise TokkitError(f"the name {name!r} is in use. Choose another.")
     folder = parent / f"tokkit-{name}"

@@ -117,10 +117,9 @@ def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str,
 
 def _call(decoder: PythonDecoder, pieces: list[str]) -> list[str]:
     given = decoder.call(pieces)
-    new: list[Any] = (
-        list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [None]
-    )
-    if not all(isinstance(piece, str) for piece in new):
+    is_list = hasattr(given, "__iter__") and not isinstance(given, str)
+    new: list[Any] = list(given) if is_list else []
+    if not (is_list and all(isinstance(piece, str) for piece in new)):
         raise TokkitError(
             f"The decoder {decoder.function!r} gave {given!r:.80}. It must give a list of strings."
         )

@@ -32,8 +32,8 @@ class FunctionModel(WordModel):
     def _pieces(self, word: str) -> list[str]:
         given = self._model.call(word, self._ids)
         is_list = hasattr(given, "__iter__") and not isinstance(given, str)
-        pieces: list[Any] = list(given) if is_list else [None]
-        if not all(isinstance(piece, str) and piece for piece in pieces):
+        pieces: list[Any] = list(given) if is_list else []
+        if not (is_list and all(isinstance(piece, str) and piece for piece in pieces)):
             raise TokkitError(
                 f"The model {self._model.function!r} gave {pieces if is_list else given!r:.80} for "
                 f"{word!r:.80}. It must give a list of pieces: strings that are not empty."
