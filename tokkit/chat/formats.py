@@ -1,8 +1,10 @@
 """A chat format bound to a tokenizer: a Jinja template, or a plugin's Python function."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tokkit.chat import adaptation, masks, prefill
@@ -31,6 +33,8 @@ class ChatFormat(ABC):
         self._engines = engines
         self._traits: dict[frozenset[str], Traits] = {}
         self._turns: dict[str, Turns] = {}
+        # For those two to render with. A cycle would keep the engines until the collector runs.
+        self._weak_self: ChatFormat = weakref.proxy(self)
 
     @cached_property
     def markers(self) -> Markers:
@@ -40,7 +44,8 @@ class ChatFormat(ABC):
         """What the format needs. `variables` count only if it renders nothing without them."""
         for given in ({}, dict(variables or {})):
             if (names := frozenset(given)) not in self._traits:
-                self._traits[names] = Traits(self.render_untraced, given)
+                write = partial(ChatFormat.render_untraced, self._weak_self)
+                self._traits[names] = Traits(write, given)
             if (traits := self._traits[names]).renders:
                 break
         return traits
@@ -57,7 +62,8 @@ class ChatFormat(ABC):
         if (turns := self._turns.get(key)) is None:
             if len(self._turns) >= _REMEMBERED_SETTINGS:
                 self._turns = {}
-            turns = self._turns[key] = Turns(self.render, self._engines.spec, request)
+            render = partial(ChatFormat.render, self._weak_self)
+            turns = self._turns[key] = Turns(render, self._engines.spec, request)
         return turns
 
     def render_untraced(self, request: ChatRequest) -> str:
@@ -100,9 +106,8 @@ class JinjaFormat(ChatFormat):
         self.marks_generation = self._template.marks_generation
 
     def _write(self, request: ChatRequest, sources: Sources, tracing: bool, marking: bool) -> str:
-        if tracing or (
-            request.adapt and request.has_opaque
-        ):  # Tracing also turns each `Opaque` into text.
+        # Tracing also turns each `Opaque` into text.
+        if tracing or (request.adapt and request.has_opaque):
             request = sources.trace(request)
         given = {
             "messages": request.messages,
