@@ -78,6 +78,18 @@ def loses_its_place(pipeline, text):
     return "\x01" in text and "Precompiled" in json.dumps(pipeline["normalizer"])
 
 
+def keeps_a_letter(text, piece, ours, theirs):
+    """Whether the reference has only trimmed away characters that are no white space.
+
+    A piece of nothing but spaces has no such character, unless the text has a real `Ġ`.
+    """
+    kept = [text[at] for at in covered([ours]) - covered([theirs])]
+    if not kept or not covered([theirs]) <= covered([ours]):
+        return False
+    is_blank = not piece.replace("Ġ", " ").strip()
+    return all(char == "Ġ" if is_blank else not char.isspace() for char in kept)
+
+
 def covered(offsets):
     return {position for start, end in offsets for position in range(start, end)}
 
@@ -93,7 +105,10 @@ def test_offsets_are_the_same_unless_the_reference_loses_a_character(engine, pip
         assert tokens.word_ids == expected.word_ids
         nothing_lost = covered(tokens.offsets) <= covered(expected.offsets)
         if nothing_lost and not loses_its_place(pipeline, text):
-            assert tokens.offsets == expected.offsets
+            trims = tokenizer.spec.trim_offsets != "never"
+            rows = zip(tokens.pieces, tokens.offsets, expected.offsets, strict=True)
+            for piece, ours, theirs in rows:
+                assert ours == theirs or (trims and keeps_a_letter(text, piece, ours, theirs))
 
 
 @many_examples

@@ -27,7 +27,8 @@ def refusal(path):
         if tokenizer.spec.chat_templates:
             tokenizer.render_chat([{"role": "user", "content": "a"}])
     except Exception as error:
-        return [type(error).__name__, str(error)[:1000], type(error.__cause__).__name__]
+        kind = tokkit.TokkitError if isinstance(error, tokkit.TokkitError) else type(error)
+        return [kind.__name__, str(error)[:1000], type(error.__cause__).__name__]
 
 print(json.dumps({path: refusal(path) for path in sys.argv[2:]}))
 """

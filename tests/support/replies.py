@@ -147,6 +147,8 @@ def round_trip_fault(tok, message, tools):
     # Many templates drop some fields beside others, or write the content as reasoning.
     calls = [(name, arguments) for name, arguments in calls if name in text]
     said = [one for one in (message.get("reasoning_content"), message["content"]) if one]
+    if "\n\n".join(said) in text:  # Text that has no place beside a call ends the reasoning.
+        said = ["\n\n".join(said)] if said else []
     found = [one.strip() for one in (whole.reasoning, whole.content) if one.strip()]
     is_same = json.dumps(calls_of(whole), sort_keys=True) == json.dumps(calls, sort_keys=True)
     return (

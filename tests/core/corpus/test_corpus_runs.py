@@ -197,7 +197,7 @@ def test_another_jobs_corpus_is_replaced_only_by_force(tok, small, files_in, tmp
     ("content", "message"),
     [
         ('{"name": "an app"}', "not the manifest of a tokkit corpus"),
-        ('{"format": "tokkit-corpus", "version": 2}', "version 2.*Upgrade tokkit"),
+        ('{"format": "tokkit-corpus", "version": 3}', "version 3.*Upgrade tokkit"),
     ],
 )
 def test_a_strange_manifest_is_left_alone_even_by_force(content, message, tok, small, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -12,6 +13,7 @@ from support import assets, references
 from support.hf_reference import Reference, reference
 from support.texts import AWKWARD
 from tokkit import TokkitError, TokkitWarning
+from tokkit.spec import Slot
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning")
 
@@ -198,5 +200,8 @@ def test_text_that_decodes_otherwise_only_beside_a_control_token_is_a_warning():
 
 
 def test_another_frame_for_a_pair_is_a_warning():
-    with pytest.warns(TokkitWarning, match=r"two texts: .* instead of \[0 text 2 2 text 2\]"):
-        hub("FacebookAI/roberta-base").export("gguf")
+    spec = hub("FacebookAI/roberta-base").spec
+    # llama.cpp puts the separator between two texts, and can put nothing else there.
+    pair = [Slot(content=content) for content in (0, "A", 2, 3, 3, "B", 2)]
+    with pytest.warns(TokkitWarning, match=r"two texts: .* instead of \[0 text 2 3 3 text 2\]"):
+        tokkit.Tokenizer(replace(spec, pair_template=pair)).export("gguf")
