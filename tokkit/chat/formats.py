@@ -41,7 +41,10 @@ class ChatFormat(ABC):
         return Markers(self._engines, self.source or "")
 
     def traits(self, variables: Mapping[str, Any] | None = None) -> Traits:
-        """What the format needs. `variables` count only if it renders nothing without them."""
+        """What the format needs. `variables` count only if it renders nothing without them.
+
+        The result renders probes when it is asked, so keep the format for as long.
+        """
         for given in ({}, dict(variables or {})):
             if (names := frozenset(given)) not in self._traits:
                 write = partial(ChatFormat.render_untraced, self._weak_self)

@@ -290,7 +290,8 @@ def test_a_dropped_text_that_the_prompt_has_anyway_gets_a_warning(dropped):
     ],
 )
 def test_probes_show_what_a_template_supports(name, expected):
-    supported = real(name)._chat.format(None, True).traits().supported()
+    tok = real(name)
+    supported = tok._chat.format(None, True).traits().supported()
     assert {what for what, is_there in vars(supported).items() if is_there} == expected
 
 
