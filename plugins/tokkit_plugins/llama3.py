@@ -8,14 +8,14 @@ from tokkit_plugins.toolkit.patterns import gpt4
 
 _PATTERN = gpt4()
 
-NAMES = gguf_bpe.table(
+NAMES = gguf_bpe.by_name(
     (
         "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2",
         PreTokenizer(splits=[_PATTERN], ignore_merges=True, add_bos=True),
     ),
     ("dbrx smaug-bpe", PreTokenizer(splits=[_PATTERN])),
-    ("chatglm-bpe", PreTokenizer(splits=[_PATTERN], has_bos=False)),
-    ("glm4 glm5", PreTokenizer(splits=[_PATTERN], has_bos=False, ignore_merges=True)),
+    ("chatglm-bpe", PreTokenizer(splits=[_PATTERN], default_bos=False)),
+    ("glm4 glm5", PreTokenizer(splits=[_PATTERN], default_bos=False, ignore_merges=True)),
 )
 
 
@@ -36,15 +36,20 @@ _CONVENTIONS = Conventions(
         "eot": ("<|eot_id|>",),
         "eom": ("<|eom_id|>",),
     },
-    stops=("<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|im_end|>"),
-    template=turn_template(
+    stop_texts=("<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|endoftext|>", "<|im_end|>"),
+    chat_template=turn_template(
         start="<|begin_of_text|>",
         before_role="<|start_header_id|>",
         after_role="<|end_header_id|>\n\n",
         end="<|eot_id|>",
         trim=True,
     ),
-    template_tokens=("<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"),
+    chat_template_tokens=(
+        "<|begin_of_text|>",
+        "<|start_header_id|>",
+        "<|end_header_id|>",
+        "<|eot_id|>",
+    ),
 )
 
 

@@ -11,7 +11,7 @@ _PATTERN_WITH_MARKS = gpt4(
     letters=r"[\p{L}\p{M}]+", digits=r"\p{N}", punctuation=r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
 )
 
-NAMES = gguf_bpe.table(
+NAMES = gguf_bpe.by_name(
     ("qwen2 deepseek-r1-qwen f2llmv2", PreTokenizer(splits=[_PATTERN], nfc=True)),
     ("qwen35", PreTokenizer(splits=[_PATTERN_WITH_MARKS], nfc=True)),
     (
@@ -30,9 +30,9 @@ def _special_tokens() -> dict[str, int]:
 
 _CONVENTIONS = Conventions(
     roles={"eos": ("<|endoftext|>",), "eot": ("<|im_end|>",)},
-    stops=("<|endoftext|>", "<|im_end|>"),
-    template=turn_template(before_role="<|im_start|>", after_role="\n", end="<|im_end|>\n"),
-    template_tokens=("<|im_start|>", "<|im_end|>"),
+    stop_texts=("<|endoftext|>", "<|im_end|>"),
+    chat_template=turn_template(before_role="<|im_start|>", after_role="\n", end="<|im_end|>\n"),
+    chat_template_tokens=("<|im_start|>", "<|im_end|>"),
 )
 
 

@@ -98,7 +98,9 @@ def test_the_original_dialect_splits_by_the_training_patterns(name, patterns, fo
     assert tokkit.load(path, engine=engine).encode(TEXT) != expected
 
 
-@pytest.mark.parametrize("name", [name for name, pre in gpt2_bpe.NAMES.items() if pre.original])
+@pytest.mark.parametrize(
+    "name", [name for name, pre in gpt2_bpe.NAMES.items() if pre.original_splits]
+)
 def test_on_plain_english_the_original_dialect_decodes_to_the_text(name, folder):
     tokenizer = tokkit.load(pre_names.write(name, folder / "named.gguf"), dialect="original")
     assert (

@@ -18,10 +18,12 @@ from unittest.mock import patch
 import typer
 
 import tokkit.spec
+from tokkit_plugins import toolkit
 
 PARTS = (
     *("tokkit", "tokkit.spec", "tokkit.testing", "tokkit.errors", "tokkit.hookspecs"),
     *("tokkit.limits", "tokkit_adapters.llama_cpp", "tokkit_adapters.transformers"),
+    *(f"{toolkit.__name__}.{name}" for name in toolkit.__all__),
     *("commands", "server"),
 )
 

@@ -19,7 +19,7 @@ _CONVENTIONS = Conventions(
         "unk": ("<unk>",),
         "mask": ("<mask>",),
     },
-    stops=(
+    stop_texts=(
         *("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot|>", "<|eom|>", "<|return|>"),
         *("<|call|>", "<|END_OF_TURN_TOKEN|>", "<｜end▁of▁sentence｜>"),
     ),

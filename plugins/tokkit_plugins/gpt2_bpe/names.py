@@ -5,7 +5,7 @@ That is not always how the model was trained. llama.cpp knows no classes for let
 """
 
 from tokkit.spec import Lowercase, Replace
-from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, table
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, by_name
 from tokkit_plugins.toolkit.patterns import (
     CONTRACTION,
     GPT2,
@@ -135,15 +135,15 @@ _SPACES_TO_NEWLINE = r"\s*[\r\n]|\s+(?!\S)|\s+"
 
 _GPT2 = PreTokenizer(splits=[GPT2])
 _SINGLE_DIGITS = PreTokenizer(splits=[_DIGIT, GPT2])
-_GPT4O = PreTokenizer(splits=[_cased(_ASCII_CASE)], original=[GPT4O])
+_GPT4O = PreTokenizer(splits=[_cased(_ASCII_CASE)], original_splits=[GPT4O])
 _TEKKEN = PreTokenizer(
     splits=[_cased(_ASCII_CASE, ending="", digits=_DIGIT)],
-    original=[_cased(_TRUE_CASE, ending="", digits=_DIGIT)],
+    original_splits=[_cased(_TRUE_CASE, ending="", digits=_DIGIT)],
     ignore_merges=True,
     add_bos=True,
 )
 
-NAMES = table(
+NAMES = by_name(
     ("default", PreTokenizer(splits=[r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", "[0-9]{3}"])),
     ("gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 jais trillion granite-docling", _GPT2),
     ("roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code", _GPT2),
@@ -172,14 +172,14 @@ NAMES = table(
         "deepseek-llm",
         PreTokenizer(
             splits=_deepseek_llm("", _DEEPSEEK_SCRIPTS_WITHOUT_SPACES),
-            original=_deepseek_llm("\u3000", _DEEPSEEK_SCRIPTS),
+            original_splits=_deepseek_llm("\u3000", _DEEPSEEK_SCRIPTS),
         ),
     ),
     (
         "deepseek-coder",
         PreTokenizer(
             splits=_deepseek_coder(_DEEPSEEK_SCRIPTS_WITHOUT_SPACES),
-            original=_deepseek_coder(_DEEPSEEK_SCRIPTS),
+            original_splits=_deepseek_coder(_DEEPSEEK_SCRIPTS),
         ),
     ),
     (
@@ -235,11 +235,13 @@ NAMES = table(
     # Those that look at letter case.
     ("gpt-4o llama4 kanana2 talkie minimax-m2", _GPT4O),
     ("granite-embed-multi-97m", _GPT4O._replace(ignore_merges=True)),
-    ("inkling2", _GPT4O._replace(ignore_merges=True, has_bos=False)),
+    ("inkling2", _GPT4O._replace(ignore_merges=True, default_bos=False)),
     ("tekken pixtral", _TEKKEN),
     (
         "tekken-num3",
-        _TEKKEN._replace(splits=_tekken_num3(_ASCII_CASE), original=_tekken_num3(_TRUE_CASE)),
+        _TEKKEN._replace(
+            splits=_tekken_num3(_ASCII_CASE), original_splits=_tekken_num3(_TRUE_CASE)
+        ),
     ),
     (
         "nemotron-3.5-embed",
@@ -254,14 +256,14 @@ NAMES = table(
         "tiny_aya cohere2moe",
         PreTokenizer(
             splits=[*_CUT_AFTER_GROUPS, _cased(_NO_CASE)],
-            original=[r"\d{1,3}(?=(?:\d{3})*\b)", GPT4O],
+            original_splits=[r"\d{1,3}(?=(?:\d{3})*\b)", GPT4O],
         ),
     ),
     (
         "youtu",
         PreTokenizer(
             splits=[_YOUTU_SCRIPTS, _cased(_NO_CASE, digits=_DIGIT)],
-            original=[_YOUTU_SCRIPTS, _cased(_TRUE_CASE, digits=_DIGIT)],
+            original_splits=[_YOUTU_SCRIPTS, _cased(_TRUE_CASE, digits=_DIGIT)],
             ignore_merges=True,
         ),
     ),
@@ -269,15 +271,15 @@ NAMES = table(
         "flint",
         PreTokenizer(
             splits=_flint(_NO_CASE),
-            original=_flint(_TRUE_CASE),
+            original_splits=_flint(_TRUE_CASE),
             stop_texts=("<|user|>", "<|observation|>"),
         ),
     ),
-    ("kimi-k2", PreTokenizer(splits=[_KIMI], original=[_KIMI_ORIGINAL], needs_merges=False)),
+    ("kimi-k2", PreTokenizer(splits=[_KIMI], original_splits=[_KIMI_ORIGINAL], needs_merges=False)),
     # Pieces that span words.
     (
         "superbpe",
-        PreTokenizer(splits=_superbpe("[0-9]", "[^0-9]"), original=_superbpe(r"\d", r"\D")),
+        PreTokenizer(splits=_superbpe("[0-9]", "[^0-9]"), original_splits=_superbpe(r"\d", r"\D")),
     ),
     ("zonos3", PreTokenizer(splits=[r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"])),
     # Pieces of plain characters.

@@ -16,11 +16,11 @@ from tokkit.spec import (
 from tokkit_plugins.spm import model_file
 from tokkit_plugins.spm.model_file import MARKER, ids_of
 from tokkit_plugins.toolkit import gguf
-from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, table
+from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, by_name
 
-_LINES = PreTokenizer(splits=[r"[^\n]+|\n+"], spelling="marker")
+_LINES = PreTokenizer(splits=[r"[^\n]+|\n+"], spelling="metaspace")
 
-NAMES = table(
+NAMES = by_name(
     ("gemma4 granite-embed-multi-311m", _LINES._replace(whole_newlines=True, add_bos="always")),
     ("sarvam-moe domyn-small", _LINES),
     (
@@ -33,7 +33,7 @@ NAMES = table(
                 Replace(pattern=r"^\n", content=""),
             ],
             splits=[r"▁[^▁\n]*|\n+"],
-            spelling="marker",
+            spelling="metaspace",
             whole_newlines=True,
         ),
     ),

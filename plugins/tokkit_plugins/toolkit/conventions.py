@@ -45,16 +45,16 @@ class Conventions(NamedTuple):
 
     Attributes:
         roles: For `bos`, `eos`, `pad`, `unk` and the names of `Spec.named_ids`, the texts to try.
-        stops: The tokens that end a turn or a text.
-        template: The fallback chat template.
-        template_tokens: The tokens that the template writes. It is used only if the tokenizer has
-            them all.
+        stop_texts: The tokens that end a turn or a text.
+        chat_template: The fallback chat template.
+        chat_template_tokens: The tokens that the template writes. The template is used only if the
+            tokenizer has them all.
     """
 
     roles: Mapping[str, Sequence[str]] = {}
-    stops: Collection[str] = ()
-    template: str | None = None
-    template_tokens: Collection[str] = ()
+    stop_texts: Collection[str] = ()
+    chat_template: str | None = None
+    chat_template_tokens: Collection[str] = ()
 
 
 def control_tokens(ids: Mapping[str, int]) -> tuple[AddedToken, ...]:
@@ -84,9 +84,8 @@ def frame(
 
     def slots(layout: str, *texts: str) -> list[Slot]:
         found = [slot(word) for word in layout.split()]
-        if sorted(f"${each.content}" for each in found if isinstance(each.content, str)) != [
-            *texts
-        ]:
+        used = [f"${each.content}" for each in found if isinstance(each.content, str)]
+        if sorted(used) != list(texts):
             raise TokkitError(f"the layout {layout!r} must have {' and '.join(texts)} once.")
         return found
 
@@ -127,7 +126,7 @@ def apply_conventions(source: Source, spec: Spec, conventions: Conventions) -> S
         for text in texts if source.config.get(f"{role}_token", True) else ():
             if text in added:
                 ids.setdefault(role, added[text])
-    stop_ids = spec.stop_ids | {added[text] for text in conventions.stops if text in added}
+    stop_ids = spec.stop_ids | {added[text] for text in conventions.stop_texts if text in added}
     origins = dict(spec.origins)
     if stop_ids != spec.stop_ids:
         stop_ids |= {ids["eos"]} if "eos" in ids else set()
@@ -148,9 +147,9 @@ def apply_conventions(source: Source, spec: Spec, conventions: Conventions) -> S
 def with_fallback_template(spec: Spec, conventions: Conventions) -> Spec:
     """Add the family's chat template, if the tokenizer has every token that it writes."""
     added = {token.text for token in spec.added_tokens}
-    if conventions.template is None or not added.issuperset(conventions.template_tokens):
+    if conventions.chat_template is None or not added.issuperset(conventions.chat_template_tokens):
         return spec
-    return replace(spec, fallback_chat_template=conventions.template)
+    return replace(spec, fallback_chat_template=conventions.chat_template)
 
 
 def turn_template(

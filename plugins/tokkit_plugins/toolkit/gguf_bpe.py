@@ -21,11 +21,11 @@ from tokkit.spec import (
 from tokkit_plugins.toolkit import classes, gguf
 from tokkit_plugins.toolkit.patterns import ASCII_CONTRACTION, CONTRACTION
 
-__all__ = ["PreTokenizer", "build", "claim", "family", "pre_name", "table"]
+__all__ = ["PreTokenizer", "build", "by_name", "claim", "family", "pre_name"]
 
 _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
     "bytes": (ByteLevel(),),
-    "marker": (Replace(pattern="▁", content=" "), ByteFallback()),
+    "metaspace": (Replace(pattern="▁", content=" "), ByteFallback()),
     "characters": (ByteFallback(),),
 }
 
@@ -35,37 +35,37 @@ class PreTokenizer(NamedTuple):
 
     Attributes:
         splits: llama.cpp's split patterns. Each one splits the words that the one before has made.
-        original: The patterns of the training tokenizer, if llama.cpp's differ from them.
+        original_splits: The patterns of the training tokenizer, if llama.cpp's differ from them.
         nfc: The training tokenizer applies NFC first, which llama.cpp does not.
-        spelling: Pieces are in the byte-level alphabet, or text with `▁` for a space, or plain
-            text.
+        spelling: How pieces are written: in the byte-level alphabet (`bytes`), as text with `▁`
+            for a space (`metaspace`), or as plain text (`characters`).
         normalizers: Further normalizers, which run last.
         ignore_merges: A word that is a piece is taken whole.
         whole_newlines: A run of newlines that is a piece is taken whole.
         emits_unknown: Text that has no piece becomes the unknown token, instead of byte tokens.
         needs_merges: Refuse a file that has no merges.
-        has_bos: Where the file names no BOS, take id 11 for it, as llama.cpp does.
+        default_bos: Where the file names no BOS, take id 11 for it, as llama.cpp does.
         add_bos: Whether to add BOS when the file does not say. `always` adds it whatever the file
             says.
         stop_texts: Tokens that end generation, besides those that do in every GGUF.
     """
 
     splits: Sequence[str]
-    original: Sequence[str] = ()
+    original_splits: Sequence[str] = ()
     nfc: bool = False
-    spelling: Literal["bytes", "marker", "characters"] = "bytes"
+    spelling: Literal["bytes", "metaspace", "characters"] = "bytes"
     normalizers: Sequence[Normalizer] = ()
     ignore_merges: bool = False
     whole_newlines: bool = False
     emits_unknown: bool = False
     needs_merges: bool = True
-    has_bos: bool = True
+    default_bos: bool = True
     add_bos: bool | Literal["always"] = False
     stop_texts: Sequence[str] = ()
 
 
-def table(*rows: tuple[str, PreTokenizer]) -> dict[str, PreTokenizer]:
-    """A table by name, from rows that each list their names with spaces between."""
+def by_name(*rows: tuple[str, PreTokenizer]) -> dict[str, PreTokenizer]:
+    """A dict by `pre` name. Each row lists its names in one string, separated by spaces."""
     return {name: pre for names, pre in rows for name in names.split()}
 
 
@@ -92,7 +92,13 @@ def build(source: Source, pre: PreTokenizer) -> Spec:
             "this BPE vocabulary has no tokenizer.ggml.merges. "
             "Convert the model again, or load its tokenizer.json."
         )
-    ids = {} if source.model == "gemma4" else {"bos": 11, "eos": 11} if pre.has_bos else {"eos": 11}
+    ids = (
+        {}
+        if source.model == "gemma4"
+        else {"bos": 11, "eos": 11}
+        if pre.default_bos
+        else {"eos": 11}
+    )
     defaults = gguf.Defaults(ids=ids, add_bos=bool(pre.add_bos), stop_texts=pre.stop_texts)
     pieces = gguf.pieces(source)
     whole = [piece for piece in pieces if not piece.strip("\n")] if pre.whole_newlines else []
@@ -115,9 +121,9 @@ def build(source: Source, pre: PreTokenizer) -> Spec:
     decoders = _DECODERS[pre.spelling]
     if pre.nfc and source.dialect == "original":
         normalizers.append(UnicodeForm(form="NFC"))
-    if pre.spelling == "marker":
+    if pre.spelling == "metaspace":
         normalizers.append(Replace(pattern=" ", content="▁"))
-    if _prepends_marker(source):
+    if _prepends_space(source):
         normalizers.append(Prepend(text="▁", unless_present=True, first_only=True))
         decoders = (*decoders, DropPrefixSpace())
     splits = _splits(source, pre)
@@ -134,7 +140,7 @@ def build(source: Source, pre: PreTokenizer) -> Spec:
 
 
 def family(name: str, pre_names: Mapping[str, PreTokenizer]) -> Family:
-    """A family that claims and builds the GGUFs with these `pre` names. The first is its own."""
+    """A family that claims and builds the GGUFs with these `pre` names. The first is `gguf_pre`."""
     own, *others = pre_names
 
     def build_named(source: Source) -> Spec:
@@ -155,7 +161,7 @@ def _splits(source: Source, pre: PreTokenizer) -> tuple[Split, ...]:
     if source.pattern is not None:
         return (Split(pattern=source.pattern),)
     if source.dialect == "original":
-        patterns = pre.original or pre.splits
+        patterns = pre.original_splits or pre.splits
         return tuple(Split(pattern=pattern, syntax="oniguruma") for pattern in patterns)
     return tuple(
         Split(pattern=pattern.replace(CONTRACTION, ASCII_CONTRACTION), unicode="15.1")
@@ -163,7 +169,7 @@ def _splits(source: Source, pre: PreTokenizer) -> tuple[Split, ...]:
     )
 
 
-def _prepends_marker(source: Source) -> bool:
+def _prepends_space(source: Source) -> bool:
     scheme = gguf.setting(source, "metaspace.prepend_scheme", "never")
     if scheme not in ("never", "first"):
         raise TokkitError(
