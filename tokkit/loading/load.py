@@ -11,6 +11,7 @@ from tokkit.loading import names, overrides
 from tokkit.loading.configure import configure, with_origin
 from tokkit.loading.places import about, locate, refuse_revision
 from tokkit.loading.reading import checked_registry, no_collection, read
+from tokkit.loading.reply_formats import with_reply_formats
 from tokkit.loading.settings import settings_of
 from tokkit.registry import Registry
 from tokkit.spec import Spec
@@ -53,7 +54,8 @@ def load(
         special_tokens: Control tokens to add, with their ids.
         revision: The branch, tag or commit of a Hub repository.
         cache_size: As for `Tokenizer`.
-        plugins: More plugins, for this call alone: objects with hooks, or what hooks give.
+        plugins: Plugins that are not installed: objects with hooks, or what hooks return. They
+            apply to this call alone, but the tokenizer keeps their reply formats.
         disable: Installed plugins to leave out, by their own name or their distribution's.
 
     Raises:
@@ -93,6 +95,7 @@ def load(
             spec = with_origin(spec, overrides.ARGUMENT, **policy)
             if chat_template is not None:
                 spec = overrides.with_chat_template(spec, chat_template)
+            spec = with_reply_formats(spec, registry)
             return Tokenizer(spec, engine=engine, cache_size=cache_size)
 
 
