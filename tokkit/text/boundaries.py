@@ -1,48 +1,72 @@
 """The places where a text can be cut: after a paragraph, a line, a sentence, a word, a grapheme."""
 
 import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import accumulate
-from typing import TypeAlias
+from typing import Any
 
 import regex
 
 from tokkit import unicode
 
-Pattern: TypeAlias = "re.Pattern[str] | regex.Pattern[str]"
-
 _RARE_LINE_BREAKS = "\r\v\f\x85\u2028\u2029"
-_SENTENCE_END = regex.compile(
-    r"""
-    \p{Sentence_Terminal}++ (?<! \.\p{L}\. )  # The last stop of "e.g." ends no sentence.
+_SENTENCE_END = r"""(?x:
+    \p{Sentence_Terminal} (?! \p{Sentence_Terminal} )
+    (?<! \.\p{L}\. )  # The last stop of "e.g." ends no sentence.
     (?: (?<= [\p{ea=Wide}\p{ea=Fullwidth}\p{ea=Halfwidth}] ) [\p{Pe}\p{Pf}]*+  # CJK has no spaces.
       | [\p{Pe}\p{Pf}"']*+ (?= \s )
-    ) \K
-    """,
-    regex.VERBOSE,
-)
-_WORD_END = re.compile(r"\s+|(?<=[，、；：])")
+    )
+)"""
+_WORD_END = r"[\s，、；：]"
 _WORD_START = regex.compile(
     r"(?<=[\s\x1c-\x1f])[^\s\x1c-\x1f]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}]"
 )
 _NOT_SPACE = re.compile(r"\S")
 
 
-def end_patterns(text: str) -> tuple[Pattern, ...]:
-    """Patterns that match after a paragraph, a line, a sentence and a word.
+class Boundary:
+    """One kind of place to cut: the end of a pattern's match, without trailing white space."""
 
-    White space may stand between that end and the match.
-    """
+    def __init__(self, pattern: str, compile: Callable[[str], Any] = re.compile) -> None:
+        # A match that touches the end of the searched range may be cut short.
+        self._first = compile(rf"{pattern}(?!\Z)").search
+        self._last = compile(rf"(?s:.*){pattern}(?!\Z)").match
+
+    def nearest(self, text: str, low: int, guess: int, high: int) -> int | None:
+        """A cut between `low` and `high`: the last one up to `guess`, or else the first one."""
+        stop = min(guess + 2, high)  # A match takes the space after a cut, and looks one further.
+        while (word := _NOT_SPACE.search(text, low, high)) and (
+            first := self._first(text, word.start(), high)
+        ):
+            last = first.end() < stop and self._last(text, first.start(), stop)
+            match = last or first
+            end = low + len(text[low : match.end()].rstrip())
+            if not splits_grapheme(text, end):
+                return end
+            if last:
+                stop = end
+            else:
+                low = first.end()
+        return None
+
+
+def kinds(text: str) -> tuple[Boundary, ...]:
+    """The ends of a paragraph, a line, a sentence and a word, in that order."""
     # A pattern that starts with one fixed character is many times faster than one with a class.
-    return _end_patterns("\n" + "".join(each for each in _RARE_LINE_BREAKS if each in text))
+    return _kinds("\n" + "".join(each for each in _RARE_LINE_BREAKS if each in text))
 
 
 @cache
-def _end_patterns(breaks: str) -> tuple[Pattern, ...]:
+def _kinds(breaks: str) -> tuple[Boundary, ...]:
     blank_line = rf"(?:(?<=\r)\n)?+[^\S{breaks}]*+[{breaks}]"
     page_or_paragraph_separator = r"(?<=[\f\u2029])"
-    paragraph = re.compile(rf"[{breaks}](?:{blank_line}|{page_or_paragraph_separator})\s*")
-    return paragraph, re.compile(rf"[{breaks}]\s*"), _SENTENCE_END, _WORD_END
+    return (
+        Boundary(rf"[{breaks}](?:{blank_line}|{page_or_paragraph_separator})"),
+        Boundary(rf"[{breaks}]"),
+        Boundary(_SENTENCE_END, regex.compile),
+        Boundary(_WORD_END),
+    )
 
 
 def grapheme_ends(text: str) -> list[int]:

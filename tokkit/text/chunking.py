@@ -9,12 +9,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse
+from typing import TypeAlias
 
 from tokkit.errors import TokkitError
 from tokkit.text import boundaries
 from tokkit.tokenizer import Tokenizer
 from tokkit.tokenizer.truncation import whole_number
+
+_Nearest: TypeAlias = Callable[[int, int, int], int | None]
 
 _REST_OF_WORD = re.compile(r"[^\s\u2e80-\u9fff]{0,128}")
 _MOST_SAVED = 4
@@ -60,7 +62,10 @@ def chunk(
     overlap = whole_number("overlap", overlap, least=0)
     if overlap >= max_tokens:
         raise ValueError(f"overlap is {overlap}, but must be less than max_tokens ({max_tokens})")
-    count = partial(tokenizer.count, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special)
+
+    def count(text: str, add_bos: bool | None = add_bos, add_eos: bool | None = add_eos) -> int:
+        return tokenizer.count(text, add_bos=add_bos, add_eos=add_eos, parse_special=parse_special)
+
     if max_tokens <= count(""):
         raise ValueError(f"max_tokens is {max_tokens}, but even no text takes {count('')} ids")
     return list(_Chunker(text, count, max_tokens, overlap).chunks())
@@ -69,34 +74,51 @@ def chunk(
 class _Search:
     """Finds the last position that fits a budget. Each count narrows all later searches."""
 
-    def __init__(self, count: Callable[[int], int], budget: int, origin: int, limit: int) -> None:
+    def __init__(
+        self, count: Callable[[int], int], budget: int, origin: int, limit: int, token_length: float
+    ) -> None:
         self._count, self._budget, self._origin = count, budget, origin
+        self._token_length = token_length
+        self.found: tuple[int, int] | None = None
+        """The last position that is known to fit, and its count of tokens."""
         self.too_far = limit + 1
         """No position from this one on fits."""
 
-    def last_fit(self, positions: list[int], token_length: float) -> tuple[int, int] | None:
-        """The last of these sorted positions that fits, and its count of tokens."""
-        found, steps = None, 0
-        low, high = 0, bisect_left(positions, self.too_far)
-        while low < high:
+    def fits(self, position: int) -> bool:
+        size = self._count(position)
+        self._token_length = (position - self._origin) / (size or 1)
+        if size > self._budget:
+            self.too_far = position
+            return False
+        self.found = position, size
+        return True
+
+    def last_fit(self, nearest: _Nearest, low: int) -> tuple[int, int] | None:
+        """Try the positions after `low` that `nearest` gives, until none is left in doubt."""
+        steps = 0
+        while True:
             steps += 1
-            index = (low + high) // 2
-            if steps <= _GUESSES:
-                guess = self._origin + self._budget * token_length
-                index = max(bisect_right(positions, guess, low, high) - 1, low)
-            position = positions[index]
-            if (size := self._count(position)) <= self._budget:
-                found, low = (position, size), index + 1
-            else:
-                self.too_far, high = position, index
-            token_length = (position - self._origin) / (size or 1)
-        return found
+            guess = self._origin + int(self._budget * self._token_length)
+            if steps > _GUESSES:
+                guess = (low + self.too_far) // 2
+            if (position := nearest(low, guess, self.too_far)) is None:
+                return self.found
+            if self.fits(position):
+                low = position
+
+
+def _nearest_of(positions: list[int], low: int, guess: int, high: int) -> int | None:
+    """Like `Boundary.nearest`, for a sorted list."""
+    first, stop = bisect_right(positions, low), bisect_left(positions, high)
+    if first >= stop:
+        return None
+    return positions[max(bisect_right(positions, guess, first, stop) - 1, first)]
 
 
 class _Chunker:
     def __init__(self, text: str, count: Callable[..., int], budget: int, overlap: int) -> None:
         self._text, self._count, self._budget, self._overlap = text, count, budget, overlap
-        self._patterns = boundaries.end_patterns(text)
+        self._boundaries = [partial(kind.nearest, text) for kind in boundaries.kinds(text)]
         self._token_length = 4.0
         """The characters in a token of the last chunk. It only guides the search."""
         self._end = len(text.rstrip())
@@ -118,59 +140,47 @@ class _Chunker:
 
     def _best(self, start: int, new: int) -> Chunk | None:
         """The best chunk from `start` that holds some of the text from `new` on."""
-        text, token_length = self._text, self._token_length
+        # Boundaries are looked for in a window, which is widened until it does not fit.
+        limit = self._word_end(new + int(self._budget * self._token_length * 1.5) + 1)
+        while True:
+            search = _Search(self._counter(start), self._budget, start, limit, self._token_length)
+            if limit == self._end and search.fits(limit):
+                found = search.found
+                break
+            for nearest in self._boundaries:
+                if found := search.last_fit(nearest, new):
+                    break
+            if search.too_far <= limit:
+                break
+            if not search.fits(new + len(self._text[new:limit].rstrip())):
+                break
+            limit = self._word_end(2 * limit - start)
+        found = found or self._by_graphemes(start, new, search.too_far)
+        return found and Chunk(self._text[start : found[0]], start, *found)
 
-        def stripped(end: int) -> str:
-            return text[start:end] if end == self._end else text[start:end].rstrip()
-
+    def _counter(self, start: int) -> Callable[[int], int]:
+        """Counts the tokens from `start` to an end. The count is exact if it fits the budget."""
         fit_end = fit_size = 0
 
         def count(end: int) -> int:
-            """Exact if it fits. To see that it does not, the text after a known fit may do."""
             nonlocal fit_end, fit_size
-            if 0 < fit_end < end:
-                more = self._count(text[fit_end:end].strip(), add_bos=False, add_eos=False)
+            if 0 < fit_end < end:  # The text after a known fit may be enough to rule this end out.
+                more = self._count(self._text[fit_end:end].strip(), add_bos=False, add_eos=False)
                 if fit_size + more > self._budget + _MOST_SAVED:
                     return fit_size + more
-            if (size := self._count(stripped(end))) <= self._budget:
+            if (size := self._count(self._text[start:end])) <= self._budget:
                 fit_end, fit_size = end, size
             return size
 
-        def splits_grapheme(end: int) -> bool:
-            return end != limit and boundaries.splits_grapheme(text, start + len(stripped(end)))
+        return count
 
-        def best_end() -> tuple[int, int] | None:
-            """The window's end if it fits, or else the last fit of the best kind of boundary."""
-            for pattern in self._patterns:
-                ends = [match.start() for match in pattern.finditer(text, new + 1, search.too_far)]
-                if not ends and limit < self._end and pattern is not self._patterns[-1]:
-                    continue
-                # The window's end is counted only when all the boundaries before it fit.
-                ends[bisect_left(ends, limit) :] = [limit]
-                found = search.last_fit(ends, token_length)
-                if found and splits_grapheme(found[0]):
-                    found = search.last_fit(list(filterfalse(splits_grapheme, ends)), token_length)
-                if found:
-                    return found
-            return None
+    def _by_graphemes(self, start: int, new: int, too_far: int) -> tuple[int, int] | None:
+        def count(end: int) -> int:
+            return self._count(self._text[start:end])
 
-        # Widen a window until it does not fit.
-        limit = self._word_end(new + int(self._budget * token_length * 1.5) + 1)
-        while True:
-            search = _Search(count, self._budget, start, limit)
-            if not (found := best_end()):
-                return self._by_graphemes(start, new, search.too_far)
-            if found[0] < limit or limit == self._end:
-                part = stripped(found[0])
-                return Chunk(part, start, start + len(part), found[1])
-            limit = self._word_end(2 * limit - start)
-
-    def _by_graphemes(self, start: int, new: int, too_far: int) -> Chunk | None:
-        text = self._text
-        ends = [new + at for at in boundaries.grapheme_ends(text[new:too_far])]
-        search = _Search(lambda end: self._count(text[start:end]), self._budget, start, too_far - 1)
-        found = search.last_fit(ends, self._token_length)
-        return found and Chunk(text[start : found[0]], start, *found)
+        ends = [new + at for at in boundaries.grapheme_ends(self._text[new:too_far])]
+        search = _Search(count, self._budget, start, too_far - 1, self._token_length)
+        return search.last_fit(partial(_nearest_of, ends), new)
 
     def _word_end(self, position: int) -> int:
         """Half a word can have more tokens than the whole word, so a window ends after a word."""
@@ -192,5 +202,6 @@ class _Chunker:
         if not starts and reach < len(text):  # A very long word, or a script with unknown words.
             starts = boundaries.grapheme_ends(text)[:-1]
         lengths = [len(text) - at for at in reversed(starts)]
-        found = _Search(count, self._overlap, 0, reach).last_fit(lengths, self._token_length)
+        search = _Search(count, self._overlap, 0, reach, self._token_length)
+        found = search.last_fit(partial(_nearest_of, lengths), 0)
         return found and last.end - found[0]
