@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tokkit.inspection.description import Description, describe
     from tokkit.text.chunking import Chunk, chunk
     from tokkit.text.fragments import encode_fragment
-    from tokkit.text.healing import Healed, heal
+    from tokkit.text.healing import HealedPrompt, heal
 else:
     _ON_DEMAND = {
         "Conversation": "tokkit.conversation.conversation",
@@ -44,7 +44,7 @@ else:
             "tokkit.conversation.replies",
         ),
         **dict.fromkeys(("Chunk", "chunk"), "tokkit.text.chunking"),
-        **dict.fromkeys(("Healed", "heal"), "tokkit.text.healing"),
+        **dict.fromkeys(("HealedPrompt", "heal"), "tokkit.text.healing"),
         **dict.fromkeys(("Comparison", "compare"), "tokkit.inspection.comparison"),
         **dict.fromkeys(("Corpus", "tokenize_corpus"), "tokkit.corpus"),
         **dict.fromkeys(("Description", "describe"), "tokkit.inspection.description"),
@@ -74,7 +74,7 @@ __all__ = [
     "Description",
     "Family",
     "Format",
-    "Healed",
+    "HealedPrompt",
     "PieceKind",
     "Plugin",
     "Reply",

@@ -67,7 +67,7 @@ _TEXT_TOKENS: WeakKeyDictionary[Tokenizer, _TextTokens] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Healed:
+class HealedPrompt:
     """A prompt, cut where its ids no longer depend on how the text goes on."""
 
     ids: list[int]
@@ -94,7 +94,7 @@ class Healed:
 
 def heal(
     tokenizer: Tokenizer, text: str, *, add_bos: bool | None = None, parse_special: bool = False
-) -> Healed:
+) -> HealedPrompt:
     """Encode a prompt without the last tokens, which could change as its text goes on.
 
     It never backs up over a control token or an unknown token, and it adds no EOS.
@@ -131,7 +131,7 @@ def heal(
         ids.pop()
     if data and text[-1].isspace() and not data.decode(errors="replace")[-1].isspace():
         pending += b" "  # The tokenizer strips a final space, but would give it to the next word.
-    return Healed(ids=ids, pending=pending, _tokens=tokens)
+    return HealedPrompt(ids=ids, pending=pending, _tokens=tokens)
 
 
 def _common_length(one: list[int], other: list[int]) -> int:

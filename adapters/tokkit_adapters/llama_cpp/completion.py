@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from llama_cpp import Llama, llama_vocab_is_eog
 
-from tokkit import Healed
+from tokkit import HealedPrompt
 from tokkit_adapters.llama_cpp.prompts import Prompt
 
 
@@ -69,7 +69,7 @@ class _HealingId(int):
     new_bytes: bytes
 
 
-def _mask_others(healed: Healed, sampled: list[int], _ids: Any, logits: Any) -> Any:
+def _mask_others(healed: HealedPrompt, sampled: list[int], _ids: Any, logits: Any) -> Any:
     """A logits processor that makes the model write a healed prompt's pending bytes."""
     if (allowed := healed.allowed_ids(sampled)) is None:
         return logits

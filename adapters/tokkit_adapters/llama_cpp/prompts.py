@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from llama_cpp import LLAMA_TOKEN_NULL, Llama
 
-from tokkit import Healed, Tokenizer, TokkitError, encode_fragment, heal
+from tokkit import HealedPrompt, Tokenizer, TokkitError, encode_fragment, heal
 
 _FIM_ROLES = ("fim_prefix", "fim_suffix", "fim_middle")
 
@@ -16,7 +16,7 @@ class Prompt(list[int]):
         super().__init__(ids)
         self.text = text
         """The text that the ids encode, where the response needs it."""
-        self.healed: Healed | None = None
+        self.healed: HealedPrompt | None = None
         """If the ids stop short of the text's end, what the model must write first."""
         self.sampled: list[int] = []
         """The ids that the model has generated from this prompt so far."""
