@@ -7,7 +7,17 @@ from tokkit_plugins.toolkit import (
     gguf,
     gguf_bpe,
     patterns,
+    renumbering,
     search,
 )
 
-__all__ = ["byte_level", "classes", "conventions", "gguf", "gguf_bpe", "patterns", "search"]
+__all__ = [
+    "byte_level",
+    "classes",
+    "conventions",
+    "gguf",
+    "gguf_bpe",
+    "patterns",
+    "renumbering",
+    "search",
+]

@@ -37,6 +37,14 @@ def test_it_is_equal_to_transformers(folder, reference):
     assert {stage.engine for stage in tokkit.describe(tok).stages} == {"native"}
 
 
+@pytest.mark.filterwarnings("ignore:This sequence already has")
+def test_the_two_documented_differences(folder, reference):
+    tok, ended = tokkit.load(folder), "The end.</s>"
+    assert tok.encode(ended, parse_special=True) == [*reference.encode(ended), tok.eos_id]
+    half_a_letter = reference.encode("aü")[:2]
+    assert tok.decode(half_a_letter) == reference.decode(half_a_letter) + "\ufffd"
+
+
 def test_the_command_line(folder, reference):
     command = [sys.executable, "-m", "tokkit", "encode", folder, SAMPLES[0], "--json"]
     assert json.loads(subprocess.check_output(command)) == reference.encode(SAMPLES[0])

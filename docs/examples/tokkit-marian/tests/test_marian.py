@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 import sentencepiece
@@ -19,6 +20,10 @@ SAMPLES = [
     ">>rus<< The kite is in the tree.",
     ">>xyz<<Unknown code, and >>rus<< one in the middle",
     "я is only in the target model, ｆｕｌｌ width, 🪁🪁 in neither",
+    " >>rus<<",
+    ">>rus<<>>rus<<",
+    ">>ｒus<< is not normalized",
+    ">> never closed",
     "the </s> and the <unk>nown <pad>",
     "",
 ]
@@ -59,11 +64,20 @@ def test_it_is_equal_to_transformers(folder, reference):
     check_contract(
         tok,
         reference=lambda text: reference.encode(text, add_special_tokens=False),
-        texts=[*TEXTS, *SAMPLES[:3]],
+        texts=[*TEXTS, *SAMPLES[:-2]],
         round_trip=None,
     )
     for ids in reference([*TEXTS, *SAMPLES]).input_ids:
         assert tok.decode(ids) == reference.decode(ids)
+
+
+def test_any_ids_decode_as_in_transformers(folder, reference):
+    """A model's output has the target's pieces, which the source's SentencePiece may not know."""
+    tok = tokkit.load(folder)
+    ids = reference.convert_tokens_to_ids(["<pad>", "</s>", "▁", "▁the", "▁я", "я", ">>rus<<"])
+    assert reference.unk_token_id not in ids
+    for row in product(ids, repeat=3):
+        assert tok.decode(row) == reference.decode(list(row))
 
 
 def test_the_command_line(folder, reference):
