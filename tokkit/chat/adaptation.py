@@ -1,10 +1,9 @@
-"""Giving each message the form that a template needs. What it takes already is left as it is."""
+"""Converts messages to the form that a template needs. Those already in it are not changed."""
 
 import hashlib
 import json
 import re
 from collections import deque
-from dataclasses import replace
 from typing import Any
 
 from tokkit.chat import tables
@@ -15,6 +14,7 @@ from tokkit.chat.messages import (
     Message,
     is_missing,
     is_reply,
+    reasoning_of,
 )
 from tokkit.chat.traits import Traits
 from tokkit.errors import TokkitError
@@ -26,18 +26,19 @@ _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
 def adapted(request: ChatRequest, traits: Traits) -> tuple[ChatRequest, list[str]]:
-    """The request in the template's form, and what had to be left out of it, in words."""
+    """The request in the template's form, and descriptions of the parts that it cannot hold."""
     tools = request.tools and [_tool(tool, traits) for tool in request.tools]
     adapter = _Adapter(traits, tools or [])
     messages = [adapter.message(index, one) for index, one in enumerate(request.messages)]
     if request.continued == "content" and "content" not in request.messages[-1]:
         messages[-1].pop("content", None)
-    moved = frozenset(i for i in range(len(messages)) if _move_text(messages, i, traits))
-    return replace(request, messages=messages, tools=tools, moved=moved), adapter.dropped
+    with_calls = [index for index, message in enumerate(messages) if "tool_calls" in message]
+    moved = frozenset(i for i in with_calls if _move_text_to_reasoning(messages, i, traits))
+    return request._replace(messages=messages, tools=tools, moved=moved), adapter.dropped
 
 
-def _move_text(messages: list[Message], index: int, traits: Traits) -> bool:
-    """Make the text beside a call the end of its reasoning, if it has no other place."""
+def _move_text_to_reasoning(messages: list[Message], index: int, traits: Traits) -> bool:
+    """Append the text beside a call to its reasoning, if the template cannot write it as text."""
     message = messages[index]
     if not (message.get("tool_calls") and is_reply(message) and (text := message.get("content"))):
         return False
@@ -87,7 +88,7 @@ class _Adapter:
 
     def message(self, index: int, message: Message) -> Message:
         role = _ROLES.get(str(message.get("role")))
-        if role is None:
+        if role is None or self._is_ready(role, message):
             return message
         message = dict(message)
         if message["role"] == "developer" and not self._traits.knows_developer:
@@ -98,10 +99,20 @@ class _Adapter:
         message["content"] = self._content(index, role, message)
         if is_reply(message):
             self._reasoning(message)
-            self._calls(index, message, keep_spelling=had_content)
+            self._calls(index, message, keep_json_text=had_content)
         elif role == "tool":
             self._result(message)
         return message
+
+    def _is_ready(self, role: str, message: Message) -> bool:
+        """The quick test for the usual message: a string in a role that needs nothing else."""
+        return (
+            len(message) == 2
+            and type(message.get("content")) is str
+            and message["role"] in ("system", "user", "assistant")
+            and self._traits.content_forms(role).string
+            and not (role == "assistant" and self._traits.needs_reasoning)
+        )
 
     def _content(self, index: int, role: str, message: Message) -> Any:
         content, forms = message.get("content", ""), self._traits.content_forms(role)
@@ -140,7 +151,7 @@ class _Adapter:
         return dict(part)
 
     def _reasoning(self, message: Message) -> None:
-        reasoning = next((message[name] for name in REASONING_FIELDS if name in message), None)
+        reasoning = reasoning_of(message)
         if reasoning is None:
             if self._traits.needs_reasoning:
                 message["reasoning_content"] = ""
@@ -154,7 +165,7 @@ class _Adapter:
         elif field:
             message.setdefault(field, reasoning)
 
-    def _calls(self, index: int, message: Message, *, keep_spelling: bool) -> None:
+    def _calls(self, index: int, message: Message, *, keep_json_text: bool) -> None:
         calls = message.pop("tool_calls", None)
         if not calls and isinstance(message.get("function_call"), dict):  # OpenAI's older form.
             calls = [{"type": "function", "function": message.pop("function_call")}]
@@ -164,13 +175,13 @@ class _Adapter:
             raise TokkitError(f"messages[{index}]: tool_calls must be a list of dicts.")
         self._unanswered.clear()
         message["tool_calls"] = [
-            self._call(f"messages[{index}].tool_calls[{number}]", _present(call), keep_spelling)
+            self._call(f"messages[{index}].tool_calls[{number}]", _present(call), keep_json_text)
             for number, call in enumerate(calls)
         ]
         if (form := self._traits.call_form) and message["content"] == "":
             message["content"] = form.content
 
-    def _call(self, place: str, call: dict[str, Any], keep_spelling: bool) -> dict[str, Any]:
+    def _call(self, place: str, call: dict[str, Any], keep_json_text: bool) -> dict[str, Any]:
         traits = self._traits
         if traits.call_form is None:
             _parsed(place, _function_of(call).get("arguments"))
@@ -183,20 +194,20 @@ class _Adapter:
             if "type" not in call and traits.needs_call_type:
                 call["type"] = "function"
         function = _function_of(call)
-        function["arguments"] = self._arguments(place, function, keep_spelling)
+        function["arguments"] = self._arguments(place, function, keep_json_text)
         if "id" in call or traits.needs_call_ids:
             call["id"] = self._id(call["id"]) if "id" in call else _short_id(place)
             self._names_by_id[str(call["id"])] = function.get("name")
         self._unanswered.append(call)
         return call
 
-    def _arguments(self, place: str, function: dict[str, Any], keep_spelling: bool) -> Any:
+    def _arguments(self, place: str, function: dict[str, Any], keep_json_text: bool) -> Any:
         given = function.get("arguments")
         arguments = _parsed(place, given)
         if isinstance(given, str):
-            # A message that transformers renders right stays as it is. An API's call, which has
-            # no content, gets the template's spelling of JSON, on which the model was trained.
-            if keep_spelling and "{" in given and self._traits.takes_text_arguments:
+            # If transformers would render this message correctly, keep its JSON text. A call from
+            # an API has no content, and gets the JSON format on which the model was trained.
+            if keep_json_text and "{" in given and self._traits.takes_text_arguments:
                 return given
         else:
             arguments = tables.restored_value(arguments, self._parameters(function.get("name")))
@@ -253,7 +264,7 @@ def _parsed(place: str, arguments: Any) -> Any:
             return value or {}
         problem = "not a JSON object"
     raise TokkitError(
-        f"The arguments of {place} are {problem}: {arguments!r:.80}. Mend them, or pass "
+        f"The arguments of {place} are {problem}: {arguments!r:.80}. Correct them, or pass "
         "adapt_messages=False to give them to the template as they are."
     )
 

@@ -1,57 +1,45 @@
-"""A chat format bound to a tokenizer: a Jinja template, or a plugin's Python function."""
+"""A chat format: a Jinja template, or a plugin's Python function."""
 
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from tokkit.chat import adaptation, masks, prefill
-from tokkit.chat.markers import Markers
 from tokkit.chat.messages import ChatRequest
 from tokkit.chat.prompts import Prompt, Sources
 from tokkit.chat.templates import traced
 from tokkit.chat.templates.sandbox import compile_template
 from tokkit.chat.traits import Traits
 from tokkit.chat.turns import Turns
-from tokkit.engine.engines import Engines
-from tokkit.lazy import cached_property
 
 _REMEMBERED_SETTINGS = 16
 
 
 class ChatFormat(ABC):
-    """Writes prompts, and remembers what probes have shown about how it does."""
+    """Renders prompts, and caches what probes have shown about them.
+
+    Args:
+        stops: The texts of the tokens that end generation.
+    """
 
     source: str | None = None
     """The Jinja source, if it has one."""
     marks_generation = False
-    """Whether it says itself which characters the model generates."""
+    """Whether the format marks the characters that the model generates."""
 
-    def __init__(self, engines: Engines) -> None:
-        self._engines = engines
+    def __init__(self, stops: frozenset[str]) -> None:
+        self._stops = stops
+        self._plain_traits = Traits(self.render_untraced, {})
         self._traits: dict[frozenset[str], Traits] = {}
         self._turns: dict[str, Turns] = {}
-        # For those two to render with. A cycle would keep the engines until the collector runs.
-        self._weak_self: ChatFormat = weakref.proxy(self)
-
-    @cached_property
-    def markers(self) -> Markers:
-        return Markers(self._engines, self.source or "")
 
     def traits(self, variables: Mapping[str, Any] | None = None) -> Traits:
-        """What the format needs. `variables` count only if it renders nothing without them.
-
-        The result renders probes when it is asked, so keep the format for as long.
-        """
-        for given in ({}, dict(variables or {})):
-            if (names := frozenset(given)) not in self._traits:
-                write = partial(ChatFormat.render_untraced, self._weak_self)
-                self._traits[names] = Traits(write, given)
-            if (traits := self._traits[names]).renders:
-                break
-        return traits
+        """What the format needs. Probes get `variables` only if none renders without them."""
+        if self._plain_traits.renders or not variables:
+            return self._plain_traits
+        if (names := frozenset(variables)) not in self._traits:
+            self._traits[names] = Traits(self.render_untraced, dict(variables))
+        return self._traits[names]
 
     def replies(self, prompt: Prompt) -> list[masks.ReplySpan]:
         """Each reply of a prompt that was rendered with `marking`, through its stop token."""
@@ -65,8 +53,7 @@ class ChatFormat(ABC):
         if (turns := self._turns.get(key)) is None:
             if len(self._turns) >= _REMEMBERED_SETTINGS:
                 self._turns = {}
-            render = partial(ChatFormat.render, self._weak_self)
-            turns = self._turns[key] = Turns(render, self._engines.spec, request)
+            turns = self._turns[key] = Turns(self.render, self._stops, request)
         return turns
 
     def render_untraced(self, request: ChatRequest) -> str:
@@ -87,22 +74,24 @@ class ChatFormat(ABC):
             text = prefill.up_to_end_tag(self._write(tagged, sources, tracing, marking), text)
         else:
             text = self._write(request, sources, tracing, marking)
-        return Prompt(text, replace(request, adapt=False), sources.table, left_out)
+        return Prompt(text, request._replace(adapt=False), sources.table, left_out)
 
     def _unwritten(self, request: ChatRequest) -> Iterable[str]:
-        """What the format will leave out, in words, where the origins cannot show it."""
+        """Describes the parts of the request that the format omits and tracing cannot detect."""
         return ()
 
     @abstractmethod
     def _write(self, request: ChatRequest, sources: Sources, tracing: bool, marking: bool) -> str:
-        """The text for a request as it is, with origins that `sources` numbers."""
+        """Render the request without adapting it. `sources` numbers the origins of the text."""
 
 
 class JinjaFormat(ChatFormat):
     """A chat template."""
 
-    def __init__(self, engines: Engines, special_tokens: Mapping[str, str], source: str) -> None:
-        super().__init__(engines)
+    def __init__(
+        self, stops: frozenset[str], special_tokens: Mapping[str, str], source: str
+    ) -> None:
+        super().__init__(stops)
         self._template = compile_template(source)
         self._special_tokens = special_tokens
         self.source = source

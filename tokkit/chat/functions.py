@@ -1,28 +1,29 @@
 """Running a plugin's chat format that is a Python function."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 from tokkit.chat.formats import ChatFormat
-from tokkit.chat.messages import REASONING_FIELDS, ChatRequest, Opaque, is_reply
+from tokkit.chat.messages import ChatRequest, Opaque, is_reply, reasoning_of
 from tokkit.chat.prompts import Source, Sources
 from tokkit.chat.templates import traced
-from tokkit.engine.engines import Engines
 from tokkit.errors import TokkitError
-from tokkit.spec import ChatPiece, PythonChatFormat
+from tokkit.spec import AddedToken, ChatPiece, PythonChatFormat
 
 _USERS_TEXT = traced.CONTENT | traced.FOREIGN
 
 
 class FunctionFormat(ChatFormat):
-    """The function says which pieces are markers and whose the others are, so nothing is traced."""
+    """The function labels each piece as a marker or with its message, so nothing is traced."""
 
     marks_generation = True
 
-    def __init__(self, engines: Engines, stage: PythonChatFormat) -> None:
-        super().__init__(engines)
+    def __init__(
+        self, stops: frozenset[str], added: Iterable[AddedToken], stage: PythonChatFormat
+    ) -> None:
+        super().__init__(stops)
         self._stage = stage
-        self._added = {token.text for token in engines.spec.added_tokens}
+        self._added = {token.text for token in added}
 
     def _write(self, request: ChatRequest, sources: Sources, tracing: bool, marking: bool) -> str:
         messages, parts = request.messages, []
@@ -41,7 +42,7 @@ class FunctionFormat(ChatFormat):
             parts.append(traced.traced(text, origin * len(text)))
         prompt = traced.concatenate(parts)
         for index, message in enumerate(messages):
-            reasoning = next((message[name] for name in REASONING_FIELDS if name in message), "")
+            reasoning = reasoning_of(message)
             if isinstance(reasoning, str) and marking and reasoning.strip() not in prompt:
                 sources.origin(Source(index, "reasoning", reasoning), traced.CONTENT)
         return prompt

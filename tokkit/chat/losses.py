@@ -5,29 +5,45 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
-from tokkit.chat.messages import Message, is_reply
-from tokkit.chat.prompts import RESULTS, Prompt, Source
+from tokkit.chat.messages import ChatRequest, Message, is_reply
+from tokkit.chat.prompts import RESULT_FIELDS, Prompt, Source
 from tokkit.chat.templates import traced
 from tokkit.errors import TokkitError
 
 _TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_ ]+\]")
+_OTHER_TEXT_FIELDS = {*RESULT_FIELDS, "blocks", "function", "function_call", "refusal", "text"}
 
 
-def is_plainly_whole(prompt: Prompt, template: str) -> bool:
-    """Whether an untraced prompt shows every text and call, in order. If not, tracing decides."""
+def texts_to_find(request: ChatRequest, template: str) -> list[str] | None:
+    """The texts and called names that a complete prompt holds, in order.
+
+    None if a search of the prompt could not prove that it is complete, so that tracing is needed.
+    """
+    if request.has_opaque or request.documents:
+        return None
+    texts = []
+    for message in request.messages:
+        for value in _texts(message):
+            if not isinstance(value, str):
+                return None
+            if text := value.strip():
+                if text in template:  # The template itself may have written it.
+                    return None
+                texts.append(text)
+    return texts
+
+
+def has_everything(prompt: Prompt, texts: list[str], template: str) -> bool:
+    """Whether an untraced prompt holds the tools, and the result of `texts_to_find`."""
     request, position = prompt.request, 0
     if prompt.left_out or request.moved:
         return False
     if request.tools and not _shows_description(prompt, request.tools[-1], template):
         return False
-    for value in (value for message in request.messages for value in _texts(message)):
-        if not isinstance(value, str):
+    for text in texts:
+        if (position := prompt.text.find(text, position)) < 0:
             return False
-        if value := value.strip():
-            # A text that the template has too may stand in the prompt for another reason.
-            if value in template or (position := prompt.text.find(value, position)) < 0:
-                return False
-            position += len(value)
+        position += len(text)
     return True
 
 
@@ -40,21 +56,25 @@ def _shows_description(prompt: Prompt, tool: Any, template: str) -> bool:
     return words not in template and prompt.text.count(words) > in_messages
 
 
-def _texts(message: Message) -> Iterator[Any]:
-    """A message's content and the names that it calls. None stands for what is less simple."""
+def _texts(message: Message) -> list[Any]:
+    """A message's content and the names that it calls. Anything else is given as None."""
     content, calls = message.get("content") or "", message.get("tool_calls", [])
-    if not isinstance(calls, list) or message.keys() & {*RESULTS, "function", "blocks", "text"}:
-        yield None
-        return
-    for part in content if isinstance(content, list) else [content]:
-        yield part.get("text") if isinstance(part, dict) else part
+    if not isinstance(calls, list) or not _OTHER_TEXT_FIELDS.isdisjoint(message):
+        return [None]
+    if isinstance(content, list):
+        texts = [part.get("text") if isinstance(part, dict) else part for part in content]
+    else:
+        texts = [content.get("text") if isinstance(content, dict) else content]
     for call in calls:
         function = call.get("function") if isinstance(call, dict) else None
-        yield function.get("name") if isinstance(function, dict) else None
+        texts.append(function.get("name") if isinstance(function, dict) else None)
+    return texts
 
 
 def check_objects(prompt: Prompt) -> None:
     """Refuse a prompt that holds the stand-in for an object without a JSON value."""
+    if not prompt.request.has_opaque:
+        return
     for _, _, origin in prompt.runs:
         index, field, value = prompt.source_of(origin)
         if field == "opaque":
@@ -66,7 +86,7 @@ def check_objects(prompt: Prompt) -> None:
 
 
 def dropped(prompt: Prompt, template: str) -> Iterator[str]:
-    """The tools, documents, texts and calls of which nothing is in the prompt, in words."""
+    """Describes each of the tools, documents, texts and calls that the prompt wholly lacks."""
     for source, written in _written(prompt):
         index, field, value = source
         if written or not _has_text(value):
@@ -82,7 +102,7 @@ def dropped(prompt: Prompt, template: str) -> Iterator[str]:
             yield f"the text of messages[{index}] (role {role!r:.40})"
 
 
-def answered_early(prompt: Prompt) -> int | None:
+def reply_after_results(prompt: Prompt) -> int | None:
     """The reply whose text the template moved behind the last tool's result, if it did.
 
     That text then stands where the generation prompt should, as if the model had answered.

@@ -48,7 +48,7 @@ class Markers:
             # Such a marker depends on its neighbours. Content could break the template's and add
             # one that normalizes to it, so counting them would prove nothing.
             fragile = (token.normalized or token.single_word) and self._engines.spec.normalizers
-            if fragile or not _all_are_the_templates(token, times, text, origins):
+            if fragile or not _occurs_only_where_allowed(token, times, text, origins):
                 return list(self.tokenize(prompt).ids)
         return ids
 
@@ -59,7 +59,7 @@ class Markers:
         def accept(token: AddedToken, start: int, end: int) -> bool:
             if token.id not in self._tokens or not origins[start:end].strip("\0"):
                 return True
-            # The white space that a token swallows beside it may be anyone's.
+            # The white space that a token swallows beside it may be the user's.
             matched = text[start:end]
             if core := matched.strip():
                 start += matched.index(core)
@@ -116,8 +116,8 @@ def _allowed(token: AddedToken, origins: str) -> bool:
     return not origins.strip("\0") or not traced.flags_in(origins) & barred
 
 
-def _all_are_the_templates(token: AddedToken, times: int, text: str, origins: str) -> bool:
-    """Whether the text holds the token just that often, and only where it is allowed."""
+def _occurs_only_where_allowed(token: AddedToken, times: int, text: str, origins: str) -> bool:
+    """Whether the text holds the token exactly `times` times, each in an allowed place."""
     start = text.find(token.text)
     while start >= 0:
         if not _allowed(token, origins[start : start + len(token.text)]):

@@ -63,12 +63,12 @@ def inferred(prompt: Prompt, turns: Turns) -> list[ReplySpan]:
     """What a model would have had to generate, for a template that does not say."""
     messages = prompt.request.messages
     if len(prompt.sources) > traced.MAX_SOURCE:
-        raise no_mask(f"this chat of {len(messages):,} messages is too long to trace")
-    stretches, finder = _stretches(prompt), _Finder(prompt, turns)
+        raise _no_mask(f"this chat of {len(messages):,} messages is too long to trace")
+    stretches, finder = _stretches(prompt), _ReplyFinder(prompt, turns)
     anchored = {one.message for one in stretches}
     limits = [one.start for one in stretches if one.end > one.start] + [finder.end]
     spans = []
-    # Where the text that is accounted for ends, and whose it was.
+    # The end of the text that has been assigned to a message, and that message's role.
     position, role, last_question = 0, "system", -1
     for one in stretches:
         if one.role == "assistant":
@@ -85,7 +85,7 @@ def inferred(prompt: Prompt, turns: Turns) -> list[ReplySpan]:
             if start is None and is_empty:
                 continue  # The template leaves an empty message out.
             if start is None or last_question > one.message:
-                raise no_mask(f"messages[{one.message}] does not follow the generation prompt")
+                raise _no_mask(f"messages[{one.message}] does not follow the generation prompt")
             own_end = max(start, one.end)
             position = own_end + turns.closing_length(finder.skeleton[own_end:limit], one.has_call)
             spans.append(ReplySpan(start, position, one.message))
@@ -95,7 +95,7 @@ def inferred(prompt: Prompt, turns: Turns) -> list[ReplySpan]:
     return spans
 
 
-class _Finder:
+class _ReplyFinder:
     """Finds the starts of replies in one prompt."""
 
     def __init__(self, prompt: Prompt, turns: Turns) -> None:
@@ -108,13 +108,17 @@ class _Finder:
         gap = self.skeleton[gap_start:gap_end]
         start = self._turns.reply_start(self._text, gap_start, gap, role, last=last)
         # The probes may have been rejected, or a switch in the messages may change the header.
-        is_in_doubt = start is None or self.skeleton[start:gap_end].strip()
-        if is_in_doubt and self._asked and self._text.startswith(self._asked, gap_start):
-            return max(start or 0, gap_start + len(self._asked))
+        is_uncertain = start is None or self.skeleton[start:gap_end].strip()
+        if (
+            is_uncertain
+            and self._generation_prompt
+            and self._text.startswith(self._generation_prompt, gap_start)
+        ):
+            return max(start or 0, gap_start + len(self._generation_prompt))
         return start
 
     @cached_property
-    def _asked(self) -> str:
+    def _generation_prompt(self) -> str:
         return self._turns.generation_prompt_for(self._prompt.request)
 
 
@@ -171,11 +175,11 @@ def of_tokens(spans: Sequence[ReplySpan], offsets: Sequence[tuple[int, int]]) ->
         if start < end:
             mask[first:last] = [1] * (last - first)
     if 1 not in mask:
-        raise no_mask("the template writes none of the assistant's text as a reply")
+        raise _no_mask("the template writes none of the assistant's text as a reply")
     return mask
 
 
-def no_mask(why: str) -> TokkitError:
+def _no_mask(why: str) -> TokkitError:
     return TokkitError(
         f"Cannot make an assistant mask: {why}. Pass a template that puts "
         "{% generation %} and {% endgeneration %} around each reply."

@@ -9,7 +9,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 from uuid import UUID
 
 from tokkit.chat.templates import traced
@@ -23,6 +23,7 @@ MEDIA = ("image", "audio", "video")
 """The types of parts that templates write a placeholder for."""
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning", "thought", "think", "tool_plan")
 """Where templates read an assistant's reasoning. transformers knows the first three."""
+SYSTEM_ROLES = ("system", "developer")
 
 _RESERVED = ("messages", "tools", "documents", "add_generation_prompt")
 
@@ -34,14 +35,13 @@ class Opaque:
     type_name: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class ChatRequest:
+class ChatRequest(NamedTuple):
     """A copy of a chat call's arguments that holds only JSON's types, tuples and `Opaque`."""
 
     messages: list[Message]
+    variables: dict[str, Any]
     tools: list[Any] | None = None
     documents: list[Any] | None = None
-    variables: dict[str, Any]
     add_generation_prompt: bool = False
     continued: str | None = None
     """The field of the last message at whose end the prompt stops."""
@@ -70,10 +70,10 @@ class ChatRequest:
                 "add_generation_prompt opens a new message and continue_final_message goes on "
                 "with the last one. Pass only one of them."
             )
-        if not isinstance(variables, Mapping | None):
+        if variables is not None and not isinstance(variables, Mapping):
             raise TokkitError(f"variables must be a dict, not {type(variables).__name__}.")
-        for name in _RESERVED:
-            if name in (variables or {}):
+        for name in variables or ():
+            if name in _RESERVED:
                 raise TokkitError(f"Pass {name} as an argument of its own, not among variables.")
         if add_generation_prompt is None:
             add_generation_prompt = not continue_final_message
@@ -84,7 +84,7 @@ class ChatRequest:
                 messages=[_tidied(message) for message in copier.dicts("messages", messages)],
                 tools=copier.tools(tools),
                 documents=None if documents is None else copier.dicts("documents", documents),
-                variables=copier.copy(variables or {}),
+                variables=copier.copy(variables) if variables else {},
                 add_generation_prompt=add_generation_prompt,
                 continued=field if continue_final_message else None,
                 adapt=adapt,
@@ -105,6 +105,11 @@ def is_reply(message: Message) -> bool:
     return message.get("role") in ("assistant", "model")
 
 
+def reasoning_of(message: Message) -> Any:
+    """A message's reasoning, under whichever name it has. None if it has none."""
+    return next((message[name] for name in REASONING_FIELDS if name in message), None)
+
+
 def is_missing(value: Any) -> bool:
     """Whether a value is None, or the NaN that pandas puts in an empty cell."""
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -120,7 +125,7 @@ class _Copier:
 
     def dicts(self, name: str, values: Iterable[Any]) -> list[dict[str, Any]]:
         copies = []
-        for index, value in enumerate(_listed(name, values)):
+        for index, value in enumerate(as_list(name, values)):
             copies.append(self.copy(value))
             if not isinstance(copies[-1], dict):
                 raise TokkitError(
@@ -137,7 +142,7 @@ class _Copier:
                 raise TokkitError(f"tools must be a list, or a list's JSON ({error}).") from None
         if is_missing(tools):
             return None
-        listed = _listed("tools", tools)
+        listed = as_list("tools", tools)
         models = [one.model_dump() if _is_model(one) else one for one in listed]
         return [self.copy(tool_schema(tool)) for tool in models]
 
@@ -147,7 +152,10 @@ class _Copier:
             self.size += len(value)
             return traced.plain(value)
         if isinstance(value, (dict, Mapping)):
-            return {self.copy(key): self._field(key, item, value) for key, item in value.items()}
+            return {
+                self.copy(key): self._medium(key, item, value) if key in MEDIA else self.copy(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(map(self.copy, value))
         if value is None or isinstance(value, bool):
@@ -160,9 +168,9 @@ class _Copier:
             return self.copy(value.model_dump())
         return self._other(value)
 
-    def _field(self, key: Any, item: Any, owner: Mapping[Any, Any]) -> Any:
+    def _medium(self, key: Any, item: Any, owner: Mapping[Any, Any]) -> Any:
         # An image's pixels or a sound's samples are for the model's processor, not its template.
-        if key in MEDIA and hasattr(item, "shape") and owner.get("type") == key:
+        if hasattr(item, "shape") and owner.get("type") == key:
             return self._opaque(item)
         return self.copy(item)
 
@@ -194,7 +202,10 @@ def _is_model(value: Any) -> bool:
     return callable(getattr(value, "model_dump", None)) and not isinstance(value, type)
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def as_list(name: str, values: Any) -> list[Any]:
+    """The items of the argument with this name, which may also be a pandas `DataFrame`."""
+    if type(values) is list:
+        return values
     if type(values).__name__ == "DataFrame" and hasattr(values, "iterrows"):
         return list(values.to_dict("records"))
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -203,7 +214,7 @@ def _listed(name: str, values: Any) -> list[Any]:
 
 
 def _tidied(message: Message) -> Message:
-    """The message without empty fields, and with its reasoning under both usual names."""
+    """The message without empty fields. Reasoning goes in `thinking` and `reasoning_content`."""
     message = {key: value for key, value in message.items() if not is_missing(value)}
     for name in REASONING_FIELDS[:3]:
         if name in message:

@@ -1,7 +1,5 @@
 """Ending a prompt inside its last message, for `continue_final_message`."""
 
-from dataclasses import replace
-
 from tokkit.chat.messages import REASONING_FIELDS, ChatRequest
 from tokkit.errors import TokkitError
 
@@ -20,12 +18,12 @@ def with_end_tag(request: ChatRequest, field: str, source: str | None) -> tuple[
         raise TokkitError(f"The chat template never reads {field!r}. Continue another field.")
     if isinstance(value, str):
         last = last | dict.fromkeys(names, value + tag)
-        return replace(request, messages=[*earlier, last]), value
+        return request._replace(messages=[*earlier, last]), value
     parts = list(value) if isinstance(value, list | tuple) else []
     for index, part in reversed(list(enumerate(parts))):
         if isinstance(part, dict) and isinstance(part.get("text"), str):
             parts[index] = part | {"text": part["text"] + tag}
-            return replace(request, messages=[*earlier, last | {field: parts}]), part["text"]
+            return request._replace(messages=[*earlier, last | {field: parts}]), part["text"]
     raise TokkitError(
         f"The last message has no text in {field!r} to continue. "
         "Give it some, or leave continue_final_message out."

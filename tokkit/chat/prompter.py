@@ -1,19 +1,18 @@
 """A tokenizer's side of chat: its templates, its special tokens and its BOS policy."""
 
-import sys
-import traceback
-import warnings
 from contextlib import suppress
 from functools import lru_cache, partial
 
 from tokkit.chat import losses, masks
 from tokkit.chat.formats import ChatFormat, JinjaFormat
 from tokkit.chat.functions import FunctionFormat
+from tokkit.chat.markers import Markers
 from tokkit.chat.messages import ChatRequest, is_reply
 from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
+from tokkit.chat.warnings import warn_caller
 from tokkit.engine.engines import Engines
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError
 from tokkit.spec import Spec, framing
 from tokkit.spec.vocabulary import pieces_by_id
 
@@ -28,12 +27,19 @@ class Prompter:
 
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
-        self._spec = engines.spec
-        self._jinja = lru_cache(_REMEMBERED_TEMPLATES)(
-            partial(JinjaFormat, engines, _special_tokens(engines.spec))
-        )
-        stage = engines.spec.chat_format
-        self._function = stage and FunctionFormat(engines, stage)
+        self._spec = spec = engines.spec
+        # Formats hold reference cycles. They get no engines, so that those are freed at once.
+        stop_ids = {*spec.stop_ids, spec.eos_id}
+        stops = frozenset(token.text for token in spec.added_tokens if token.id in stop_ids)
+        cached = lru_cache(_REMEMBERED_TEMPLATES)
+        self._jinja = cached(partial(JinjaFormat, stops, _special_tokens(spec)))
+        self._markers = cached(partial(Markers, engines))
+        stage = spec.chat_format
+        self._function = stage and FunctionFormat(stops, spec.added_tokens, stage)
+
+    def markers(self, chat_format: ChatFormat) -> Markers:
+        """What encodes this format's prompts."""
+        return self._markers(chat_format.source or "")
 
     def format(self, choice: str | None, has_tools: bool) -> ChatFormat:
         """The format that a call's `template` and `tools` select."""
@@ -65,26 +71,26 @@ class Prompter:
                 "instruction-tuned model's tokenizer, or pass Jinja source to load() as "
                 "chat_template=... or to this call as template=..."
             )
-        _warn(
+        warn_caller(
             f"The file has no chat template, so the {self._spec.family} family's fallback is used. "
             "Pass the model's own to load() as chat_template=..."
         )
         return self._jinja(self._spec.fallback_chat_template)
 
     def render(self, request: ChatRequest, choice: str | None) -> str:
-        return _text(self.format(choice, request.tools is not None), request)
+        return _render_text(self.format(choice, request.tools is not None), request)
 
     def encode(
         self, request: ChatRequest, choice: str | None, add_bos: bool | None, trust: bool
     ) -> list[int]:
         chat_format = self.format(choice, request.tools is not None)
         if trust:
-            text = _text(chat_format, request)
+            text = _render_text(chat_format, request)
             ids = self._engines.fastest.encode(text, True, framing.Frame())
         else:
-            text = _checked(chat_format, request).text
-            ids = chat_format.markers.encode(text)
-        return [*self.opening(text, ids, add_bos), *ids]
+            text = _render_checked(chat_format, request).text
+            ids = self.markers(chat_format).encode(text)
+        return [*self._missing_bos(text, ids, add_bos), *ids]
 
     def encode_with_mask(
         self,
@@ -102,31 +108,31 @@ class Prompter:
             raise TokkitError(
                 "Cannot make an assistant mask without an assistant's message. Add one."
             )
-        prompt = _checked(chat_format, request, marking=True)
+        prompt = _render_checked(chat_format, request, marking=True)
         spans = chat_format.replies(prompt)
         if replies == "last" and wanted:
             wanted = wanted[-1:]
             spans = [span for span in spans if span.message in wanted]
         text = traced.plain(prompt.text)
-        tokens = chat_format.markers.tokenize(text if trust else prompt.text)
+        tokens = self.markers(chat_format).tokenize(text if trust else prompt.text)
         mask = masks.of_tokens(spans, tokens.offsets)
         if lost := losses.dropped_reasoning(prompt, set(wanted)):
-            _warn(
-                f"The chat template drops the reasoning of {_some(lost)}, so a model would "
+            warn_caller(
+                f"The chat template drops the reasoning of {_abridged(lost)}, so a model would "
                 "not learn it. Many templates keep only the last turn's: make one sample for each "
                 'reply, with the chat up to it and replies="last".'
             )
         last = text[spans[-1].start : spans[-1].end]
         if not chat_format.marks_generation and chat_format.turns(request).lacks_stop(last):
-            _warn(
+            warn_caller(
                 "The chat template writes a reply's stop token only when another message follows, "
                 "so the last reply has none and would not teach a model to stop. End the chat "
                 "with the next user's or tool's message, which may be empty."
             )
-        opening = self.opening(text, tokens.ids, add_bos)
-        return [*opening, *tokens.ids], [0] * len(opening) + mask
+        bos = self._missing_bos(text, tokens.ids, add_bos)
+        return [*bos, *tokens.ids], [0] * len(bos) + mask
 
-    def opening(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
+    def _missing_bos(self, prompt: str, ids: list[int], add_bos: bool | None) -> tuple[int, ...]:
         """The BOS that the model wants, unless the template wrote it, even after white space."""
         opening = framing.frame(self._spec, add_bos, False).opening
         indent = len(prompt) - len(prompt.lstrip())
@@ -134,29 +140,33 @@ class Prompter:
         return () if opening and opening[0] in ids[: indent + 2 if indent else 1] else opening
 
 
-def _text(chat_format: ChatFormat, request: ChatRequest) -> str:
+def _render_text(chat_format: ChatFormat, request: ChatRequest) -> str:
     """The prompt's text. Tracing is slower, so it runs only if something may have been dropped."""
     if request.adapt:
-        if chat_format.source and not (request.has_opaque or request.documents):
+        source = chat_format.source
+        if source and (texts := losses.texts_to_find(request, source)) is not None:
             prompt = chat_format.render(request, tracing=False)
-            if losses.is_plainly_whole(prompt, chat_format.source):
+            if losses.has_everything(prompt, texts, source):
                 return traced.plain(prompt.text)
         with suppress(traced.UntraceableError):
-            return traced.plain(_checked(chat_format, request).text)
+            return traced.plain(_render_checked(chat_format, request).text)
     return chat_format.render_untraced(request)
 
 
-def _checked(chat_format: ChatFormat, request: ChatRequest, *, marking: bool = False) -> Prompt:
+def _render_checked(
+    chat_format: ChatFormat, request: ChatRequest, *, marking: bool = False
+) -> Prompt:
+    """The traced prompt, with a warning if the template dropped or moved a part of the chat."""
     prompt = chat_format.render(request, marking=marking)
     if request.adapt:
         losses.check_objects(prompt)
         if dropped := [*losses.dropped(prompt, chat_format.source or ""), *prompt.left_out]:
-            _warn(
-                f"The chat template drops {_some(dropped)}, so the model never sees that. Put it "
-                "into a message that the template writes, or pass another with template=..."
+            warn_caller(
+                f"The chat template drops {_abridged(dropped)}, so the model never sees that. "
+                "Put it into a message that the template writes, or pass another with template=..."
             )
-        if (index := losses.answered_early(prompt)) is not None:
-            _warn(
+        if (index := losses.reply_after_results(prompt)) is not None:
+            warn_caller(
                 f"The chat template writes the text of messages[{index}] after the results of its "
                 "calls, as if that were the answer to them. Leave that text out, or give it a "
                 "message of its own before the calls."
@@ -164,18 +174,13 @@ def _checked(chat_format: ChatFormat, request: ChatRequest, *, marking: bool = F
     return prompt
 
 
-def _some(things: list[str]) -> str:
+def _abridged(things: list[str]) -> str:
     things = list(dict.fromkeys(things))
     more = f" and {len(things) - _EXAMPLES} more" if len(things) > _EXAMPLES else ""
     return ", ".join(things[:_EXAMPLES]) + more
 
 
-def _warn(text: str) -> None:
-    """Warn at the line from which the user's program called tokkit."""
-    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    modules = ((level, frame.f_globals.get("__name__", "")) for level, (frame, _) in frames)
-    level = next((level for level, name in modules if not name.startswith("tokkit.")), 1)
-    warnings.warn(text, TokkitWarning, stacklevel=level)
+_warn = warn_caller
 
 
 def _special_tokens(spec: Spec) -> dict[str, str]:

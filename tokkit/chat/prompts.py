@@ -1,7 +1,7 @@
 """A rendered prompt that knows which field of which message each character came from."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tokkit.chat.messages import MEDIA, REASONING_FIELDS, ChatRequest, Message, Opaque
@@ -15,7 +15,7 @@ Field: TypeAlias = Literal[
 assistant's message. `other` is any key, id or variable."""
 
 _TRUSTED_ROLES = ("system", "developer", "assistant", "model")
-RESULTS = ("tool_responses", "tool_response", "tool_result", "tool_outputs")
+RESULT_FIELDS = ("tool_responses", "tool_response", "tool_result", "tool_outputs")
 _WORD = re.compile(r"[A-Za-z_]{1,32}")
 
 
@@ -36,7 +36,7 @@ class Span(NamedTuple):
     field: Field
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prompt:
     """What a chat format wrote for a request."""
 
@@ -45,9 +45,9 @@ class Prompt:
     request: ChatRequest
     """The request as the template got it: adapted, with each message at its old index."""
     sources: list[Source]
-    """By their numbers in the origins."""
+    """An origin holds an index into this list."""
     left_out: list[str]
-    """What the template was found unable to write, such as an image, in words."""
+    """Descriptions of the parts that the template cannot write, such as an image."""
 
     @cached_property
     def runs(self) -> list[tuple[int, int, int]]:
@@ -75,8 +75,7 @@ class Sources:
 
     def trace(self, request: ChatRequest) -> ChatRequest:
         """The request with an origin on each of the caller's characters."""
-        return replace(
-            request,
+        return request._replace(
             messages=[self._message(index, one) for index, one in enumerate(request.messages)],
             tools=self._whole(request.tools, None, "tools", traced.CONTENT),
             documents=self._whole(request.documents, None, "documents", traced.CONTENT),
@@ -93,6 +92,9 @@ class Sources:
         return chr(flags | (len(self.table) - 1) << traced.SOURCE_SHIFT)
 
     def _whole(self, value: Any, index: int | None, field: Field, flags: int) -> Any:
+        """The value, traced as one source."""
+        if value is None:
+            return None
         return self._traced(value, self.origin(Source(index, field, value), flags))
 
     def _traced(self, value: Any, origin: str) -> Any:
@@ -112,7 +114,7 @@ class Sources:
         return self._traced(value, "\0" if is_trusted else chr(traced.CONTENT))
 
     def _message(self, index: int, message: Message) -> Message:
-        flags = flags_of(message)
+        flags = _flags_of(message)
         copy = {}
         # Most messages have a role and content alone, and need no source for anything else.
         other = reasoning = ""
@@ -135,7 +137,7 @@ class Sources:
         """A field of a message, of one of its parts or of one of its calls."""
         flags = traced.flags_in(other)
         kind = value.get("type") if isinstance(value, dict) else None
-        if key in RESULTS or kind in RESULTS:
+        if key in RESULT_FIELDS or kind in RESULT_FIELDS:
             return self._whole(value, index, "result", flags | traced.FOREIGN)
         if key == "type" and value in MEDIA:
             return value
@@ -156,7 +158,7 @@ class Sources:
         return self._traced(value, other)
 
 
-def flags_of(message: Message) -> int:
+def _flags_of(message: Message) -> int:
     """The flags on the origins of a message's characters."""
     return traced.CONTENT | (0 if message.get("role") in _TRUSTED_ROLES else traced.FOREIGN)
 

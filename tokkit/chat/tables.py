@@ -1,4 +1,4 @@
-"""Undoing what a table does to tools and arguments.
+"""Repairs tools and arguments that have been stored in an Arrow table or a pandas DataFrame.
 
 Arrow gives each dict in a column the keys of all the others, as None. pandas then turns the
 integers of a key that has such gaps into floats.
@@ -13,7 +13,7 @@ _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 
 
 def restored_schema(schema: Any) -> Any:
-    """A tool or a JSON schema without padding, and with its integers."""
+    """A tool or a JSON schema without the Nones that Arrow added, and with integers restored."""
     if isinstance(schema, list):
         return [restored_schema(item) for item in schema]
     if not isinstance(schema, dict):
@@ -30,7 +30,7 @@ def restored_schema(schema: Any) -> Any:
 
 
 def restored_value(value: Any, schema: Any) -> Any:
-    """Arguments without the None of keys that their schema lacks, and with its integers."""
+    """Arguments without the Nones that Arrow added, and with integers where the schema says so."""
     if not isinstance(schema, dict):
         return value
     if schema.get("type") in ("integer", ["integer", "null"]):

@@ -32,7 +32,7 @@ def tool_schema(tool: Any) -> Any:
     except (ValueError, NameError, TypeError) as error:
         raise TokkitError(
             f"Cannot make a tool of {tool.__name__}(): {error}. "
-            "Mend the function, or pass its JSON schema instead."
+            "Correct the function, or pass its JSON schema instead."
         ) from error
 
 

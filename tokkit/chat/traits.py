@@ -36,7 +36,7 @@ _THINKING_ON = {"enable_thinking": True, "thinking": True}
 
 @contextmanager
 def probing() -> Iterator[None]:
-    """A template may reject a probe. One that runs away is not given a second chance."""
+    """Ignore a template's rejection of a probe, unless the template has exceeded a limit."""
     try:
         yield
     except TooCostlyError:

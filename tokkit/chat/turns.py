@@ -8,19 +8,17 @@ atoms (added tokens, tags, words and single characters), so that no boundary fal
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cache, lru_cache, reduce
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from tokkit.chat.messages import ChatRequest, Message
+from tokkit.chat.messages import SYSTEM_ROLES, ChatRequest, Message
 from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
 from tokkit.chat.traits import KEY, NAME, QUESTION, TEXT, TOOLS, VALUE, probing
 from tokkit.lazy import cached_property
-from tokkit.spec import Spec
 
 _TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
 _REMEMBERED_GAPS = 256
@@ -62,13 +60,12 @@ class Turns:
     """The headers and closings that one template writes under some variables."""
 
     def __init__(
-        self, render: Callable[[ChatRequest], Prompt], spec: Spec, like: ChatRequest
+        self, render: Callable[[ChatRequest], Prompt], stops: frozenset[str], request: ChatRequest
     ) -> None:
         self._render = render
-        tools = like.tools and TOOLS
-        self._like = ChatRequest(messages=[], tools=tools, variables=like.variables, adapt=True)
-        stop_ids = {*spec.stop_ids, spec.eos_id}
-        self._stops = {token.text for token in spec.added_tokens if token.id in stop_ids}
+        tools = request.tools and TOOLS
+        self._probe = ChatRequest([], request.variables, tools=tools, adapt=True)
+        self._stops = stops
         self.writes = cache(self._writes)
         self._opening = cache(self._probe_opening)
         self._closing = cache(self._probe_closing)
@@ -83,9 +80,9 @@ class Turns:
         role = role if role in _HISTORIES else "user"
         if (opening := self._opening(role)) is None:
             return None
-        asked = opening.generation_prompt
-        if asked and not last and text.startswith(asked, at):
-            return at + len(asked)
+        generation_prompt = opening.generation_prompt
+        if generation_prompt and not last and text.startswith(generation_prompt, at):
+            return at + len(generation_prompt)
         length = self._header_end(gap, opening, last)
         return None if length is None else at + length
 
@@ -94,14 +91,14 @@ class Turns:
 
         Only the system message and the last question are rendered, so that the cost stays small.
         """
-        system = [one for one in request.messages[:1] if one.get("role") in ("system", "developer")]
+        system = [one for one in request.messages[:1] if one.get("role") in SYSTEM_ROLES]
         questions = [one for one in request.messages if one.get("role") == "user"]
         options = {"add_generation_prompt": True, "size": request.size}
-        return (questions and self._tail([*system, questions[-1]], **options)) or ""
+        return (questions and self._text_after([*system, questions[-1]], **options)) or ""
 
     def _writes(self, role: str) -> bool:
         """Whether the template writes messages of this role at all."""
-        return role in _HISTORIES and self._tail(_HISTORIES[role]) is not None
+        return role in _HISTORIES and self._text_after(_HISTORIES[role]) is not None
 
     def lacks_stop(self, reply: str) -> bool:
         """Whether a last reply ends without the stop token that it would get if others followed."""
@@ -115,7 +112,7 @@ class Turns:
     @cached_property
     def trailer(self) -> str:
         """What the template writes after the last turn, whoever's it is."""
-        atoms = self._atoms(self._tail([_QUESTION]) or "")
+        atoms = self._atoms(self._text_after([_QUESTION]) or "")
         ends = [index for index, atom in enumerate(atoms) if atom in self._stops]
         trailer = "".join(atoms[ends[0] + 1 :]) if ends else ""
         return trailer if trailer.strip() else ""
@@ -126,7 +123,7 @@ class Turns:
         core = _without_last_spaces(header)
         # The end of the header is searched for, since the end of the last turn varies.
         matches = [
-            len(_common(core[::-1], atoms[end::-1])) if [atom] == core[-1:] else 0
+            len(_common_prefix(core[::-1], atoms[end::-1])) if [atom] == core[-1:] else 0
             for end, atom in enumerate(atoms)
         ]
         if not core:
@@ -138,7 +135,7 @@ class Turns:
             return len(gap) if "".join(header).startswith(gap) or not gap.strip() else None
         # What the generation prompt adds, such as an open reasoning block, counts only in whole.
         rest = header[len(core) :] + prefill
-        shared = _common(atoms[end:], rest)
+        shared = _common_prefix(atoms[end:], rest)
         end += len(shared if shared == rest else list(takewhile(str.isspace, shared)))
         return len("".join(atoms[:end]))
 
@@ -150,7 +147,7 @@ class Turns:
             closing = self._closing(after_call)
             match = SequenceMatcher(None, atoms, closing, autojunk=False).find_longest_match()
             is_found = _has_text(atoms[match.a : match.a + match.size])
-            end = match.a + match.size if is_found else len(_common(atoms, closing))
+            end = match.a + match.size if is_found else len(_common_prefix(atoms, closing))
             # The last reply may end otherwise than the others, or not at all. Of several markers
             # the first closes the turn. One alone opens the next.
             markers = [index for index, atom in enumerate(atoms) if re.fullmatch(_TAG, atom)]
@@ -160,37 +157,42 @@ class Turns:
 
     def _probe_opening(self, role: str) -> _Opening | None:
         history = _HISTORIES[role]
-        asked = self._tail(history, add_generation_prompt=True)
+        generation_prompt = self._text_after(history, add_generation_prompt=True)
         gaps = [gap for more in _CONTINUATIONS if (gap := self._gap(history, more)) is not None]
-        if asked is None or not gaps:
+        if generation_prompt is None or not gaps:
             return None if role == "user" else self._opening("user")
-        is_ignored = asked == self._tail(history)
+        is_ignored = generation_prompt == self._text_after(history)
         if role == "assistant":  # The earlier reply has taken its closing.
-            asked, *gaps = (gap[self.closing_length(gap, False) :] for gap in (asked, *gaps))
-        shared, wanted = reduce(_common, map(self._atoms, gaps)), self._atoms(asked)
+            generation_prompt, *gaps = (
+                gap[self.closing_length(gap, False) :] for gap in (generation_prompt, *gaps)
+            )
+        shared, wanted = (
+            reduce(_common_prefix, map(self._atoms, gaps)),
+            self._atoms(generation_prompt),
+        )
         # A turn may end a little otherwise when it is the last, so the two are aligned.
         blocks = SequenceMatcher(None, shared, wanted, autojunk=False).get_matching_blocks()
         ends = [(a + size, b + size) for a, b, size in blocks if _has_text(shared[a : a + size])]
-        length, reached = ends[-1] if ends else (len(_common(shared, wanted)),) * 2
+        length, reached = ends[-1] if ends else (len(_common_prefix(shared, wanted)),) * 2
         if is_ignored and _has_text(shared[length:]):  # The template has no generation prompt.
             return _Opening("".join(shared), tuple(shared), ())
-        return _Opening(asked, tuple(shared[:length]), tuple(wanted[reached:]))
+        return _Opening(generation_prompt, tuple(shared[:length]), tuple(wanted[reached:]))
 
     def _probe_closing(self, after_call: bool) -> list[str]:
-        tail = self._tail([_QUESTION, _CALL if after_call else _ANSWER]) or ""
+        tail = self._text_after([_QUESTION, _CALL if after_call else _ANSWER]) or ""
         return self._atoms(tail.removesuffix(self.trailer))
 
-    def _tail(self, messages: list[Message], **options: Any) -> str | None:
+    def _text_after(self, messages: list[Message], **options: Any) -> str | None:
         """The text after the last message's own."""
         with probing(), suppress(ValueError):  # No span means that a message was dropped.
-            prompt = self._render(replace(self._like, messages=messages, **options))
+            prompt = self._render(self._probe._replace(messages=messages, **options))
             return skeleton(prompt)[_end_of(prompt, len(messages) - 1) :]
         return None
 
     def _gap(self, history: list[Message], more: list[Message]) -> str | None:
         """The text between a history and the message that follows it."""
         with probing(), suppress(ValueError):  # No span means that a message was dropped.
-            prompt = self._render(replace(self._like, messages=history + more))
+            prompt = self._render(self._probe._replace(messages=history + more))
             spans = [one for one in prompt.spans if one.field != "other"]
             start = min(one.start for one in spans if one.message == len(history))
             if (end := _end_of(prompt, len(history) - 1)) <= start:
@@ -222,7 +224,7 @@ def _end_of(prompt: Prompt, index: int) -> int:
     return max(span.end for span in prompt.spans if span.message == index)
 
 
-def _common(left: list[str], right: list[str]) -> list[str]:
+def _common_prefix(left: list[str], right: list[str]) -> list[str]:
     """The atoms that both begin with."""
     return [one for one, _ in takewhile(lambda two: eq(*two), zip(left, right, strict=False))]
 

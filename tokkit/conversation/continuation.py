@@ -5,7 +5,6 @@ reply of the same kind as the real one. What follows that reply's own text is th
 A template that is found to depend on more of the history is given all of it.
 """
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +13,11 @@ from typing import Any, NamedTuple
 
 from tokkit.chat import losses
 from tokkit.chat.formats import ChatFormat
-from tokkit.chat.messages import ChatRequest, Message
+from tokkit.chat.messages import SYSTEM_ROLES, ChatRequest, Message
 from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.chat.warnings import warn_caller
+from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer
 
 _TEXT = "Standin"
@@ -44,10 +44,11 @@ class Continuer:
     tools: list[Any] | None
     variables: dict[str, Any]
     _endings: dict[str, str] | None = None
-    _counts_after: frozenset[bool] = frozenset()
-    """Has True if what follows a call depends on the earlier turns, False if an answer's does."""
-    _is_switched: bool = False
-    """A message has changed how the template opens replies, as a `/no_think` may for good."""
+    """The text that usually ends a prompt, by the role of its last message. None until probed."""
+    _needs_history: frozenset[bool] = frozenset()
+    """The values of `after_call` for which the continuation depends on the earlier turns."""
+    _has_switch: bool = False
+    """A message such as `/no_think` has changed the generation prompt for the rest of the chat."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -59,23 +60,24 @@ class Continuer:
         system = list(takewhile(_is_system, messages))
         stand_in, new = _stand_in(_plain(messages[reply])), messages[reply + 1 :]
         if self._endings is None:
-            self._endings = self._probe(system)
-            self._is_switched = not self._ends_as_usual(self._render(messages[:reply]))
-        if not self._is_switched and ("tool_calls" in stand_in) not in self._counts_after:
+            self._endings = self._probe_endings(system)
+            self._has_switch = not self._ends_as_usual(self._render(messages[:reply]))
+        if not self._has_switch and ("tool_calls" in stand_in) not in self._needs_history:
             # An error is raised again below, where it has the messages' real numbers.
             with suppress(TokkitError):
                 prompt = self._render([*system, _QUESTION, stand_in, *new])
-                self._is_switched = not self._ends_as_usual(prompt)
-                if not self._is_switched:
+                self._has_switch = not self._ends_as_usual(prompt)
+                if not self._has_switch:
                     return self._cut(prompt, len(system) + 1, reply)
         return self._cut(self._render([*messages[:reply], stand_in, *new]), reply, reply)
 
     def closing(self, *, after_call: bool) -> list[int]:
         """What the template writes after a reply that ends the chat."""
         reply = _tool_round("call00001")[0] if after_call else _ANSWER
-        return self._cut(self._render([_QUESTION, reply], asks=False), 1, 1).ids
+        return self._cut(self._render([_QUESTION, reply], add_generation_prompt=False), 1, 1).ids
 
     def _cut(self, prompt: Prompt, reply: int, real_reply: int) -> Continuation:
+        """The continuation after the prompt's message `reply`. Errors call it `real_reply`."""
         own = [one for one in prompt.spans if one.message == reply]
         end = max((one.end for one in own if one.field in ("text", "arguments")), default=None)
         new = [one for one in prompt.spans if (one.message or 0) > reply]
@@ -87,7 +89,7 @@ class Continuer:
         self._warn_of_losses(prompt, reply, real_reply)
 
         # The stand-in's text is encoded too, so that what follows it gets no prefix space.
-        encode = self._format.markers.encode
+        encode = self.tokenizer._chat.markers(self._format).encode
         start = traced.plain(prompt.text).rindex(_TEXT, 0, end)
         own_ids = encode(prompt.text[start : start + len(_TEXT)])
         ids = encode(prompt.text[start:])
@@ -105,16 +107,15 @@ class Continuer:
             if index > reply and index not in written and _has_text(message)
         ]
         if lost := lost + prompt.left_out:
-            text = f"The chat template drops {', '.join(lost)}, so the model never sees that."
-            warnings.warn(text, TokkitWarning, stacklevel=6)
+            warn_caller(f"The chat template drops {', '.join(lost)}, so the model never sees that.")
 
     def _ends_as_usual(self, prompt: Prompt) -> bool:
         """Whether the generation prompt is the one that follows stand-in messages."""
         usual = (self._endings or {}).get(prompt.request.messages[-1].get("role", ""), "")
         return prompt.text.endswith(usual)
 
-    def _probe(self, system: list[Any]) -> dict[str, str]:
-        """The end of a prompt, by its last role. It also finds out where the template counts."""
+    def _probe_endings(self, system: list[Any]) -> dict[str, str]:
+        """The value for `_endings`. It also sets `_needs_history`."""
         endings = {}
         earlier_rounds = [*_tool_round("call00001"), _ANSWER, _QUESTION, *_tool_round("call00002")]
         for after_call, earlier, last in (
@@ -127,12 +128,12 @@ class Continuer:
                 end = max((span.end for span in short.spans), default=0)
                 endings[last[-1]["role"]] = traced.plain(short.text)[end:]
                 if short.text.split(_TEXT)[-2:] != long.text.split(_TEXT)[-2:]:
-                    self._counts_after |= {after_call}
+                    self._needs_history |= {after_call}
         return endings
 
-    def _render(self, messages: Sequence[Any], *, asks: bool = True) -> Prompt:
+    def _render(self, messages: Sequence[Any], *, add_generation_prompt: bool = True) -> Prompt:
         prompt = self._format.render(
-            ChatRequest.of(messages, self.tools, None, self.variables, asks)
+            ChatRequest.of(messages, self.tools, None, self.variables, add_generation_prompt)
         )
         losses.check_objects(prompt)
         return prompt
@@ -154,7 +155,7 @@ def _plain(message: Any) -> Message:
 
 
 def _is_system(message: Any) -> bool:
-    return _plain(message).get("role") in ("system", "developer")
+    return _plain(message).get("role") in SYSTEM_ROLES
 
 
 def _has_text(message: Message) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from tokkit.chat.messages import ChatRequest, is_reply
+from tokkit.chat.messages import SYSTEM_ROLES, ChatRequest, is_reply
 from tokkit.conversation.continuation import Continuer
 from tokkit.conversation.joining import Joiner
 from tokkit.conversation.replies import Reply, ReplyParser
@@ -90,13 +90,13 @@ class Conversation:
         if not messages:
             return
         roles = {message.get("role") for message in ChatRequest.of(messages).messages}
-        self._settle_written_replies()
+        self._commit_written_replies()
         length, tail = len(self._messages), self._tail
         self._messages += copy.deepcopy(messages)
         self._tail = None
         try:
             # Some templates refuse a chat that has only a system message so far.
-            if self._ids or not roles <= {"system", "developer"}:
+            if self._ids or not roles.issubset(SYSTEM_ROLES):
                 self._prompt_tail()
         except BaseException:
             del self._messages[length:]
@@ -123,20 +123,20 @@ class Conversation:
         reply = reply or parser.reply
 
         self._messages.append(reply.message())
-        self._settle(tail, sampled, len(self._messages) - 1)
+        self._commit(tail, sampled, len(self._messages) - 1)
         self._mask[len(self._mask) - len(sampled) :] = [1] * len(sampled)
         if parser._reader.section == "reasoning" and self._joiner.stop_ids.isdisjoint(sampled[-1:]):
             self._reasoning_end = self._marker_ids(parser.format.reasoning_end[0].strip())
         self._tail = None
         return reply
 
-    def _settle(self, prompt: list[int], reply: list[int], index: int) -> None:
+    def _commit(self, prompt: list[int], reply: list[int], index: int) -> None:
         self._ids += prompt + reply
         self._mask += [0] * (len(prompt) + len(reply))
         self._reply_index, self._reply_ids, self._reasoning_end = index, reply, []
 
-    def _settle_written_replies(self) -> None:
-        """Settle the ids through a reply that came as a message, so as not to encode them again."""
+    def _commit_written_replies(self) -> None:
+        """Commit the ids through the last reply that came as a message, to encode them once."""
         first = 0 if self._reply_index is None else self._reply_index + 1
         if self._tail is None or len(self._messages) - first < 2:
             return
@@ -145,9 +145,9 @@ class Conversation:
             index for index, one in enumerate(waiting, first) if index and is_reply(one)
         ]:
             with suppress(TokkitError):
-                rest = self._rest(replies[-1], [])
+                rest = self._ids_after_reply(replies[-1], [])
                 if 0 < len(rest) < len(self._tail) and self._tail[-len(rest) :] == rest:
-                    self._settle(self._tail[: -len(rest)], [], replies[-1])
+                    self._commit(self._tail[: -len(rest)], [], replies[-1])
                     self._tail = rest
 
     def _prompt_tail(self) -> list[int]:
@@ -156,10 +156,10 @@ class Conversation:
                 self._tail = self._tokenizer.encode_chat(self._messages, **self._continuer.options)
             else:
                 reply = self._reply_ids + self._reasoning_end
-                self._tail = self._reasoning_end + self._rest(self._reply_index, reply)
+                self._tail = self._reasoning_end + self._ids_after_reply(self._reply_index, reply)
         return self._tail
 
-    def _rest(self, index: int, reply: list[int]) -> list[int]:
+    def _ids_after_reply(self, index: int, reply: list[int]) -> list[int]:
         continuation = self._continuer.after(self._messages, index)
         closing = partial(self._continuer.closing, after_call=continuation.after_call)
         return self._joiner.rest(reply, continuation, closing)

@@ -1,18 +1,17 @@
 """Drops a chat's oldest turns until its prompt fits a budget of tokens."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
-from enum import Enum
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
+from tokkit.chat.messages import SYSTEM_ROLES, ChatRequest, Message, as_list
 from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer
 from tokkit.tokenizer.truncation import whole_number
 
 _Message = TypeVar("_Message")
 
-_SYSTEM_ROLES = ("system", "developer")
 _RESULT_ROLES = ("tool", "function", "ipython")
 
 
@@ -34,21 +33,23 @@ def fit_chat(
         options: Passed to `encode_chat` with `tools`: `variables`, `template` and the others.
     """
     max_tokens = whole_number("max_tokens", max_tokens, least=0)
-    messages = _reusable(messages)
+    chat = list(as_list("messages", messages))
     options = {name: _reusable(value) for name, value in {"tools": tools, **options}.items()}
-    total = len(tokenizer.encode_chat(messages, **options))
-    chat = list(messages)
+    total = len(tokenizer.encode_chat(chat, **options))
     if total <= max_tokens:
         return chat
 
+    plain = ChatRequest.of(chat).messages
+    system = [index for index, each in enumerate(plain) if each.get("role") in SYSTEM_ROLES]
+
     def kept_from(start: int) -> list[_Message]:
-        return [each for each in chat[:start] if _is_system(each)] + chat[start:]
+        return [chat[index] for index in system if index < start] + chat[start:]
 
     @cache
     def size(start: int) -> int:
         return len(tokenizer.encode_chat(kept_from(start), **options))
 
-    starts = _turn_starts(chat)
+    starts = _turn_starts(plain)
     if (least := size(starts[-1])) > max_tokens:
         raise TokkitError(
             f"the chat does not fit in {max_tokens:,} tokens. It has {total:,}, and its system "
@@ -63,36 +64,31 @@ def _reusable(value: Any) -> Any:
     return list(value) if hasattr(value, "__next__") else value
 
 
-def _turn_starts(messages: list[Any]) -> list[int]:
+def _turn_starts(messages: list[Message]) -> list[int]:
     """The indexes at which the chat can be cut, in order. The first is 0."""
     starts = [0]
     callers: dict[str, int] = {}
     last_reply, awaits_result = 0, False
     # Templates without a tool role take the result as a user's message. In a chat that does use
     # the role, a user's message after a call means that the call was cancelled.
-    user_gives_results = not any(_field(each, "role") in _RESULT_ROLES for each in messages)
+    user_gives_results = not any(each.get("role") in _RESULT_ROLES for each in messages)
     for index, message in enumerate(messages):
-        role = _field(message, "role")
+        role = message.get("role")
         if role == "user" and not awaits_result:
             starts.append(index)
         elif role in _RESULT_ROLES:
-            caller = callers.get(str(_field(message, "tool_call_id")), last_reply)
+            caller = callers.get(str(message.get("tool_call_id")), last_reply)
             while starts[-1] > caller:
                 starts.pop()
-        calls = _field(message, "tool_calls")
-        calls = [] if not isinstance(calls, Iterable) else list(calls)
-        callers |= {str(id_): index for call in calls if (id_ := _field(call, "id"))}
-        if role not in ("user", *_SYSTEM_ROLES, *_RESULT_ROLES):
+        calls = message.get("tool_calls")
+        calls = (
+            [call for call in calls if isinstance(call, dict)]
+            if isinstance(calls, Iterable)
+            else []
+        )
+        callers |= {str(call["id"]): index for call in calls if call.get("id")}
+        if role not in ("user", *SYSTEM_ROLES, *_RESULT_ROLES):
             last_reply = index
-        if not _is_system(message):
+        if role not in SYSTEM_ROLES:
             awaits_result = user_gives_results and bool(calls)
     return starts
-
-
-def _is_system(message: Any) -> bool:
-    return _field(message, "role") in _SYSTEM_ROLES
-
-
-def _field(record: Any, name: str) -> Any:
-    value = record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
-    return value.value if isinstance(value, Enum) else value

@@ -23,23 +23,23 @@ class Joiner:
         stop = next((at for at, id_ in enumerate(gap) if id_ in self.stop_ids), None)
         has_stopped = bool(reply) and reply[-1] in self.stop_ids
         if has_stopped and stop is not None:
-            # Another stop token takes the place of one that closes the turn. It cannot take the
-            # place of one that opens the next turn.
+            # The reply's stop token replaces the template's if that one closes the turn. If the
+            # template's opens the next turn, it is still needed.
             is_written = gap[stop] == reply[-1] or (
-                self._closes(gap, stop) and gap[stop] in closing()
+                self._closes_turn(gap, stop) and gap[stop] in closing()
             )
             return ids[stop + is_written :]
 
-        own = self._own_part(gap, stop, continuation.after_call, closing)
+        own = self._closing_length(gap, stop, continuation.after_call, closing)
         # Without a stop token in the gap, any marker there may be the one that ends a call.
         reach = gap if stop is None and continuation.after_call else gap[: own + (stop is not None)]
         written = self._written(reply[:-1] if has_stopped else reply, gap, own, reach)
         if written is None:
             written = own if continuation.after_call else 0
         # A template may close only the last reply with a stop token, and others with a marker.
-        return ids[written + (has_stopped and self._closes(gap, written)) :]
+        return ids[written + (has_stopped and self._closes_turn(gap, written)) :]
 
-    def _own_part(
+    def _closing_length(
         self, gap: list[int], stop: int | None, after_call: bool, closing: Callable[[], list[int]]
     ) -> int:
         """How many ids of the gap still belong to the reply, without its stop token."""
@@ -48,10 +48,13 @@ class Joiner:
         shared = len(list(takewhile(bool, map(int.__eq__, gap, closing()))))
         if after_call or shared:
             return shared
-        return int(self._closes(gap, 0))
+        return int(self._closes_turn(gap, 0))
 
     def _written(self, reply: list[int], gap: list[int], own: int, reach: list[int]) -> int | None:
-        """Where in the gap the reply ends: at a marker in `reach`, at `own`, or None if before."""
+        """How many ids of the gap the reply has written already, or None if it has not got there.
+
+        The reply can end at a marker in `reach`, or after the gap's first `own` ids.
+        """
         spaces = list(takewhile(self._is_space, reversed(reply)))[::-1]
         end = len(reply) - len(spaces)
         if end and reply[end - 1] in self._markers and reply[end - 1] in reach:
@@ -63,8 +66,8 @@ class Joiner:
         is_closed = ending.endswith(closing) or ending.rstrip().endswith(closing.strip() or closing)
         return own if is_closed else None
 
-    def _closes(self, gap: list[int], at: int) -> bool:
-        """Of two markers in a row, the first closes a turn and the second opens the next."""
+    def _closes_turn(self, gap: list[int], at: int) -> bool:
+        """Whether `gap[at]` closes a turn. It does if it is the first of two markers in a row."""
         pair = [id_ for id_ in gap[at:] if not self._is_space(id_)][:2]
         return len(pair) == 2 and gap[at] == pair[0] and self._markers.issuperset(pair)
 

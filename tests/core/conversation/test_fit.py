@@ -83,3 +83,11 @@ def test_the_callers_own_objects_come_back():
 def test_a_negative_size_is_an_error():
     with pytest.raises(ValueError, match="max_tokens must be at least 0, not -1"):
         fit_chat(TOK, [user("a")], -1)
+
+
+@pytest.mark.parametrize(("budget", "kept"), [(3, slice(None)), (1, slice(2, None))])
+def test_a_data_frame_gives_its_rows(budget, kept):
+    import pandas
+
+    chat = [user("One"), assistant("Two"), user("Three")]
+    assert fit_chat(TOK, pandas.DataFrame(chat), budget) == chat[kept]
