@@ -31,7 +31,7 @@ class ChatPrompts:
     """A name or Jinja source. None leaves the choice to the tokenizer."""
     special_ids: Mapping[str, int]
     """The template's `bos` and `eos`, where they are not the tokenizer's."""
-    fits: bool
+    fit_chat: bool
     kept: KeptReplies | None
 
     @property
@@ -48,10 +48,10 @@ class ChatPrompts:
     def build(self, request: ChatRequest, context_size: int) -> ChatPrompt:
         try:
             try:
-                return self._build(request, context_size, splits_all=False)
+                return self._build(request, context_size, split_every_reply=False)
             except TokkitError:
-                # Some templates refuse the markers of reasoning in content, where they were left.
-                return self._build(request, context_size, splits_all=True)
+                # Some templates refuse a reply whose content still holds reasoning markers.
+                return self._build(request, context_size, split_every_reply=True)
         except TokkitError as error:
             if self.template or "default" in self.tokenizer.spec.chat_templates:
                 raise
@@ -62,31 +62,37 @@ class ChatPrompts:
                 "formats."
             ) from error
 
-    def _build(self, request: ChatRequest, context_size: int, *, splits_all: bool) -> ChatPrompt:
+    def _build(
+        self, request: ChatRequest, context_size: int, *, split_every_reply: bool
+    ) -> ChatPrompt:
         options = self._options(request)
         sent = _plain_data(request.messages)
         max_tokens = request.sampling.get("max_tokens") or 0
         reply_size = max_tokens if 0 < max_tokens < context_size else context_size // 4
-        room = context_size - (reply_size if self.fits else 1)
+        room = context_size - (reply_size if self.fit_chat else 1)
 
-        def afresh() -> list[Any]:
+        def prepared_messages() -> list[Any]:
             messages = sent or request.messages
             if sent:
-                messages = [self._reasoning_apart(one, options, splits_all) for one in sent]
-            if self.fits:
+                messages = [
+                    self._with_reasoning_split(one, options, split_every_reply) for one in sent
+                ]
+            if self.fit_chat:
                 return tokkit.fit_chat(
                     self.tokenizer, messages, room, **options, **request.encode_options
                 )
             return messages
 
         if self.kept is None or not sent or request.encode_options:
-            ids = self.tokenizer.encode_chat(afresh(), **options, **request.encode_options)
+            ids = self.tokenizer.encode_chat(
+                prepared_messages(), **options, **request.encode_options
+            )
             return ChatPrompt(Prompt(ids))
 
-        kept, settings = self.kept, self._settings(sent, options)
+        kept, settings = self.kept, self._settings_key(sent, options)
         chat = _continued(kept, settings, sent)
         if chat is None or len(chat.prompt_ids) > room:
-            chat = Conversation(self.tokenizer, afresh(), **options)
+            chat = Conversation(self.tokenizer, prepared_messages(), **options)
         prompt = Prompt(chat.prompt_ids)
 
         def keep(message: dict[str, Any], reply: Reply | None) -> None:
@@ -103,18 +109,20 @@ class ChatPrompts:
         variables = tokens | request.variables
         return {"tools": request.tools, "template": self.template, "variables": variables}
 
-    def _settings(self, messages: list[Any], options: dict[str, Any]) -> bytes:
-        """The first turn's prompt, which changes only if a setting matters to the template."""
+    def _settings_key(self, messages: list[Any], options: dict[str, Any]) -> bytes:
+        """Identifies the settings by the first turn's prompt, so only those that matter count."""
         ends = (count for count, one in enumerate(messages, 1) if one.get("role") == "user")
         first_prompt = self.tokenizer.render_chat(messages[: next(ends, None)], **options)
         return json.dumps([self.template, first_prompt]).encode()
 
-    def _reasoning_apart(
-        self, message: dict[str, Any], options: dict[str, Any], splits_all: bool
+    def _with_reasoning_split(
+        self, message: dict[str, Any], options: dict[str, Any], split_every_reply: bool
     ) -> dict[str, Any]:
-        """A reply that was given with its reasoning in the content, as the template expects it."""
+        """Move the reasoning in an earlier reply's content to `reasoning_content`."""
         content = message.get("content")
-        is_wanted = message.get("role") == "assistant" and (splits_all or message.get("tool_calls"))
+        is_wanted = message.get("role") == "assistant" and (
+            split_every_reply or message.get("tool_calls")
+        )
         if not (is_wanted and content and isinstance(content, str)):
             return message
         reply = tokkit.parse_reply(
@@ -127,7 +135,7 @@ class ChatPrompts:
 
 
 def _without_tools(tools: list[Any] | None) -> dict[str, Any]:
-    """The option for a parser that is to know no tools. An empty list selects the same template."""
+    """The parser's `tools` for none. Unlike None, `[]` still selects the template for tools."""
     return {"tools": None if tools is None else []}
 
 

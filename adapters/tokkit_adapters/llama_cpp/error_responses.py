@@ -17,8 +17,10 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tokkit import TokkitError
 
-_REFUSAL = re.compile("logits_all=False|embedding=True")
-"""In the errors by which `Llama` refuses what the model was not loaded for."""
+_UNAVAILABLE_FEATURE = re.compile("logits_all=False|embedding=True")
+"""Matches `Llama`'s errors for a feature that was not enabled when the model was loaded."""
+_PYTHON_REMEDY = re.compile(r", or pass (another with )?\w+=(True|False|\.\.\.)[\w ]*\.?\Z")
+"""The end of an error that suggests a keyword argument, which a client cannot send."""
 _stock_describe: Any = RouteErrorHandler.error_message_wrapper
 
 
@@ -29,10 +31,12 @@ def _error_response(error: Exception, body: object) -> JSONResponse:
         faults = [(".".join(map(str, one["loc"][1:])), one["msg"]) for one in error.errors()]
         message = "; ".join(f"{place or 'body'}: {text}" for place, text in faults[:5])
         param = faults[0][0].partition(".")[0] or None
-    elif not isinstance(error, TokkitError | UnicodeError) and not _REFUSAL.search(message):
+    elif not isinstance(error, TokkitError | UnicodeError) and not _UNAVAILABLE_FEATURE.search(
+        message
+    ):
         status, description = _stock_describe(RouteErrorHandler, error, body)
         return JSONResponse({"error": description}, status)
-    message = message.encode(errors="backslashreplace").decode()
+    message = _PYTHON_REMEDY.sub(".", message).encode(errors="backslashreplace").decode()
     description = ErrorResponse(
         message=message, type="invalid_request_error", param=param, code=None
     )

@@ -62,11 +62,11 @@ def _keys(settings: bytes, messages: list[Any]) -> Iterator[bytes]:
     """For each message, a digest of the chat up to and including it."""
     digest = hashlib.sha256(settings)
     for message in messages:
-        digest.update(json.dumps(_essence(message), sort_keys=True).encode())
+        digest.update(json.dumps(_comparable(message), sort_keys=True).encode())
         yield digest.digest()
 
 
-def _essence(message: dict[str, Any]) -> object:
+def _comparable(message: dict[str, Any]) -> object:
     """A message without what clients add to a reply, or change in it, when they send it back."""
     if message.get("role") != "assistant":
         return {key: value for key, value in message.items() if value is not None}

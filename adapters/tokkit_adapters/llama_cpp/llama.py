@@ -108,10 +108,10 @@ class TokkitLlama(Llama):
 
     def _load(self, path: str, overrides: Overrides, **options: Any) -> None:
         self._loading = True
-        substitutes = model_file.substitutes(options["tokenizer"].tokkit_tokenizer, path)
-        for substitute in chain([Overrides()], substitutes):
+        fallbacks = model_file.fallback_overrides(options["tokenizer"].tokkit_tokenizer, path)
+        for fallback in chain([Overrides()], fallbacks):
             try:
-                super().__init__(path, kv_overrides=overrides | substitute or None, **options)
+                super().__init__(path, kv_overrides=overrides | fallback or None, **options)
             except ValueError as error:
                 # The error does not say why llama.cpp refused the file. If the cause is a
                 # tokenizer that it does not know, it has read no weights, so retrying is cheap.
@@ -137,7 +137,7 @@ class TokkitLlama(Llama):
         kept = KeptReplies() if options["keep_reply_ids"] else None
         self._chat_handlers = {
             f"chat_template.{name}": ChatHandler(
-                ChatPrompts(tokenizer, template, ids, fits=options["fit_chat"], kept=kept),
+                ChatPrompts(tokenizer, template, ids, fit_chat=options["fit_chat"], kept=kept),
                 parse_tool_calls=options["parse_tool_calls"],
                 split_reasoning=options["split_reasoning"],
             )
@@ -150,7 +150,7 @@ class TokkitLlama(Llama):
         if not self._loading:
             return self._metadata
         # `Llama.__init__` compiles every template that it finds here, and fails on a broken one.
-        hidden = model_file.TEMPLATE
+        hidden = model_file.TEMPLATE_KEY
         return {key: text for key, text in self._metadata.items() if not key.startswith(hidden)}
 
     @metadata.setter
@@ -219,8 +219,8 @@ class TokkitLlama(Llama):
         variables = self._variables(chat_template_kwargs)
         request = ChatRequest.of(messages=messages, tools=tools, chat_template_kwargs=variables)
         builder = handler.prompts
-        if builder.fits:  # A kept conversation may have lost its oldest turns already.
-            builder = replace(builder, fits=False, kept=None)
+        if builder.fit_chat:  # A kept conversation may have lost its oldest turns already.
+            builder = replace(builder, fit_chat=False, kept=None)
         return list(builder.build(request, self.n_ctx()).ids)
 
     def _chat_handler(self) -> Callable[..., Any]:
@@ -244,14 +244,12 @@ class TokkitLlama(Llama):
         **options: Any,
     ) -> Iterator[Any]:
         tokenizer = self.tokenizer_.tokkit_tokenizer
-        # A grammar would apply to the prompt's own bytes, and echoed logprobs are the prompt's.
+        # Healing samples the prompt's end again. A grammar would constrain those bytes too, and
+        # echoed logprobs would not be those of the prompt's own ids.
         is_scored = options.get("echo") and options.get("logprobs") is not None
         can_heal = not (suffix or is_scored or options.get("grammar"))
-        if (
-            isinstance(prompt, str)
-            and can_heal
-            and (self._options["heal"] if heal is None else heal)
-        ):
+        heal = self._options["heal"] if heal is None else heal
+        if heal and can_heal and isinstance(prompt, str):
             prompt = prompts.healed(tokenizer, prompt)
         elif not isinstance(prompt, prompts.Prompt):
             ids = prompts.encode(self, tokenizer, prompt, suffix)

@@ -12,9 +12,9 @@ from tokkit.spec import BPE
 
 Overrides: TypeAlias = dict[str, bool | int | float | str]
 
-MODEL = "tokenizer.ggml.model"
-PRE = "tokenizer.ggml.pre"
-TEMPLATE = "tokenizer.chat_template"
+MODEL_KEY = "tokenizer.ggml.model"
+PRE_KEY = "tokenizer.ggml.pre"
+TEMPLATE_KEY = "tokenizer.chat_template"
 
 
 def read(path: str | os.PathLike[str]) -> Source:
@@ -29,7 +29,7 @@ def own_tokenizer(path: str, overrides: Overrides) -> Tokenizer:
     source = read(path)
     metadata = {**source.metadata, **overrides}
     try:
-        return tokkit.load(replace(source, model=metadata[MODEL], metadata=metadata))
+        return tokkit.load(replace(source, model=metadata[MODEL_KEY], metadata=metadata))
     except TokkitError as error:
         raise TokkitError(f"{path}, with these kv_overrides: {error}") from error
 
@@ -43,8 +43,8 @@ def role_overrides(tokenizer: Tokenizer) -> Overrides:
 def hidden_ids(tokenizer: Tokenizer) -> set[int]:
     """The control tokens that a completion leaves out.
 
-    llama.cpp shows a few by their text, whatever a file says. The families know which, so they
-    are asked to read a GGUF that holds these tokens alone.
+    llama.cpp prints a few control tokens, which it knows by their text. The built-in families have
+    that list, so this loads a GGUF of the control tokens alone and sees which stay special.
     """
     controls = {token.text: token.id for token in tokenizer.spec.added_tokens if token.special}
     kinds = [PieceKind.CONTROL] * len(controls)
@@ -56,15 +56,15 @@ def hidden_ids(tokenizer: Tokenizer) -> set[int]:
     return {id_ for text, id_ in controls.items() if text not in shown}
 
 
-def substitutes(tokenizer: Tokenizer, path: str) -> Iterator[Overrides]:
+def fallback_overrides(tokenizer: Tokenizer, path: str) -> Iterator[Overrides]:
     """Overrides with which llama.cpp may load a file whose tokenizer it does not know.
 
     The last one leaves it without a vocabulary, which only its grammars need.
     """
-    if isinstance(tokenizer.spec.model, BPE) and (pre := substitute_pre(tokenizer)):
-        yield {PRE: pre}
+    if isinstance(tokenizer.spec.model, BPE) and (pre := known_pre_name(tokenizer)):
+        yield {PRE_KEY: pre}
     file = read(path)
-    yield {MODEL: "none", _size_key(file): vocabulary_size(file)}
+    yield {MODEL_KEY: "none", _size_key(file): vocabulary_size(file)}
 
 
 def vocabulary_size(file: Source) -> int:
@@ -75,7 +75,7 @@ def _size_key(file: Source) -> str:
     return f"{file.metadata.get('general.architecture')}.vocab_size"
 
 
-def substitute_pre(tokenizer: Tokenizer) -> str | None:
+def known_pre_name(tokenizer: Tokenizer) -> str | None:
     """A pre-tokenizer name to give llama.cpp in place of one that it does not know.
 
     tokkit splits the text, so the name only has to make llama.cpp's grammars decode pieces
@@ -83,7 +83,9 @@ def substitute_pre(tokenizer: Tokenizer) -> str | None:
     """
     built_in = [plugin for plugin in tokkit.list_plugins() if plugin.distribution == "tokkit"]
     for name in filter(None, (each.gguf_pre for plugin in built_in for each in plugin.families)):
-        probe = Source(format="gguf", model="gpt2", pieces=["a"], merges=[], metadata={PRE: name})
+        probe = Source(
+            format="gguf", model="gpt2", pieces=["a"], merges=[], metadata={PRE_KEY: name}
+        )
         if tokkit.load(probe).spec.is_byte_level == tokenizer.spec.is_byte_level:
             return name
     return None
@@ -92,9 +94,9 @@ def substitute_pre(tokenizer: Tokenizer) -> str | None:
 def templates(metadata: Mapping[str, object]) -> dict[str, str]:
     """The file's chat templates, by name."""
     return {
-        key[len(TEMPLATE) + 1 :] or "default": source
+        key[len(TEMPLATE_KEY) + 1 :] or "default": source
         for key, source in metadata.items()
-        if (key == TEMPLATE or key.startswith(f"{TEMPLATE}.")) and source
+        if (key == TEMPLATE_KEY or key.startswith(f"{TEMPLATE_KEY}.")) and source
         if isinstance(source, str)
     }
 

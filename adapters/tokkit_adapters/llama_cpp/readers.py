@@ -15,7 +15,7 @@ Delta = dict[str, Any]
 
 class Reader(Protocol):
     reply: Reply | None
-    """After `finish`, the parsed reply, if it says all that the sampled ids do."""
+    """The parsed reply, after `finish`. None if the message leaves out a part of it."""
 
     def read(self, ids: Sequence[int]) -> list[Delta]:
         """The deltas for some more ids."""

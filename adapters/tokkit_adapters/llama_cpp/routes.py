@@ -9,7 +9,7 @@ from llama_cpp.server.model import LlamaProxy
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_serializer, model_validator
 
 from tokkit import TokkitError
-from tokkit_adapters.llama_cpp import refusals
+from tokkit_adapters.llama_cpp import error_responses
 from tokkit_adapters.llama_cpp.llama import TokkitLlama
 
 _OneChoice = Annotated[int, Field(le=1)]
@@ -28,8 +28,8 @@ class _WithoutNulls(BaseModel):
         return {key: one for key, one in data.items() if one is not None or key == "max_tokens"}
 
 
-class _Passed(BaseModel):
-    """An object of which a few fields are checked, and which reaches the template as it came."""
+class _PassedThrough(BaseModel):
+    """Validates a few fields of an object, and passes the object to the template unchanged."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -47,34 +47,34 @@ class _Passed(BaseModel):
     _original: Any = None
 
 
-class _CalledFunction(_Passed):
+class _CalledFunction(_PassedThrough):
     name: str
     arguments: str | dict[str, Any] = "{}"
 
 
-class _ToolCall(_Passed):
+class _ToolCall(_PassedThrough):
     function: _CalledFunction
 
 
-class _Message(_Passed):
+class _Message(_PassedThrough):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[dict[str, Any]] | None = None
     reasoning_content: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
 
-class _Function(_Passed):
+class _Function(_PassedThrough):
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
 
 
-class _Tool(_Passed):
+class _Tool(_PassedThrough):
     type: Literal["function"]
     function: _Function
 
 
-class _ResponseFormat(_Passed):
+class _ResponseFormat(_PassedThrough):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: dict[str, Any] | None = None
 
@@ -116,7 +116,7 @@ class TokenizeRequest(_WithoutNulls):
 
 
 _Models = Annotated[LlamaProxy, Depends(app.get_llama_proxy)]
-router = APIRouter(route_class=refusals.Route, dependencies=[Depends(app.authenticate)])
+router = APIRouter(route_class=error_responses.Route, dependencies=[Depends(app.authenticate)])
 
 
 def _as_response(result: Any) -> Response:

@@ -21,7 +21,7 @@ try:
     from llama_cpp.server import app, cli, model, settings
     from pydantic import Field
 
-    from tokkit_adapters.llama_cpp import refusals, routes
+    from tokkit_adapters.llama_cpp import error_responses, routes
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"The server needs {error.name}, a part of llama-cpp-python's `server` extra. "
@@ -110,7 +110,7 @@ def main() -> None:
         patch.multiple(
             app,
             ConfigFileSettings=_ConfigFileSettings,
-            EventSourceResponse=refusals.Events,
+            EventSourceResponse=error_responses.Events,
             router=routes.router,
         ),
         patch.object(model.LlamaProxy, "load_llama_from_model_settings", load),

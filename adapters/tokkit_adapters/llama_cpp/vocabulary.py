@@ -76,7 +76,7 @@ def sizes(tokenizer: Tokenizer, model: Source) -> str:
 
 def _file_tokenizer(model: Source, given: Tokenizer) -> Tokenizer | None:
     """The file as the family that claims it reads it, even if its pre-tokenizer is unknown."""
-    pre = {model_file.PRE: model_file.substitute_pre(given)}
+    pre = {model_file.PRE_KEY: model_file.known_pre_name(given)}
     for source in (model, replace(model, metadata={**model.metadata, **pre})):
         with suppress(TokkitError), warnings.catch_warnings(action="ignore"):
             return tokkit.load(source)

@@ -19,7 +19,7 @@ from starlette.testclient import TestClient
 from support import agents, assets, models, references
 from support.hf_reference import reference
 from tokkit import TokkitError
-from tokkit_adapters.llama_cpp.refusals import Events
+from tokkit_adapters.llama_cpp.error_responses import Events
 
 # The client marks its completions API as deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -161,6 +161,14 @@ def test_a_bad_request_gets_400_and_its_cause(client, fields, cause, stream):
     body = {"messages": QUESTION, "max_tokens": 1, "stream": stream} | fields
     with pytest.raises(openai.BadRequestError, match=cause):
         client.post("/chat/completions", body=body, cast_to=object)
+
+
+def test_an_error_suggests_no_keyword_that_only_python_can_pass(client):
+    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{"}}
+    messages = [*QUESTION, {"role": "assistant", "tool_calls": [call]}]
+    with pytest.raises(openai.BadRequestError, match="not valid JSON") as caught:
+        client.chat.completions.create(model="any", messages=messages)
+    assert caught.value.body["message"].endswith("'{'. Correct them.")
 
 
 def test_bad_requests_on_other_routes_get_400_too(client):
