@@ -62,7 +62,7 @@ def check_contract(
     texts = TEXTS if texts is None else texts
     if isinstance(texts, str) or not (ordered := sorted(texts, key=len)):
         raise ValueError("texts must be a list of at least one text")
-    twins = {"after pickling": _pickled(tokenizer), **_on_other_engine(tokenizer)}
+    copies = {"after pickling": _pickled(tokenizer), **_on_other_engine(tokenizer)}
     batch = tokenizer.encode_batch(ordered, threads=2)
 
     failures: dict[str, list[tuple[str, Any, Any]]] = {}
@@ -72,7 +72,7 @@ def check_contract(
                 *_with_reference(tokenizer, text, reference),
                 *_round_trip(tokenizer, text, round_trip),
                 *_with_itself(tokenizer, text, batched),
-                *_with_twins(tokenizer, text, twins),
+                *_with_copies(tokenizer, text, copies),
             ]
         except Exception as error:
             error.add_note(f"The text was {text!r:.{_SHOWN}}")
@@ -134,13 +134,13 @@ def _with_itself(tokenizer: Tokenizer, text: str, batched: list[int]) -> Iterato
     yield "streaming", "".join([*map(stream.push, ids), stream.flush()]), tokenizer.decode(ids)
 
 
-def _with_twins(
-    tokenizer: Tokenizer, text: str, twins: dict[str, Tokenizer]
+def _with_copies(
+    tokenizer: Tokenizer, text: str, copies: dict[str, Tokenizer]
 ) -> Iterator[_Comparison]:
     ids = tokenizer.encode(text)
-    for how, twin in twins.items():
-        yield f"ids {how}", twin.encode(text), ids
-        yield f"decoding {how}", twin.decode(ids), tokenizer.decode(ids)
+    for how, copied in copies.items():
+        yield f"ids {how}", copied.encode(text), ids
+        yield f"decoding {how}", copied.decode(ids), tokenizer.decode(ids)
 
 
 def _report(

@@ -16,7 +16,7 @@ _OPEN, _CLOSE, _INVALID = _TAGS = ("<dna>", "</dna>", "<oov>")
 _KMER_SUFFIX = "\ue000"
 """In the GGUF it tells a k-mer from a piece of text with the same letters."""
 _MARK = "\U0010fffe\ue000"
-"""A noncharacter, which text does not hold, and another that makes an accident still rarer."""
+"""Ends each DNA token: a noncharacter and a private-use character, which no real text has."""
 _SPACE = r"[^\S\x1c-\x1f]"
 
 # DNA runs from a tag to a tag. Where either tag is missing, it runs from or to the text's end.

@@ -1,4 +1,4 @@
-"""RWKV World: the longest piece that matches the text's bytes, again and again.
+"""RWKV World: greedy longest match on the text's bytes.
 
 Each line of its text vocabulary is an id, a Python literal and that literal's length in bytes.
 Nothing in it is evaluated.

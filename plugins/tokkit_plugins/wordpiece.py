@@ -51,7 +51,7 @@ def _build(source: Source) -> Spec:
     if (source.format, source.model) == ("gguf", "bert"):
         return _framed(_from_gguf(source), "the family's rule, which no key changes")
     if source.format == "vocab.txt":
-        return _framed(_from_list(source), "the family's default")
+        return _framed(_from_vocab_txt(source), "the family's default")
     raise classes.unsupported(source, "wordpiece")
 
 
@@ -77,7 +77,7 @@ def _framed(spec: Spec, origin: str) -> Spec:
     )
 
 
-def _as_trained(spec: Spec, normalizer: BertNormalizer) -> Spec:
+def _with_bert_stages(spec: Spec, normalizer: BertNormalizer) -> Spec:
     return replace(
         spec,
         normalizers=(normalizer,),
@@ -92,9 +92,9 @@ def _from_gguf(source: Source) -> Spec:
     strip_accents = gguf.setting(source, "normalizer.strip_accents", lowercase)
     unk_id = gguf.role_ids(source, _GGUF).get("unk")
     if source.dialect == "original":
-        model = WordPiece(pieces=_with_hashes(source), unk_id=unk_id)
+        model = WordPiece(pieces=_with_continuing_prefix(source), unk_id=unk_id)
         normalizer = BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
-        return _as_trained(gguf.base_spec(source, model, _GGUF), normalizer)
+        return _with_bert_stages(gguf.base_spec(source, model, _GGUF), normalizer)
 
     marks = r"\p{M}" if strip_accents else ""
     normalizers: list[Normalizer] = [BaseCharacters()] if strip_accents else []
@@ -112,7 +112,7 @@ def _from_gguf(source: Source) -> Spec:
     )
 
 
-def _with_hashes(source: Source) -> list[str]:
+def _with_continuing_prefix(source: Source) -> list[str]:
     def respell(piece: str, kind: int) -> str:
         if kind != PieceKind.NORMAL or (len(piece) > 2 and piece[0] + piece[-1] == "[]"):
             return piece
@@ -122,7 +122,7 @@ def _with_hashes(source: Source) -> list[str]:
     return list(map(respell, gguf.pieces(source), kinds))
 
 
-def _from_list(source: Source) -> Spec:
+def _from_vocab_txt(source: Source) -> Spec:
     config = source.config
     ids = {piece: id_ for id_, piece in enumerate(source.pieces)}
     tokens = {role: _token(source, role, ids) for role in _TOKENS}
@@ -143,7 +143,7 @@ def _from_list(source: Source) -> Spec:
         strip_accents=lowercase if strip_accents is None else bool(strip_accents),
         lowercase=lowercase,
     )
-    return apply_conventions(source, _as_trained(spec, normalizer), _conventions(tokens))
+    return apply_conventions(source, _with_bert_stages(spec, normalizer), _conventions(tokens))
 
 
 def _token(source: Source, role: str, ids: dict[str, int]) -> str:
@@ -154,7 +154,7 @@ def _token(source: Source, role: str, ids: dict[str, int]) -> str:
 
 
 def _has_capitals(source: Source) -> bool:
-    """Lowercasing a cased vocabulary's text would leave much of it out of reach."""
+    """Lowercasing a cased vocabulary's text would make many of its pieces unreachable."""
     return {"A", "##A"}.issubset(source.pieces)
 
 

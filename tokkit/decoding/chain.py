@@ -6,10 +6,8 @@ character which spans several pieces is whole again once they are joined.
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 from tokkit.engine.steps import pattern_of
-from tokkit.errors import TokkitError
 from tokkit.spec import (
     ByteFallback,
     ByteLevel,
@@ -27,7 +25,7 @@ from tokkit.spec import (
 )
 
 RESPELLING = (ByteLevel, Metaspace, Replace, ByteFallback)
-"""The decoders that pass a verbatim token by."""
+"""The decoders that leave a token with `AddedToken.verbatim` unchanged."""
 
 _BYTE_PIECES = {
     f"<0x{byte:02{case}}>": bytes([byte]).decode("ascii", "surrogateescape")
@@ -49,7 +47,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def rewrite(decoder: Decoder, pieces: Sequence[str], *, first: bool) -> list[str]:
-    """Each piece as the decoder leaves it, if it is the first of a text or if it is not."""
+    """The decoder's output for each piece. With `first`, each is treated as starting a text."""
     match decoder:
         case ByteLevel():
             return [_from_alphabet(piece) for piece in pieces]
@@ -116,14 +114,9 @@ def _run_one(decoder: Decoder, items: list[tuple[str, bool]]) -> list[tuple[str,
 
 
 def _call(decoder: PythonDecoder, pieces: list[str]) -> list[str]:
-    given = decoder.call(pieces)
-    is_list = hasattr(given, "__iter__") and not isinstance(given, str)
-    new: list[Any] = list(given) if is_list else []
-    if not (is_list and all(isinstance(piece, str) for piece in new)):
-        raise TokkitError(
-            f"The decoder {decoder.function!r} gave {given!r:.80}. It must give a list of strings."
-        )
-    return new
+    from tokkit.engine.python.function_model import checked_strings
+
+    return checked_strings(decoder.call(pieces), "decoder", decoder)
 
 
 def _joined(items: list[tuple[str, bool]]) -> tuple[str, bool]:

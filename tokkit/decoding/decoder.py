@@ -98,7 +98,7 @@ class _ByTable:
 
 
 class _ByChain:
-    """For a chain in which a later id can change earlier text: nothing is sure until the end."""
+    """Holds all ids until `flush`, for decoders in which a later id can change earlier text."""
 
     def __init__(self, spec: Spec, pieces: list[str], flags: bytes, skip_special: bool) -> None:
         self._spec, self._pieces, self._flags = spec, pieces, flags

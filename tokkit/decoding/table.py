@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # An id's flags. The kernel's decoder.hpp has the same values.
 SPECIAL = 1
 KEEPS_START = 2
-"""If the text has not begun before this id, it has not begun after it."""
+"""If this id is at the start of the text, the next id is too."""
 RESTARTS = 4
 """A new text begins after this id."""
 
@@ -30,7 +30,7 @@ class Table(Frozen, kw_only=False):
 
 
 def build(spec: Spec, pieces: list[str], *, native: bool) -> Table:
-    """The table. Where the chain does not fit one, only `inner` means anything."""
+    """The table. If the decoders fail `fits_table`, only its `inner` is valid."""
     if not native:
         inner, initial, flags = _rows(spec, pieces, range(len(pieces)))
         return Table(inner.__getitem__, initial.__getitem__, flags)

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import tokkit_json
-from tokkit.formats.tokkit_json import twin
+from tokkit.formats.tokkit_json import digests
 from tokkit.hookspecs import Format
 from tokkit.loading.diagnosis import failed_download, unknown_file
-from tokkit.loading.places import Folder, about
+from tokkit.loading.places import Folder, naming_errors
 from tokkit.registry import Registry
 
-# Files that state more come first. A GGUF comes late, having lost things in conversion.
+# The most complete formats come first. A GGUF comes late, because conversion loses settings.
 _FIRST = ("tokenizer.json", "tokenizer.model", "*.model", "*.tiktoken", "vocab.json", "vocab.txt")
 _LAST = ("*.gguf", "*.tqm")
 
@@ -41,27 +41,33 @@ class Candidates:
             # A repository's GGUFs are one model in several sizes. A folder may hold many models.
             if len(names) > 1 and not (folder.remote and names[0].lower().endswith(".gguf")):
                 raise TokkitError(
-                    f"{folder.label()}: {_some(names)} could each be the tokenizer. "
+                    f"{folder.label()}: {_abridged(names)} could each be the tokenizer. "
                     "Name one of them."
                 )
             if names:
                 return names[0]
-        patterns = (tokkit_json.FILENAME, *_FIRST, *self._declared(), *_LAST, *self._declared(True))
+        patterns = (
+            tokkit_json.FILENAME,
+            *_FIRST,
+            *self._declared(),
+            *_LAST,
+            *self._declared(last_resort=True),
+        )
         named = None
         with suppress(TokkitError):  # A broken config must not hide the missing file.
             named = None if format else self._config().get("tokenizer_class")
         plugin = f" If its {named!r:.60} reads no such file, it needs a plugin." if named else ""
         raise TokkitError(
             f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
-            f"{', '.join(patterns)}, and found {_some(list(folder.names)) or 'no files'}. "
+            f"{', '.join(patterns)}, and found {_abridged(list(folder.names)) or 'no files'}. "
             f"Name the model's own folder, or the file.{plugin}"
         )
 
     def recognise(self, name: str, file: BinaryIO) -> list[Format]:
         """The formats that may read a file.
 
-        One that lacks a companion gives way to the others. They give way to one that claims the
-        folder.
+        Formats whose companion files are present are preferred. Among those, the formats that
+        match the folder's config are preferred.
         """
         if not (found := self._formats_of(name, file, needed=True)):
             raise TokkitError(unknown_file(file, [each.name for each in self._registry.formats]))
@@ -84,23 +90,23 @@ class Candidates:
         ]
 
         def groups(patterns: Iterable[str], keep: Callable[[str], bool]) -> Iterator[list[str]]:
-            return ([n for n in names if _fits(n, each) and keep(n)] for each in patterns)
+            return ([n for n in names if _name_matches(n, each) and keep(n)] for each in patterns)
 
-        def holds(name: str) -> bool:
-            return self._holds(name, format)
+        def is_of_format(name: str) -> bool:
+            return self._is_of_format(name, format)
 
         def trusted(name: str) -> bool:
-            return format is None or holds(name)
+            return format is None or is_of_format(name)
 
         def declared(last_resort: bool) -> Iterator[list[str]]:
-            """A plugin's name for its files may be a guess, so their content has to agree."""
+            """A plugin's file name may also fit other files, so the content must match too."""
             for pattern in self._declared(last_resort):
-                yield from groups([pattern], holds)
+                yield from groups([pattern], is_of_format)
                 if format is None and not pattern.startswith("*"):
                     yield from groups([pattern], self._is_failed_download)
 
         def claimed(claimant: Format) -> list[str]:
-            found = groups(claimant.filenames, lambda name: self._holds(name, claimant))
+            found = groups(claimant.filenames, lambda name: self._is_of_format(name, claimant))
             return next(filter(None, found), []) if self._has_companions(claimant) else []
 
         claimants = (
@@ -109,14 +115,15 @@ class Candidates:
         for _, rivals in groupby(claimants, key=lambda each: each.specificity):
             yield sorted({name for each in rivals for name in claimed(each)})
         yield from groups(_FIRST, trusted)
-        yield from declared(False)
+        yield from declared(last_resort=False)
         yield from groups(_LAST, trusted)
-        yield from declared(True)
+        yield from declared(last_resort=True)
         yield from groups([tokkit_json.FILENAME], trusted)
         if not self._folder.remote:
-            yield from groups(["*"], holds)
-        # Nothing will load. Reading a file of a plugin's name at least tells what is wrong with it.
-        yield from (group[:1] for group in groups(self._declared() + self._declared(True), trusted))
+            yield from groups(["*"], is_of_format)
+        # Nothing will load. Reading a file that a plugin names gives an error with the real cause.
+        patterns = self._declared() + self._declared(last_resort=True)
+        yield from (group[:1] for group in groups(patterns, trusted))
 
     def _claimants(self) -> list[Format]:
         """The formats that claim the folder by its config, the most specific first."""
@@ -128,6 +135,7 @@ class Candidates:
         return sorted((each for each, _ in answers), key=lambda each: -each.specificity)
 
     def _declared(self, last_resort: bool = False) -> list[str]:
+        """The file name patterns of the formats that do not depend on a config."""
         return sorted(
             pattern
             for each in self._registry.formats
@@ -135,8 +143,8 @@ class Candidates:
             for pattern in each.filenames
         )
 
-    def _holds(self, name: str, wanted: Format | None) -> bool:
-        with about(self._folder.label(name)), self._folder.open(name) as file:
+    def _is_of_format(self, name: str, wanted: Format | None) -> bool:
+        with naming_errors(self._folder.label(name)), self._folder.open(name) as file:
             if wanted:
                 with self._registry.blaming(wanted):
                     return _matches(wanted, name, file)
@@ -161,12 +169,12 @@ def find(folder: Folder, name: str) -> str | None:
 def _current_tokkit_json(folder: Folder) -> str | None:
     """The folder's tokkit.json, unless the tokenizer.json saved with it has been rewritten."""
     name = find(folder, tokkit_json.FILENAME)
-    if name is None or (other := find(folder, twin.FILENAME)) is None:
+    if name is None or (other := find(folder, digests.TOKENIZER_JSON)) is None:
         return name
-    with about(folder.label(name)), folder.open(name) as file:
-        recorded = twin.recorded_digest(file)
-    with about(folder.label(other)), folder.open(other) as file:
-        if recorded is None or recorded == twin.digest(file):
+    with naming_errors(folder.label(name)), folder.open(name) as file:
+        recorded = digests.recorded(file)
+    with naming_errors(folder.label(other)), folder.open(other) as file:
+        if recorded is None or recorded == digests.of_tokenizer_json(file):
             return name
     warnings.warn(
         f"{folder.label(other)} has changed since {name} was saved beside it, and was loaded "
@@ -179,14 +187,14 @@ def _current_tokkit_json(folder: Folder) -> str | None:
 
 def _matches(format: Format, name: str, file: BinaryIO) -> bool:
     if format.matches is None:
-        return any(_fits(name, pattern) for pattern in format.filenames)
+        return any(_name_matches(name, pattern) for pattern in format.filenames)
     file.seek(0)
     return format.matches(file)
 
 
-def _fits(name: str, pattern: str) -> bool:
+def _name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name.lower(), pattern.lower())
 
 
-def _some(names: list[str]) -> str:
+def _abridged(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -45,7 +45,7 @@ class HubFolder(Frozen):
             return Path(cached).open("rb")
         if has_weights:
             return io.BufferedReader(_RemoteFile(self.repository, path, self.revision))
-        with _explained(self.repository, self.revision):
+        with _plain_errors(self.repository, self.revision):
             downloaded = hub.hf_hub_download(self.repository, path, revision=self.revision)
             return Path(downloaded).open("rb")
 
@@ -65,7 +65,7 @@ class _RemoteFile(io.RawIOBase):
     def _block(self, index: int) -> bytes:
         if index not in self._blocks:
             wanted = {"Range": f"bytes={index * _BLOCK_SIZE}-{(index + 1) * _BLOCK_SIZE - 1}"}
-            with _explained(self._repository, self._revision):
+            with _plain_errors(self._repository, self._revision):
                 url = hub.hf_hub_url(self._repository, self._path, revision=self._revision)
                 response = _get(url, constants.HF_HUB_DOWNLOAD_TIMEOUT, retry=True, headers=wanted)
                 self._size = int(response.headers["Content-Range"].rpartition("/")[2])
@@ -128,7 +128,7 @@ def _list_files(
     wanted = _of_quantization(wanted, quantization) if quantization else wanted
     # The cache may hold only the model's config and weights.
     has_tokenizer = any(re.search(_TOKENIZER_FILE, each, re.IGNORECASE) for each in wanted)
-    if not has_tokenizer and _may_pass(failure.__cause__):
+    if not has_tokenizer and _is_temporary(failure.__cause__):
         try:
             return _remote_paths(repository, revision, retry=True), False
         except TokkitError as error:
@@ -138,8 +138,8 @@ def _list_files(
     return cached, True
 
 
-def _may_pass(error: BaseException | None) -> bool:
-    """Whether asking again can help."""
+def _is_temporary(error: BaseException | None) -> bool:
+    """Whether a retry may succeed."""
     if status := _status(error):
         return status in _RETRIED_STATUSES
     return not isinstance(error, errors.OfflineModeIsEnabled | ValueError)
@@ -153,7 +153,7 @@ def _remote_paths(repository: str, revision: str | None, *, retry: bool) -> list
     url = f"{constants.ENDPOINT}/api/models/{repository}"
     url += f"/revision/{quote(revision, safe='')}" if revision else ""
     timeout = max(constants.HF_HUB_ETAG_TIMEOUT, _RETRY_TIMEOUT if retry else 0)
-    with _explained(repository, revision):
+    with _plain_errors(repository, revision):
         validate_repo_id(repository)
         files = _get(url, timeout, retry=retry, headers={}).json().get("siblings") or ()
         return [file["rfilename"] for file in files]
@@ -203,7 +203,8 @@ def _cached_paths(repository: str, revision: str | None) -> list[str]:
 
 
 @contextmanager
-def _explained(repository: str, revision: str | None) -> Iterator[None]:
+def _plain_errors(repository: str, revision: str | None) -> Iterator[None]:
+    """Turn the Hub client's errors into `TokkitError`s that say what to do."""
     try:
         yield
     except errors.GatedRepoError as error:

@@ -9,8 +9,8 @@ from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
 from tokkit.loading import names, overrides
 from tokkit.loading.configure import configure, with_origin
-from tokkit.loading.places import about, locate, refuse_revision
-from tokkit.loading.reading import checked_registry, no_collection, read
+from tokkit.loading.places import locate, naming_errors, refuse_revision
+from tokkit.loading.reading import checked_registry, gc_paused, read
 from tokkit.loading.reply_formats import with_reply_formats
 from tokkit.loading.settings import settings_of
 from tokkit.registry import Registry
@@ -67,7 +67,7 @@ def load(
     stated = {"add_bos": add_bos, "add_eos": add_eos}
     policy = {name: bool(value) for name, value in stated.items() if value is not None}
 
-    with no_collection():
+    with gc_paused():
         source = names.resolve(source, registry)
         if isinstance(source, Source):
             refuse_revision(revision)
@@ -80,8 +80,8 @@ def load(
             pattern=pattern if pattern is not None else facts.pattern,
             special_tokens=special_tokens if special_tokens is not None else facts.special_tokens,
         )
-        with about(label):
-            spec = _interpret(facts, registry, family)
+        with naming_errors(label):
+            spec = _build_spec(facts, registry, family)
             if facts.pattern is not None:
                 spec = overrides.with_pattern(spec, facts.pattern)
             if facts.special_tokens:
@@ -122,7 +122,7 @@ def _from_lists(source: Source, format: Format | None) -> Source:
     return replace(source, model=model, format=formats.get(model, ""))
 
 
-def _interpret(source: Source, registry: Registry, name: str | None) -> Spec:
+def _build_spec(source: Source, registry: Registry, name: str | None) -> Spec:
     """Build the Spec with the named family, or else with the one that has the best claim."""
     if source.format == tokkit_json.FORMAT.name and source.spec is not None:
         spec = tokkit_json.with_functions(source.spec, registry.families)

@@ -137,7 +137,7 @@ def refuse_revision(revision: str | None) -> None:
 
 
 @contextmanager
-def about(label: str) -> Iterator[None]:
+def naming_errors(label: str) -> Iterator[None]:
     """Put a file's name in front of any TokkitError."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""The first half of loading: find the file, tell its format, and read its facts."""
+"""The first half of loading: find the file, tell its format, and read it into a `Source`."""
 
 import gc
 import warnings
@@ -14,7 +14,7 @@ from tokkit.hookspecs import Format
 from tokkit.limits import MAX_FILE_SIZE
 from tokkit.loading import diagnosis, names
 from tokkit.loading.candidates import Candidates, find
-from tokkit.loading.places import Folder, about, locate
+from tokkit.loading.places import Folder, locate, naming_errors
 from tokkit.loading.settings import Settings, read_settings
 from tokkit.registry import Plugin, Registry, expect, how_to_disable, warn_of_passing_over
 from tokkit.spec.source import Source
@@ -28,13 +28,13 @@ def read_source(
     plugins: Iterable[object] = (),
     disable: Iterable[str] = (),
 ) -> Source:
-    """A tokenizer file's plain facts, even where no family can build it. `load` takes them back.
+    """What a tokenizer file says, even if no family can build it. `load` accepts the result.
 
     The arguments are those of `load`. Of a folder's settings, the result holds only `config`.
     """
     registry = checked_registry(plugins, disable)
     chosen = None if format is None else registry.format(format)
-    with no_collection():
+    with gc_paused():
         source = names.resolve(source, registry)
         if isinstance(source, Source):
             return source
@@ -67,9 +67,9 @@ def checked_registry(plugins: Iterable[object], disable: Iterable[str]) -> Regis
 
 
 @contextmanager
-def no_collection() -> Iterator[None]:
-    """A vocabulary is a million objects in no cycle, which the collector would walk repeatedly."""
-    # Whoever finds it off leaves it alone: another thread may be about to turn it on again.
+def gc_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would walk a vocabulary's million objects repeatedly."""
+    # If it is off already, another thread may have paused it, and will turn it on again.
     if was_enabled := gc.isenabled():
         gc.disable()
     try:
@@ -82,7 +82,7 @@ def no_collection() -> Iterator[None]:
 def read(
     folder: Folder, named: str | None, registry: Registry, format: Format | None
 ) -> tuple[str, Source, Settings | None]:
-    """The tokenizer file's label and facts, and the settings that go with it."""
+    """The tokenizer file's label and `Source`, and the settings that go with it."""
     settings = cache(partial(read_settings, folder))
     candidates = Candidates(folder, registry, lambda: settings().for_families())
     name = named or candidates.choose(format)
@@ -93,16 +93,16 @@ def read(
 
     def read_as(format: Format) -> Source:
         file.seek(0)
-        with about(label), registry.blaming(format):
+        with naming_errors(label), registry.blaming(format):
             source = replace(expect(format.read(file), Source, "read"), format=format.name)
         if found := settings_for(format):
             source = replace(source, config=found.for_families())
         return _with_companions(source, format, folder, label, registry)
 
-    with about(label):
+    with naming_errors(label):
         file = folder.open(name)
     with file:
-        with about(label):
+        with naming_errors(label):
             formats = [format] if format else candidates.recognise(name, file)
         chosen, source = _most_specific(formats, read_as, registry, label)
     return label, source, settings_for(chosen)
@@ -111,7 +111,7 @@ def read(
 def _most_specific(
     formats: list[Format], read_as: Callable[[Format], Source], registry: Registry, label: str
 ) -> tuple[Format, Source]:
-    """The most specific format that can read the file. One that fails was a wrong guess."""
+    """The most specific format that reads the file without an error, and what it has read."""
     faults: list[tuple[Format, TokkitError]] = []
     for level in sorted({each.specificity for each in formats}, reverse=True):
         readings = []
@@ -121,7 +121,7 @@ def _most_specific(
             except TokkitError as error:
                 faults.append((format, error))
         if readings:
-            with about(label):
+            with naming_errors(label):
                 registry.only([format for format, _ in readings])
             for fault in faults:
                 warn_of_passing_over(*fault)
@@ -135,7 +135,7 @@ def _with_companions(
     config = source.config
     for wanted, complete in {**format.companions, **format.optional_companions}.items():
         if companion := find(folder, wanted):
-            with about(folder.label(companion)), folder.open(companion) as file:
+            with naming_errors(folder.label(companion)), folder.open(companion) as file:
                 if cause := diagnosis.failed_download(file):
                     raise TokkitError(cause)
                 file.seek(0)

@@ -10,7 +10,7 @@ from tokkit.formats.text import read_text
 from tokkit.frozen import Frozen
 from tokkit.loading.candidates import find
 from tokkit.loading.diagnosis import failed_download
-from tokkit.loading.places import TEMPLATE_FOLDER, Folder, about
+from tokkit.loading.places import TEMPLATE_FOLDER, Folder, naming_errors
 
 
 class Settings(Frozen):
@@ -89,7 +89,7 @@ def _templates_in(label: str, settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _text(folder: Folder, name: str) -> str:
-    with about(folder.label(name)), folder.open(name) as file:
+    with naming_errors(folder.label(name)), folder.open(name) as file:
         text = read_text(file)
         if text.startswith("version https://git-lfs"):
             raise TokkitError(failed_download(file))
@@ -99,7 +99,7 @@ def _text(folder: Folder, name: str) -> str:
 def _read_object(folder: Folder, wanted: str) -> dict[str, Any]:
     if (name := find(folder, wanted)) is None:
         return {}
-    with about(folder.label(name)), folder.open(name) as file:
+    with naming_errors(folder.label(name)), folder.open(name) as file:
         try:
             # The standard parser, because Python writes `Infinity` into such files.
             content = json.loads(read_text(file))

@@ -1,7 +1,7 @@
 """`Tokenizer.export` and `Tokenizer.save`.
 
-A writer does the best that its format allows and judges nothing. Its result is loaded again and
-compared with the tokenizer here, so a plugin's writer gets the same check as the built-in ones.
+A writer writes what its format can hold, and does not report losses. This module loads the result
+again and compares it with the tokenizer, so a plugin's writer is checked like the built-in ones.
 """
 
 import os
@@ -14,11 +14,11 @@ from pathlib import Path
 from tokkit import atomic
 from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.formats import FORMATS, tokkit_json
-from tokkit.formats.tokkit_json import codec, twin
+from tokkit.formats.tokkit_json import codec, digests
 from tokkit.formats.tokkit_json.functions import unlisted_functions
 from tokkit.hookspecs import Format
 from tokkit.loading.candidates import find
-from tokkit.loading.places import LocalFolder, about
+from tokkit.loading.places import LocalFolder, naming_errors
 from tokkit.registry import Registry, expect
 from tokkit.saving import losses
 from tokkit.saving.reopening import reopen
@@ -29,8 +29,8 @@ from tokkit.tokenizer import Tokenizer
 def export(tok: Tokenizer, format: str, *, lossy: bool, plugins: Iterable[object]) -> bytes:
     registry = Registry(FORMATS, plugins=plugins)
     if (chosen := _writable(registry, format)).name == tokkit_json.FORMAT.name:
-        return _whole(tok.spec, registry, None)
-    return _checked(tok, chosen, registry, lossy)
+        return _as_tokkit_json(tok.spec, registry, None)
+    return _written_and_checked(tok, chosen, registry, lossy)
 
 
 def save(
@@ -46,7 +46,7 @@ def save(
     registry = Registry(FORMATS, plugins=plugins)
     given = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
     target = Path(os.path.realpath(given))
-    with about(str(given)):
+    with naming_errors(str(given)):
         try:
             if target.is_dir():
                 raise TokkitError("this is a folder. Name a file in it, such as tokenizer.json.")
@@ -56,9 +56,9 @@ def save(
             if target.exists() and not target.is_file():
                 raise TokkitError("this is no regular file. Name one, or use `export` for bytes.")
             if chosen.name == tokkit_json.FORMAT.name:
-                data = _whole(tok.spec, registry, _twin_digest(given))
+                data = _as_tokkit_json(tok.spec, registry, _digest_beside(given))
             else:
-                data = _checked(tok, chosen, registry, lossy)
+                data = _written_and_checked(tok, chosen, registry, lossy)
             if not target.parent.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
             with atomic.writing(target, overwrite=force) as file:
@@ -74,19 +74,19 @@ def save(
     return chosen.name
 
 
-def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:
+def _written_and_checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:
     assert format.write is not None
     context = [registry.write_context()] if format.needs_context else []
     with registry.blaming(format) if format not in FORMATS else nullcontext():
-        data = expect(format.write(_with_stock_model(tok.spec), *context), bytes, "write")
+        data = expect(format.write(_without_python_model(tok.spec), *context), bytes, "write")
     fatal: str | None
     try:
         copy, notes = reopen(data, tok, format, registry)
     except TokkitError as error:
-        fatal, notes = f"it may give other ids, for it does not load again ({error})", []
+        fatal, notes = f"it may give other ids, because it does not load again ({error})", []
     else:
-        fatal, lesser = losses.compare(tok, copy)
-        notes += lesser
+        fatal, minor = losses.compare(tok, copy)
+        notes += minor
     if fatal and not lossy:
         raise TokkitError(
             f"as {format.name}, {fatal}. Pass lossy=True to write it all the same, "
@@ -97,8 +97,8 @@ def _checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) ->
     return data
 
 
-def _with_stock_model(spec: Spec) -> Spec:
-    """No writer knows a `PythonModel`. It gets one that takes the fewest of the same pieces."""
+def _without_python_model(spec: Spec) -> Spec:
+    """No writer knows a `PythonModel`, so give it a Unigram that uses the fewest pieces."""
     if not isinstance(model := spec.model, PythonModel):
         return spec
     pieces, unk_id, scores = model.pieces, model.unk_id, [-1.0] * len(model.pieces)
@@ -107,7 +107,7 @@ def _with_stock_model(spec: Spec) -> Spec:
     )
 
 
-def _whole(spec: Spec, registry: Registry, twin_digest: str | None) -> bytes:
+def _as_tokkit_json(spec: Spec, registry: Registry, tokenizer_json_digest: str | None) -> bytes:
     for name in unlisted_functions(spec, registry.families):
         warnings.warn(
             f"The Python function {name} is saved by name alone. "
@@ -115,17 +115,18 @@ def _whole(spec: Spec, registry: Registry, twin_digest: str | None) -> bytes:
             TokkitWarning,
             stacklevel=4,
         )
-    return codec.write(spec, twin_digest)
+    return codec.write(spec, tokenizer_json_digest)
 
 
-def _twin_digest(path: Path) -> str | None:
+def _digest_beside(path: Path) -> str | None:
+    """For a tokkit.json at this path, the digest of the tokenizer.json in its folder."""
     if path.name.lower() != tokkit_json.FILENAME or not path.parent.is_dir():
         return None
     folder = LocalFolder(path.parent)
-    if (name := find(folder, twin.FILENAME)) is None:
+    if (name := find(folder, digests.TOKENIZER_JSON)) is None:
         return None
-    with about(name), folder.open(name) as file:
-        return twin.digest(file)
+    with naming_errors(name), folder.open(name) as file:
+        return digests.of_tokenizer_json(file)
 
 
 def _writable(registry: Registry, name: str) -> Format:

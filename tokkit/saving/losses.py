@@ -23,7 +23,7 @@ _RARE = 0.005
 """If at most this share of the vocabulary's words gets other ids, the difference is minor."""
 
 
-def functions(spec: Spec) -> list[Callable[[str], Any]]:
+def _functions(spec: Spec) -> list[Callable[[str], Any]]:
     stages = (*spec.normalizers, *spec.splitters, spec.model)
     return [stage.function for stage in stages if isinstance(stage, PythonStage)]
 
@@ -50,9 +50,9 @@ def _id_differences(original: Tokenizer, copy: Tokenizer) -> tuple[str | None, l
     def differing(texts: Iterable[str], parse_special: bool = False) -> list[str]:
         return [text for text in texts if probes.differ(original, copy, text, parse_special)]
 
-    lost = [each for each in functions(original.spec) if each not in functions(copy.spec)]
+    lost = [each for each in _functions(original.spec) if each not in _functions(copy.spec)]
     if found := differing(probes.ORDINARY):
-        # A space at either end is a kind of difference of its own, and would hide the real one.
+        # Do not shrink to a text with a space at either end. It may differ for another reason.
         text = probes.shrink(found[0], lambda t: t == t.strip(" ") and bool(differing([t])))
         reason = _python_reason(lost) if lost else _reason(original, copy, text)
         example = _example(original, copy, text, False)

@@ -22,7 +22,7 @@ def reopen(
             f"the file does not hold the split pattern{' or the control tokens' * bool(tokens)}. "
             f"Whoever opens it needs pattern={pattern!r}"
         )
-    own = [plugin for plugin in registry.plugins if plugin.distribution is None]
+    passed = [plugin for plugin in registry.plugins if plugin.distribution is None]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         copy = load(
@@ -31,7 +31,7 @@ def reopen(
             engine=original.engine,
             pattern=pattern,
             special_tokens=tokens,
-            plugins=[part for plugin in own for part in (*plugin.formats, *plugin.families)],
+            plugins=[part for plugin in passed for part in (*plugin.formats, *plugin.families)],
         )
     return copy, notes
 

@@ -12,6 +12,7 @@ import tokkit
 from tokkit import Spec, Tokenizer, TokkitError, TokkitWarning, frame_slots
 from tokkit.spec import BPE, Precompiled, ScoredBPE
 from tokkit_adapters.transformers import backend, classes, defaults
+from tokkit_adapters.transformers.vocabulary import with_spec
 
 _FORMATS_OF_CLASSES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece")
 _PIPELINE_OPTIONS = ("add_bos", "add_eos", "dialect", "family", "pattern")
@@ -23,20 +24,20 @@ _TEXTS = (
     "Café déjà vu, e\u0301, Straße, ﬁ ① ™",
     "东京 とうきょう 서울 Москва नमस्ते 🪁",
 )
-_OF_THE_FILE = TemplateProcessing(single="$A", pair="$A $B:7")
+_DUMMY_POST_PROCESSOR = TemplateProcessing(single="$A", pair="$A $B:7")
 """Stands for a file's post-processor, to show whether a class keeps that or sets its own."""
 _STAGES = ("normalizer", "pre_tokenizer", "decoder")
 _MODEL_OPTIONS = ("byte_fallback", "fuse_unk", "ignore_merges")
 
 
-def is_as_shipped(spec: Spec, keywords: Mapping[str, Any]) -> bool:
-    """Whether the model's class would read the same file, and nobody has chosen otherwise."""
+def class_reads_same_file(spec: Spec, keywords: Mapping[str, Any]) -> bool:
+    """Whether the model's class would read the same file, and no keyword changes how it is read."""
     chosen = any(keywords.get(name) is not None for name in _PIPELINE_OPTIONS)
-    return spec.format in _FORMATS_OF_CLASSES and not chosen and not is_of_plugin(spec)
+    return spec.format in _FORMATS_OF_CLASSES and not chosen and not is_from_third_party(spec)
 
 
-def is_of_plugin(spec: Spec) -> bool:
-    """Whether a third party's family built it, which was then written for this very model."""
+def is_from_third_party(spec: Spec) -> bool:
+    """Whether a third party's family built it. Such a family knows the model, and is trusted."""
     own = (each for each in tokkit.list_plugins() if each.distribution == "tokkit")
     return spec.family not in (None, *(family.name for each in own for family in each.families))
 
@@ -44,10 +45,10 @@ def is_of_plugin(spec: Spec) -> bool:
 def with_class_decoder(tokenizer: Tokenizer) -> Tokenizer:
     """A file other than tokenizer.json states no decoder, and gets that of the model's class."""
     spec = tokenizer.spec
-    if spec.format == "tokenizer.json" or (empty := _blank_of(spec)) is None:
+    if spec.format == "tokenizer.json" or (empty := _empty_instance_for(spec)) is None:
         return tokenizer
     spec = replace(spec, decoders=backend.stages(empty.backend_tokenizer, ["decoder"]).decoders)
-    return Tokenizer(spec, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
+    return with_spec(tokenizer, spec)
 
 
 def check(tokenizer: Tokenizer, wrap: Callable[[Tokenizer], Any], *, remote_code: bool) -> None:
@@ -56,13 +57,13 @@ def check(tokenizer: Tokenizer, wrap: Callable[[Tokenizer], Any], *, remote_code
     stock = classes.stock_class(spec)
     if remote_code and defaults.config(spec).get("auto_map"):
         _warn("tokkit runs no code from a model's repository, and follows its files alone.", 3)
-    elif classes.own_behaviour(stock):
-        warn_of_own_behaviour(stock, stacklevel=3)
-    elif example := rebuilt_difference(tokenizer, _blank_of(spec), wrap):
+    elif classes.custom_methods(stock):
+        warn_of_custom_methods(stock, stacklevel=3)
+    elif example := rebuilt_difference(tokenizer, _empty_instance_for(spec), wrap):
         warn_of_difference(stock, example, stacklevel=3)
 
 
-def texts(spec: Spec) -> list[str]:
+def sample_texts(spec: Spec) -> list[str]:
     """Ordinary text, also around a control token, as in a chat or a task's prompt."""
     controls = [token.text for token in spec.added_tokens if token.special][-1:]
     return [*_TEXTS, *(f"The {token} walks{token}on\n" for token in controls)]
@@ -92,8 +93,8 @@ def warn_of_difference(stock: type, example: str, stacklevel: int) -> None:
     )
 
 
-def warn_of_own_behaviour(stock: type, stacklevel: int) -> None:
-    if methods := classes.own_behaviour(stock):
+def warn_of_custom_methods(stock: type, stacklevel: int) -> None:
+    if methods := classes.custom_methods(stock):
         named = f"This model's class, {stock.__name__}, has its own {', '.join(methods[:6])}"
         _warn(f"{named}, which TokkitTokenizer does not run.", stacklevel + 1)
 
@@ -107,17 +108,17 @@ def _warn(problem: str, stacklevel: int) -> None:
     )
 
 
-def blank(stock: Any, spec: Spec, config: Mapping[str, Any], *, from_json: bool) -> Any:
-    """The class with this config and no vocabulary, which shows the pipeline that it builds.
+def empty_instance(stock: Any, spec: Spec, config: Mapping[str, Any], *, from_json: bool) -> Any:
+    """An instance of the class with this config and no vocabulary, to read its pipeline.
 
-    None if it builds none. Version 4 and a class without a constructor take the file's.
+    None if the class takes the file's pipeline, as in version 4 or without its own constructor.
     """
     builds = classes.saved_name(stock) != classes.GENERIC and "__init__" in vars(stock)
     if classes.VERSION_4 or not builds:
         return None
     settings = defaults.stated(config)
     if from_json:
-        settings["post_processor"] = _OF_THE_FILE
+        settings["post_processor"] = _DUMMY_POST_PROCESSOR
     else:
         settings |= {name: config[name] for name in defaults.ENDS if name in config}
     for stage in spec.normalizers:
@@ -131,22 +132,24 @@ def blank(stock: Any, spec: Spec, config: Mapping[str, Any], *, from_json: bool)
     return empty
 
 
-def _blank_of(spec: Spec) -> Any:
+def _empty_instance_for(spec: Spec) -> Any:
     from_json = spec.format == "tokenizer.json"
-    return blank(classes.stock_class(spec), spec, defaults.config(spec), from_json=from_json)
+    return empty_instance(
+        classes.stock_class(spec), spec, defaults.config(spec), from_json=from_json
+    )
 
 
 def rebuilt_difference(
     tokenizer: Tokenizer, empty: Any, wrap: Callable[[Tokenizer], Any]
 ) -> str | None:
-    """How the pipeline of a blank class differs from the tokenizer's, on the same vocabulary."""
+    """How the pipeline of an `empty_instance` differs from the tokenizer's, on its vocabulary."""
     if empty is None:
         return None
     spec, model = tokenizer.spec, json.loads(empty.backend_tokenizer.model.__getstate__())
     kind = "BPE" if isinstance(spec.model, ScoredBPE) else type(spec.model).__name__
     if model["type"] != kind:
         return f"the file holds a {kind} model, and the class builds a {model['type']} one"
-    keeps_frame = str(empty.backend_tokenizer.post_processor) == str(_OF_THE_FILE)
+    keeps_frame = str(empty.backend_tokenizer.post_processor) == str(_DUMMY_POST_PROCESSOR)
     for pair in () if keeps_frame else ((), ("",)):
         theirs = empty.backend_tokenizer.encode("", *pair).tokens
         slots = [slot.content for slot in frame_slots(spec, pair=bool(pair))]
@@ -165,11 +168,10 @@ def rebuilt_difference(
             rebuilt = replace(rebuilt, model=replace(spec.model, **options))
     if rebuilt.model is spec.model and pipeline(rebuilt) == pipeline(spec):
         return None
-    other = Tokenizer(rebuilt, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
-    return difference(texts(spec), wrap(tokenizer), wrap(other))
+    return difference(sample_texts(spec), wrap(tokenizer), wrap(with_spec(tokenizer, rebuilt)))
 
 
 def pipeline(spec: Spec) -> list[Any]:
-    """All that a class may build anew around a vocabulary."""
+    """The stages and frames, which a class may replace when it loads a vocabulary."""
     frames = [frame_slots(spec, pair=pair) for pair in (False, True)]
     return [*map(list, (spec.normalizers, spec.splitters, spec.decoders)), *frames]

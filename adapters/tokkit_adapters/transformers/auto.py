@@ -1,4 +1,4 @@
-"""Makes `AutoTokenizer` return tokkit's class wherever that does all that the model's own would."""
+"""Makes `AutoTokenizer` return a `TokkitTokenizer`, unless the model's class does more."""
 
 import warnings
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def _load(
     """transformers loads first, since only it knows the class and what that makes of keywords."""
     if loading.is_for_tokkit(source, keywords):
         return TokkitTokenizer.from_pretrained(source, follow_class=follow_class, **keywords)
-    engine = {name: keywords.pop(name) for name in loading.ENGINE_OPTIONS if name in keywords}
+    engine = loading.pop_engine_options(keywords)
     try:
         stock = load_stock(source, *inputs, **keywords)
     except Exception as error:  # It fails in many ways on a format that it does not know.
@@ -57,7 +57,7 @@ def _load(
             if type(error) is OSError:
                 raise loading.LoadError(f"{error}\nNor can tokkit open it: {ours}") from error
             raise error from None
-    if not _can_stand_for(stock):
+    if not _can_replace(stock):
         return stock
 
     from_file, example = (
@@ -71,27 +71,27 @@ def _load(
         return stock
 
 
-def _can_stand_for(stock: Any) -> bool:
+def _can_replace(stock: Any) -> bool:
     cls: Any = type(stock)
     # Code from a repository is saved with the tokenizer, which only its own class can do.
-    if not cls.__module__.startswith("transformers.") or classes.own_behaviour(cls):
+    if not cls.__module__.startswith("transformers.") or classes.custom_methods(cls):
         return False
     return not any(map(callable, vars(stock.backend_tokenizer).values()))
 
 
 def _from_file(stock: Any, source: Any, keywords: dict[str, Any]) -> tuple[Any, str | None]:
     """The tokenizer as its file has it, if that is to be preferred, and how the class differs."""
-    # The stock tokenizer works, so no fault in this second look may reach the caller.
+    # The stock tokenizer works, so no error from loading the file again may reach the caller.
     with suppress(Exception), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TokkitWarning)
         found = TokkitTokenizer.from_pretrained(source, follow_class=False, **keywords)
         spec = found.tokkit_tokenizer.spec
         # Where version 5 finds no file that it knows, it makes up a vocabulary of a few tokens.
         unread = spec.format == "tokkit" or 2 * stock.vocab_size < found.vocab_size
-        if unread or agreement.is_of_plugin(spec):
+        if unread or agreement.is_from_third_party(spec):
             return found, None
         # A warning says that tokkit could not follow some keyword or setting, which the class can.
         if spec.format == "tokenizer.json" and all(w.category is not TokkitWarning for w in caught):
-            example = agreement.difference(agreement.texts(spec), found, stock)
+            example = agreement.difference(agreement.sample_texts(spec), found, stock)
             return found if example else None, example
     return None, None

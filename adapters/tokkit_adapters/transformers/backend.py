@@ -13,7 +13,7 @@ from tokenizers import normalizers
 import tokkit
 from tokkit import Spec, TokkitError
 from tokkit_adapters.transformers import saving
-from tokkit_adapters.transformers.vocabulary import Vocabulary
+from tokkit_adapters.transformers.vocabulary import Vocabulary, with_spec
 
 _TEXT_FIELDS = ("normalizers", "splitters")
 _FRAME_FIELDS = ("add_bos", "add_eos", "template", "pair_template", "trim_offsets")
@@ -104,12 +104,12 @@ class Editable:
         return self._backend.get_vocab_size(False), len(self._additions)
 
     def _state(self) -> dict[str, Any]:
-        """Enough to see an edit, in microseconds. A component can also be edited in place."""
+        """A summary that changes with any edit, also one made in place. It takes microseconds."""
         backend, size = self._backend, self._size()
         model, ids = backend.model, (0, size[0] // 2, max(size[0] - 1, 0))
         options = [getattr(model, name) for name in _MODEL_OPTIONS.get(type(model).__name__, ())]
         return {
-            **{name: _glance(getattr(backend, name)) for name in FIELDS},
+            **{name: _fingerprint(getattr(backend, name)) for name in FIELDS},
             "model": (type(model), size[0], options, [model.id_to_token(id_) for id_ in ids]),
             "size": size,
         }
@@ -124,9 +124,9 @@ def _counted(method: Any, calls: list[None]) -> Any:
     return counted
 
 
-def _glance(component: Any) -> Any:
+def _fingerprint(component: Any) -> Any:
     if isinstance(component, normalizers.Sequence):
-        return [_glance(each) for each in component]  # type: ignore[attr-defined]
+        return [_fingerprint(each) for each in component]  # type: ignore[attr-defined]
     if isinstance(component, normalizers.Precompiled):
         # It takes a millisecond to serialize. SentencePiece's maps all differ on this text.
         return component.normalize_str("Ａé\t\u200bﬁ\x01～e\u0301")
@@ -174,11 +174,11 @@ def _with_edits(vocabulary: Vocabulary, backend: Any, edited: Sequence[str]) -> 
 
 
 def _reread(vocabulary: Vocabulary, backend: Any) -> Vocabulary:
-    """With another model, only what a tokenizer.json cannot say stays as it was."""
+    """Load a backend whose model has changed. Only the chat templates and the metadata stay."""
     old = vocabulary.tokenizer
     spec = replace(
         tokkit.load(backend, engine="python").spec,
         chat_templates=old.spec.chat_templates,
         metadata=old.spec.metadata,
     )
-    return Vocabulary(tokkit.Tokenizer(spec, engine=old.engine, cache_size=old.cache_size))
+    return Vocabulary(with_spec(old, spec))

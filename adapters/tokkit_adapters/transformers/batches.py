@@ -32,15 +32,15 @@ def fields(model_input_names: Sequence[str], call: Mapping[str, Any]) -> list[st
     ]
 
 
-def plan(host: Any, vocabulary: Vocabulary, call: Mapping[str, Any]) -> Plan:
-    """What the call asks for, with the settings of the `host` tokenizer where it is silent."""
+def plan(adapter: Any, vocabulary: Vocabulary, call: Mapping[str, Any]) -> Plan:
+    """The call's options. The adapter's own settings are the defaults."""
     truncation = padding = None
     # The strategies are enumerations of strings.
     if (strategy := call.get("truncation_strategy", "do_not_truncate")) != "do_not_truncate":
         truncation = Truncation(
             max_length=call["max_length"],
             strategy=getattr(strategy, "value", strategy),
-            left=_is_left(host.truncation_side),
+            left=_is_left(adapter.truncation_side),
             stride=call.get("stride", 0),
             overflow=bool(call.get("return_overflowing_tokens")),
         )
@@ -48,10 +48,10 @@ def plan(host: Any, vocabulary: Vocabulary, call: Mapping[str, Any]) -> Plan:
         padding = Padding(
             length=call["max_length"] if strategy == "max_length" else None,
             multiple=call.get("pad_to_multiple_of"),
-            left=_is_left(call.get("padding_side") or host.padding_side),
-            id=host.pad_token_id,
-            token=host.pad_token,
-            type_id=host.pad_token_type_id,
+            left=_is_left(call.get("padding_side") or adapter.padding_side),
+            id=adapter.pad_token_id,
+            token=adapter.pad_token,
+            type_id=adapter.pad_token_type_id,
         )
     return Plan(
         templates=vocabulary.templates[bool(call.get("add_special_tokens", True))],

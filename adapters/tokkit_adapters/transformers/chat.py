@@ -18,7 +18,7 @@ _PADDING_OPTIONS = ("max_length", "pad_to_multiple_of", "padding_side", "return_
 
 
 def apply_template(
-    host: Any,
+    adapter: Any,
     vocabulary: Vocabulary,
     stock: Callable[..., Any],
     conversation: Any,
@@ -26,11 +26,11 @@ def apply_template(
     kwargs: dict[str, Any],
 ) -> Any:
     """transformers' result, but never one that is unprotected or masked wrongly in silence."""
-    if vocabulary.spec.chat_format and not host.chat_template:
+    if vocabulary.spec.chat_format and not adapter.chat_template:
         call = inspect.signature(stock).bind(conversation, *args, **kwargs)
         call.apply_defaults()
         if call.arguments["chat_template"] is None:
-            return _apply_function(host, conversation, call.arguments)
+            return _apply_function(adapter, conversation, call.arguments)
     if args or kwargs.get("sanitize_control_tokens") or kwargs.get("return_assistant_tokens_mask"):
         given = inspect.signature(stock).bind(conversation, *args, **kwargs).arguments
     else:
@@ -43,9 +43,9 @@ def apply_template(
         )
     batch = stock(conversation, *args, **kwargs)
     if given.get("return_assistant_tokens_mask"):
-        template = host.get_chat_template(given.get("chat_template"), given.get("tools"))
+        template = adapter.get_chat_template(given.get("chat_template"), given.get("tools"))
         if not re.search(_GENERATION_TAG, template):
-            variables = host.special_tokens_map | variables
+            variables = adapter.special_tokens_map | variables
             _fill_masks(batch, vocabulary, conversation, template, given, variables)
     return batch
 
@@ -58,9 +58,9 @@ def _chats(conversation: Any) -> tuple[list[Any], bool]:
     return [conversation], False
 
 
-def _apply_function(host: Any, conversation: Any, given: Mapping[str, Any]) -> Any:
+def _apply_function(adapter: Any, conversation: Any, given: Mapping[str, Any]) -> Any:
     """`apply_chat_template` for a chat format in Python, which transformers cannot run."""
-    tokenizer, (chats, batched) = host.tokkit_tokenizer, _chats(conversation)
+    tokenizer, (chats, batched) = adapter.tokkit_tokenizer, _chats(conversation)
     options = {name: given[name] for name in ("tools", "documents", "add_generation_prompt")}
     options["variables"] = given["kwargs"]
     continued = given["continue_final_message"]
@@ -86,15 +86,15 @@ def _apply_function(host: Any, conversation: Any, given: Mapping[str, Any]) -> A
         )
     size = None
     if call["truncation"] not in (False, None, "do_not_truncate"):
-        size = call["max_length"] or host.model_max_length
-    left = host.truncation_side == "left"
+        size = call["max_length"] or adapter.model_max_length
+    left = adapter.truncation_side == "left"
     rows = _cut(rows, size, left)
-    batch = _padded(host, rows, batched, call["padding"], call)
+    batch = _padded(adapter, rows, batched, call["padding"], call)
     if given["return_assistant_tokens_mask"]:
         # `pad` fills an attention mask with zeros, on the same side and to the same length.
         call["return_attention_mask"] = True
         masks = _cut(masks, size, left)
-        padded = _padded(host, rows, batched, call["padding"], call, attention_mask=masks)
+        padded = _padded(adapter, rows, batched, call["padding"], call, attention_mask=masks)
         batch["assistant_masks"] = padded["attention_mask"]
     return batch if given["return_dict"] else batch["input_ids"]
 
@@ -106,7 +106,7 @@ def _cut(rows: list[list[int]], size: int | None, left: bool) -> list[list[int]]
 
 
 def _padded(
-    host: Any,
+    adapter: Any,
     rows: list[list[int]],
     batched: bool,
     padding: Any,
@@ -115,7 +115,7 @@ def _padded(
 ) -> BatchEncoding:
     tensors = call.get("return_tensors")
     fields = {"input_ids": rows, **more}
-    batch: BatchEncoding = host.pad(
+    batch: BatchEncoding = adapter.pad(
         {name: values if batched or tensors else values[0] for name, values in fields.items()},
         padding=padding,
         return_tensors=tensors,
@@ -169,14 +169,14 @@ def _without_unread_reasoning(chat: Any, template: str) -> list[dict[str, Any]]:
 
 
 def encode_marked(
-    host: Any, plan: Plan, samples: Samples, batched: bool, call: Mapping[str, Any]
+    adapter: Any, plan: Plan, samples: Samples, batched: bool, call: Mapping[str, Any]
 ) -> BatchEncoding:
     """Encode prompts in which transformers has marked the control tokens that are only text."""
     from transformers.utils.chat_template_utils import encode_marked_chat
 
     if len(plan.templates[1]) > 1 or samples.second:
         raise ValueError("sanitize_control_tokens is for apply_chat_template alone.")
-    rows = [encode_marked_chat(host, str(text)) for text in samples.first]
+    rows = [encode_marked_chat(adapter, str(text)) for text in samples.first]
     if cut := plan.truncation:
         rows = _cut(rows, cut.max_length, cut.left)
-    return _padded(host, rows, batched, call.get("padding_strategy", False), call)
+    return _padded(adapter, rows, batched, call.get("padding_strategy", False), call)

@@ -19,7 +19,7 @@ GENERIC = "PreTrainedTokenizerFast"
 
 _GENERIC_NAMES = (GENERIC, "PreTrainedTokenizer", "TokenizersBackend", "PythonBackend")
 # A class overrides these only to repeat what its tokenizer.json says, or to write older files.
-_RESTATED = frozenset({
+_HARMLESS_OVERRIDES = frozenset({
     "add_bos_token", "add_eos_token", "build_inputs_with_special_tokens", "can_save_slow_tokenizer",
     "create_token_type_ids_from_sequences", "get_special_tokens_mask", "mask_token",
     "save_vocabulary", "update_post_processor",
@@ -88,16 +88,18 @@ def saved_name(stock: Any) -> str:
 
 
 @cache
-def own_behaviour(stock: type | None) -> tuple[str, ...]:
-    """The methods by which a class encodes or decodes otherwise than its pipeline does.
+def custom_methods(stock: type | None) -> tuple[str, ...]:
+    """The methods that make a class encode or decode differently from its pipeline.
 
-    A method that it only adds, such as T5's `get_sentinel_tokens`, is none of them.
+    A method that it only adds, such as T5's `get_sentinel_tokens`, does not count.
     """
     if stock is None:
         return ()
     if not issubclass(stock, PreTrainedTokenizerFast):
         return ("tokenize",)
-    return tuple(sorted({name for name, member in _members(stock) if _takes_part(name, member)}))
+    return tuple(
+        sorted({name for name, member in _members(stock) if _changes_results(name, member)})
+    )
 
 
 def _members(stock: type) -> Iterator[tuple[str, Any]]:
@@ -107,8 +109,8 @@ def _members(stock: type) -> Iterator[tuple[str, Any]]:
             yield from vars(each).items()
 
 
-def _takes_part(name: str, member: Any) -> bool:
-    if name in _RESTATED or name == "__init__":
+def _changes_results(name: str, member: Any) -> bool:
+    if name in _HARMLESS_OVERRIDES or name == "__init__":
         return False
     if isinstance(member, property):
         return member.fset is not None or hasattr(PreTrainedTokenizerFast, name)
@@ -122,13 +124,13 @@ def _takes_part(name: str, member: Any) -> bool:
 
 @cache
 def combined(ours: type, stock: Any) -> type:
-    """A subclass of both, under the name of the model's. Ours alone if it cannot stand for that."""
-    if stock is None or issubclass(ours, stock) or own_behaviour(stock):
+    """A subclass of both, named like `stock`. Just `ours` if it cannot replace `stock`."""
+    if stock is None or issubclass(ours, stock) or custom_methods(stock):
         return ours
     return type(stock.__name__, (ours, stock), {"__module__": ours.__module__, "_ours": ours})
 
 
 def uncombined(cls: _Class) -> _Class:
-    """Our half of what `combined` gave, which has a name to be pickled by."""
+    """tokkit's own base of a class from `combined`. Only that one can be pickled by name."""
     ours: _Class = vars(cls).get("_ours", cls)
     return ours

@@ -34,13 +34,13 @@ def config(spec: Spec) -> Mapping[str, Any]:
 def stated(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings in a config, as keywords."""
     return {
-        name: _text(value) if names_tokens(name) else value
+        name: _text(value) if is_token_keyword(name) else value
         for name, value in config.items()
         if name not in _NOT_SETTINGS and not name.endswith("_file")
     }
 
 
-def names_tokens(keyword: str) -> bool:
+def is_token_keyword(keyword: str) -> bool:
     return keyword.endswith(("_token", "_tokens")) and keyword not in (
         "split_special_tokens",
         *ENDS,
@@ -50,16 +50,16 @@ def names_tokens(keyword: str) -> bool:
 def settings(vocabulary: Vocabulary, stock: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for `PreTrainedTokenizerBase`, with the caller's on top.
 
-    A processor takes each of them for the user's wish, so they hold no default but tokens' names.
+    A processor treats each as the user's choice, so the only defaults among them are token names.
     """
     spec = vocabulary.spec
-    given = _of_tokenizer_json(spec) | stated(config(spec))
+    given = _tokenizer_json_settings(spec) | stated(config(spec))
     if stock is PreTrainedTokenizerFast:
         # That class has no defaults, so a config that names some tokens names them all.
         names = {} if config(spec).keys() & ROLES else _inferred_names(vocabulary)
     else:
         names = _class_names(stock, vocabulary) if stock else _inferred_names(vocabulary)
-    return _sorted_tokens(names | given, overrides)
+    return _merged(names | given, overrides)
 
 
 def attributes(spec: Spec, stock: Any) -> dict[str, Any]:
@@ -75,8 +75,10 @@ def chat_template(spec: Spec) -> str | dict[str, str] | None:
     return templates["default"] if [*templates] == ["default"] else templates or None
 
 
-def to_add(host: Any, vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> list[Any]:
-    """The host's special tokens that transformers would now make added tokens.
+def special_tokens_to_add(
+    adapter: Any, vocabulary: Vocabulary, overrides: Mapping[str, Any]
+) -> list[Any]:
+    """The adapter's special tokens that transformers would now make added tokens.
 
     A piece whose role was only inferred stays a piece, also once saved, so that no id changes.
     """
@@ -87,7 +89,7 @@ def to_add(host: Any, vocabulary: Vocabulary, overrides: Mapping[str, Any]) -> l
     given = {str(token): token for token in (*listed, *_tokens(overrides))}
     return [
         given.get(text, text)
-        for text in host.all_special_tokens
+        for text in adapter.all_special_tokens
         if text not in vocabulary.added and (text in given or vocabulary.id(text) is None)
     ]
 
@@ -109,7 +111,7 @@ def _text(entry: Any) -> Any:
     return entry
 
 
-def _of_tokenizer_json(spec: Spec) -> dict[str, Any]:
+def _tokenizer_json_settings(spec: Spec) -> dict[str, Any]:
     """A tokenizer.json that was saved after a padded or truncated call holds that call's sides."""
     padding, truncation = (spec.metadata.get(key) or {} for key in ("padding", "truncation"))
     found = {
@@ -150,7 +152,7 @@ def _input_names(spec: Spec) -> list[str]:
     return ["input_ids", *(["token_type_ids"] if typed else []), "attention_mask"]
 
 
-def _sorted_tokens(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Merge keywords, with the further special tokens where this version of transformers looks.
 
     `extra_special_tokens` is a dict of named ones in version 4, and in 5 that or a plain list.

@@ -10,32 +10,33 @@ from transformers import PreTrainedTokenizerFast
 import tokkit
 from tokkit import Tokenizer
 from tokkit_adapters.transformers import classes, defaults, options
+from tokkit_adapters.transformers.vocabulary import with_spec
 
 _PLAIN = (str, int, float, type(None))
 
 
 def tokenizer(stock: Any, **engine: Any) -> Tokenizer:
-    """Its pipeline, with its settings as the config."""
+    """A tokkit tokenizer with the pipeline of `stock`, and with its settings as the config."""
     loaded = tokkit.load(stock, **engine)
     spec = replace(loaded.spec, metadata={"tokenizer_config": _config(stock, loaded)})
-    return Tokenizer(spec, engine=loaded.engine, cache_size=loaded.cache_size)
+    return with_spec(loaded, spec)
 
 
-def copy_attributes(stock: Any, host: Any, but: Collection[str]) -> None:
-    """The settings that were made as attributes, and what the class's own methods read."""
+def copy_attributes(stock: Any, adapter: Any, but: Collection[str]) -> None:
+    """Copy the settings that were set as attributes, and those that the class's methods read."""
     containers = ("chat_template", "chat_control_tokens", "model_input_names", "response_template")
     for name, value in vars(stock).items():
         if name not in but and (isinstance(value, _PLAIN) or name in containers):
-            vars(host)[name] = copy.deepcopy(value)
+            vars(adapter)[name] = copy.deepcopy(value)
 
 
-def generic(host: Any) -> Any:
-    """The other way: a tokenizer of transformers' generic class that does what the host does."""
-    settings = defaults.stated(_config(host, host.tokkit_tokenizer))
-    settings["chat_template"] = host.chat_template
-    if options.has_byte_level_prefix(host.tokkit_tokenizer.spec):
+def generic(adapter: Any) -> Any:
+    """A `PreTrainedTokenizerFast` that does what the adapter does."""
+    settings = defaults.stated(_config(adapter, adapter.tokkit_tokenizer))
+    settings["chat_template"] = adapter.chat_template
+    if options.has_byte_level_prefix(adapter.tokkit_tokenizer.spec):
         settings["add_prefix_space"] = True  # Or version 4 would turn it off.
-    settings["tokenizer_object"] = host.backend_tokenizer
+    settings["tokenizer_object"] = adapter.backend_tokenizer
     return PreTrainedTokenizerFast(**settings)  # type: ignore[no-untyped-call]
 
 
@@ -43,7 +44,9 @@ def _config(stock: Any, loaded: Tokenizer) -> dict[str, Any]:
     config = {
         name: vars(stock).get(name, value)
         for name, value in stock.init_kwargs.items()
-        if name not in ("vocab", "merges") and not defaults.names_tokens(name) and _is_json(value)
+        if name not in ("vocab", "merges")
+        and not defaults.is_token_keyword(name)
+        and _is_json(value)
     }
     config |= dict.fromkeys(defaults.ROLES) | stock.special_tokens_map
     if not classes.VERSION_4 and stock.extra_special_tokens:

@@ -13,14 +13,14 @@ import tokkit
 from tokkit import Tokenizer, TokkitError
 from tokkit_adapters.transformers.defaults import CREDENTIALS
 
-TOKKIT_OPTIONS = frozenset(inspect.signature(tokkit.load).parameters) - {"source", "chat_template"}
-ENGINE_OPTIONS = ("cache_size", "engine")
+_TOKKIT_OPTIONS = frozenset(inspect.signature(tokkit.load).parameters) - {"source", "chat_template"}
+_ENGINE_OPTIONS = ("cache_size", "engine")
 _DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
 _TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
 # No vision projector, importance matrix or later part of a split model holds a tokenizer.
 _MODEL_FILE = r"(?!.*mmproj|imatrix|.*-(?!00001)\d{5}-of-)[^/]+\.(gguf|tqm)"
 # Those for choosing a class, and those that a pipeline passes to its model and its tokenizer alike.
-_IGNORED = frozenset({
+_IGNORED_KEYWORDS = frozenset({
     "_commit_hash", "_from_auto", "_from_pipeline", "code_revision", "config", "device_map",
     "dtype", "from_slow", "proxies", "resume_download", "tokenizer_type", "torch_dtype",
     "trust_remote_code", "use_fast",
@@ -38,9 +38,14 @@ def with_one_credential(keywords: dict[str, Any]) -> dict[str, Any]:
     return rest | {"token": given[0]} if given else rest
 
 
+def pop_engine_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the keywords that configure tokkit's engine."""
+    return {name: keywords.pop(name) for name in _ENGINE_OPTIONS if name in keywords}
+
+
 def is_for_tokkit(source: Any, keywords: dict[str, Any]) -> bool:
-    """Whether the call asks for what transformers does not open, or not exactly."""
-    own = TOKKIT_OPTIONS - {"revision", *ENGINE_OPTIONS} | {"gguf_file"}
+    """Whether the call has a source or a keyword that only tokkit handles correctly."""
+    own = _TOKKIT_OPTIONS - {"revision", *_ENGINE_OPTIONS} | {"gguf_file"}
     if not isinstance(source, str | os.PathLike) or Path(source).expanduser().is_file():
         return True
     return any(keywords.get(name) is not None for name in own)
@@ -48,8 +53,8 @@ def is_for_tokkit(source: Any, keywords: dict[str, Any]) -> bool:
 
 def load(source: Any, keywords: dict[str, Any]) -> tuple[Tokenizer, dict[str, Any]]:
     """The tokenizer, and the keywords that are left for the constructor."""
-    rest = {name: value for name, value in keywords.items() if name not in _IGNORED}
-    options = {name: rest.pop(name) for name in TOKKIT_OPTIONS if name in rest}
+    rest = {name: value for name, value in keywords.items() if name not in _IGNORED_KEYWORDS}
+    options = {name: rest.pop(name) for name in _TOKKIT_OPTIONS if name in rest}
     given = {name: rest.pop(name, None) for name in _DOWNLOAD_OPTIONS}
     download = {name: value for name, value in given.items() if value}
     if given["token"] is False:  # Unlike None, it forbids sending the stored token.

@@ -33,7 +33,7 @@ ONLY_ON_LOADING = frozenset({*_UNSUPPORTED, *_BERT_OPTIONS, "add_prefix_space", 
 
 def apply(spec: Spec, keywords: Mapping[str, Any]) -> Spec:
     """The Spec as the caller's keywords want it. Those of a config never overrule the file."""
-    changed = _with_bert_options(as_bert_class_builds_it(spec), keywords)
+    changed = _with_bert_options(with_bert_class_stages(spec), keywords)
     if (prefix := keywords.get("add_prefix_space")) is not None:
         changed = _with_prefix_space(changed, bool(prefix))
     if keywords.get("trim_offsets") is False:
@@ -58,9 +58,9 @@ def warn_of_attribute(name: str) -> None:
 
 
 def warn_of_renamed(
-    host: Any, vocabulary: Vocabulary, stock: Any, keywords: Mapping[str, Any]
+    adapter: Any, vocabulary: Vocabulary, stock: Any, keywords: Mapping[str, Any]
 ) -> None:
-    """Tell of each keyword that takes the last name from a token that encoding still writes.
+    """Warn if a keyword such as `eos_token` renames a token that encoding still writes.
 
     Some of transformers' classes would write the new token in its place, and others would not.
     """
@@ -70,7 +70,7 @@ def warn_of_renamed(
     written = {*vocabulary.spellings, vocabulary.spec.model.unk_id} - {None}
     for role in roles:
         token = former.get(role)
-        if token and vocabulary.id(token) in written and token not in host.all_special_tokens:
+        if token and vocabulary.id(token) in written and token not in adapter.all_special_tokens:
             _warn(f"{role}= only sets a name: encoding still gives {token!r}, as the file says.")
 
 
@@ -91,7 +91,7 @@ def has_byte_level_prefix(spec: Spec) -> bool:
     return any(isinstance(stage, ByteLevel) and stage.add_prefix_space for stage in spec.splitters)
 
 
-def as_bert_class_builds_it(spec: Spec) -> Spec:
+def with_bert_class_stages(spec: Spec) -> Spec:
     """For a vocab.txt, `AutoTokenizer` removes the space that decoding puts before punctuation.
 
     Its pre-tokenizer cuts as the family's does, but a tokenizer.json can say that one exactly.

@@ -111,6 +111,6 @@ class Plan:
     templates: Mapping[int, Template]
     """By the number of texts in a sample."""
     spellings: Mapping[int | str, str]
-    """Of the ids in the templates."""
+    """The token of each id in the templates."""
     truncation: Truncation | None
     padding: Padding | None

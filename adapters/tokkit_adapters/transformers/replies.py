@@ -11,7 +11,7 @@ Event = dict[str, Any]
 
 
 class ParsesReplies:
-    """The two methods. They are transformers' own wherever that has a template to go by."""
+    """Adds both methods. With a response template, they call transformers' own."""
 
     tokkit_tokenizer: Any
     special_tokens_map: Any
@@ -54,20 +54,20 @@ class ParsesReplies:
 class ResponseParser:
     """transformers' streaming parser, on the format that tokkit finds in the chat template."""
 
-    def __init__(self, host: ParsesReplies, *, prefix: Any = None, tools: Any = None) -> None:
+    def __init__(self, adapter: ParsesReplies, *, prefix: Any = None, tools: Any = None) -> None:
         if prefix is None:
             raise ValueError(
                 "parsing a response needs prefix=, the prompt before it, since a chat template "
                 'can open the reply itself. Pass prefix="" if there was none.'
             )
         self._parser = tokkit.ReplyParser(
-            host.tokkit_tokenizer,
+            adapter.tokkit_tokenizer,
             prompt=_plain(prefix),
             tools=tools,
-            variables=host.special_tokens_map,
+            variables=adapter.special_tokens_map,
         )
         self.initial_events: list[Event] = []
-        """None here: a region opens with its first text, also one that the prompt began."""
+        """Always empty: a region opens with its first text, even if the prompt began it."""
         self._field: str | None = None
         self._chunks: list[str] = []
         self._name = ""

@@ -16,39 +16,44 @@ _SETTINGS = (
 )
 
 
-def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokenizer], Any]) -> None:
-    """Add the model's class, and each setting in which the host differs from that class."""
+def complete(
+    adapter: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokenizer], Any]
+) -> None:
+    """Add the model's class, and each setting in which the adapter differs from that class."""
     config = json.loads(path.read_text(encoding="utf-8"))
-    if host.chat_template is None:
+    if adapter.chat_template is None:
         config.pop("chat_template", None)
-    tokenizer, stock = host.tokkit_tokenizer, classes.class_of(host)
+    tokenizer, stock = adapter.tokkit_tokenizer, classes.class_of(adapter)
     spec = tokenizer.spec
-    # Version 4 puts these into the pipeline that it reads, and takes silence for its default.
+    # Version 4 puts these into the pipeline that it reads, and takes its default if one is missing.
     if options.has_byte_level_prefix(spec):
         config["add_prefix_space"] = True
-    elif classes.VERSION_4 or host.init_kwargs.get("add_prefix_space") is None:
+    elif classes.VERSION_4 or adapter.init_kwargs.get("add_prefix_space") is None:
         # There any value would make a SentencePiece class ask for its .model file.
         config.pop("add_prefix_space", None)
     for name in defaults.ENDS:
-        if name in defaults.config(spec) or name in host._ends_set:
-            config[name] = getattr(host, name)
+        if name in defaults.config(spec) or name in adapter._ends_set:
+            config[name] = getattr(adapter, name)
 
-    empty = agreement.blank(stock, spec, config, from_json=True)
-    if classes.saved_name(stock) == classes.GENERIC or _would_undo(host, empty, wrap):
+    empty = agreement.empty_instance(stock, spec, config, from_json=True)
+    if classes.saved_name(stock) == classes.GENERIC or _class_would_undo_changes(
+        adapter, empty, wrap
+    ):
         # The model's class could not read these files, or would undo what was changed.
         if stock is not PreTrainedTokenizerFast:
-            config["model_input_names"] = host.model_input_names  # The default varies by version.
+            config["model_input_names"] = (
+                adapter.model_input_names
+            )  # The default varies by version.
         stock, empty = PreTrainedTokenizerFast, None
     config["tokenizer_class"] = classes.saved_name(stock)
     for name in _SETTINGS:
-        if (value := getattr(host, name)) != getattr(
-            stock if empty is None else empty, name, False
-        ):
+        default = getattr(stock if empty is None else empty, name, False)
+        if (value := getattr(adapter, name)) != default:
             config[name] = value
 
     config["added_tokens_decoder"] = listed = saving.listed_tokens(tokenizer_file)
     added = {token["content"] for token in listed.values()}
-    if plain := [text for text in host.all_special_tokens if text not in added]:
+    if plain := [text for text in adapter.all_special_tokens if text not in added]:
         config[defaults.PLAIN_PIECES] = plain
     if isinstance(config.get("extra_special_tokens"), list):
         # Unlike that name, this one works in both version 4 and 5.
@@ -56,12 +61,12 @@ def complete(host: Any, path: Path, tokenizer_file: Path, wrap: Callable[[Tokeni
     path.write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def _would_undo(host: Any, empty: Any, wrap: Callable[[Tokenizer], Any]) -> bool:
-    """Whether the model's class, of which `empty` is a blank, would lose a change on loading."""
-    tokenizer, in_file = host.tokkit_tokenizer, host._pipeline_in_file
+def _class_would_undo_changes(adapter: Any, empty: Any, wrap: Callable[[Tokenizer], Any]) -> bool:
+    """Whether loading with the model's class would lose a change. `empty` is its instance."""
+    tokenizer, in_file = adapter.tokkit_tokenizer, adapter._pipeline_in_file
     if agreement.pipeline(tokenizer.spec) == in_file:
         return False
     if classes.VERSION_4:
         # It cannot show what version 5's class would do with the folder.
-        return in_file is not None and not classes.own_behaviour(classes.class_of(host))
+        return in_file is not None and not classes.custom_methods(classes.class_of(adapter))
     return agreement.rebuilt_difference(tokenizer, empty, wrap) is not None

@@ -15,7 +15,7 @@ from tokkit.spec import AddedToken, Slot
 from tokkit_adapters.transformers import defaults
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
-_RULES = (
+_OTHER_FIELDS = (
     *("added_token_order", "added_token_spaces", "chat_format", "raw_pieces", "silent_ids"),
     *("target_model", "text_start", "trim_offsets"),
 )
@@ -63,7 +63,7 @@ def as_added_token(token: AddedToken) -> Any:
 
 
 def write_tokenizer(tokenizer: Tokenizer, folder: Path, prefix: str) -> tuple[str, ...]:
-    """Write tokenizer.json, and tokkit.json too if the first is not the whole truth."""
+    """Write tokenizer.json, and tokkit.json too if the first cannot hold everything."""
     data, differences = _export(tokenizer)
     main, beside = folder / f"{prefix}tokenizer.json", folder / f"{prefix}tokkit.json"
     main.write_bytes(data)
@@ -93,7 +93,7 @@ def listed_tokens(tokenizer_file: Path) -> dict[str, Any]:
 
 
 def _export(tokenizer: Tokenizer) -> tuple[bytes, list[str]]:
-    """A tokenizer.json, and where it differs. What the configs hold is no difference."""
+    """A tokenizer.json, and how it differs. Settings that the config files hold do not count."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TokkitWarning)
         data = tokenizer.export("tokenizer.json", lossy=True)
@@ -105,4 +105,9 @@ def _stages(spec: Spec) -> list[object]:
     """What decides ids and text. An export is only tried on samples, which can miss a change."""
     stages = map(list, (spec.normalizers, spec.splitters, spec.decoders))
     model = type(spec.model), spec.model.reserved
-    return [*stages, *model, set(spec.added_tokens), *(getattr(spec, name) for name in _RULES)]
+    return [
+        *stages,
+        *model,
+        set(spec.added_tokens),
+        *(getattr(spec, name) for name in _OTHER_FIELDS),
+    ]

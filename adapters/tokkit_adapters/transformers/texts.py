@@ -19,7 +19,7 @@ _OFF = frozenset({"", "0", "f", "false", "n", "no", "off"})
 
 
 class Texts:
-    """A part is a whole text, or one of its words if the caller has split it."""
+    """A call's texts, in parts. A part is a whole text, or a word of a pre-split text."""
 
     def __init__(self, vocabulary: Vocabulary, samples: Samples, *, parse_special: bool) -> None:
         self._vocabulary: Vocabulary | None = vocabulary
@@ -38,7 +38,7 @@ class Texts:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the answers, which are far smaller than the tokenizer that could give them."""
+        """Pickle the offsets and pieces instead of the tokenizer, which is far larger."""
         if self._vocabulary is None:
             return vars(self)
         self.trace()
@@ -50,7 +50,7 @@ class Texts:
 
     @cached_property
     def ids(self) -> list[list[int]]:
-        """Of each part."""
+        """The ids of each part."""
         if len(self.parts) == 1 and "traced" not in vars(self):
             return [self._tokenizer.encode(self.parts[0], **self._options)]
         return list(self.batch)
@@ -66,7 +66,7 @@ class Texts:
 
     @cached_property
     def pieces(self) -> dict[int, str | None]:
-        """Of the ids that occur. None where `tokenizers` shows the text itself."""
+        """The piece of each id that occurs. None where `tokenizers` shows the text itself."""
         tokenizer = self._tokenizer
         pieces = {id_: tokenizer.id_to_token(id_) or "" for id_ in set(self.batch.ids.tolist())}
         model = tokenizer.spec.model
@@ -97,7 +97,7 @@ class Texts:
 
 
 def _send(texts: Texts) -> Any:
-    """A worker's batch goes untraced to its parent, if that is where the tokenizer came from."""
+    """Send a worker's batch without offsets if its parent has the tokenizer to compute them."""
     parent = multiprocessing.parent_process()
     if texts._vocabulary is not None and (parent is None or parent.pid != texts._key.process):
         return _receive, (texts.__getstate__(),)

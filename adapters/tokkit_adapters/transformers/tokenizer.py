@@ -36,7 +36,7 @@ from tokkit_adapters.transformers.vocabulary import Vocabulary
 
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _CLEAN_UPS = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
-_TARGETS = ContextVar("tokkit_encodes_targets", default=False)
+_ENCODES_TARGETS = ContextVar("tokkit_encodes_targets", default=False)
 """Whether this thread is encoding `text_target`."""
 
 
@@ -64,9 +64,9 @@ class TokkitTokenizer(ParsesReplies, StandIn):
     ) -> None:
         kwargs = {name: value for name, value in kwargs.items() if name not in defaults.CREDENTIALS}
         if isinstance(source := tokenizer, PreTrainedTokenizerBase):
-            engine = {name: kwargs.pop(name) for name in loading.ENGINE_OPTIONS if name in kwargs}
+            engine = loading.pop_engine_options(kwargs)
             tokenizer, self._stock = live.tokenizer(source, **engine), classes.class_of(source)
-            agreement.warn_of_own_behaviour(self._stock, stacklevel=2)
+            agreement.warn_of_custom_methods(self._stock, stacklevel=2)
         elif isinstance(tokenizer, Tokenizer):
             self._stock = classes.stock_class(tokenizer.spec)
         else:
@@ -92,7 +92,9 @@ class TokkitTokenizer(ParsesReplies, StandIn):
             live.copy_attributes(source, self, but=[*kwargs, *own])
         # Processors take any other name to mean that there are no offsets.
         self.backend = "tokenizers"
-        self.add_tokens(defaults.to_add(self, self._vocabulary, kwargs), special_tokens=True)
+        self.add_tokens(
+            defaults.special_tokens_to_add(self, self._vocabulary, kwargs), special_tokens=True
+        )
         for name, wanted in ends.items():
             if wanted is not None:
                 setattr(self, name, wanted)
@@ -112,17 +114,17 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         source, kwargs = pretrained_model_name_or_path, loading.with_one_credential(kwargs)
         cls = classes.uncombined(cls)
         if follow_class and not loading.is_for_tokkit(source, kwargs):
-            engine = {name: kwargs.pop(name) for name in loading.ENGINE_OPTIONS if name in kwargs}
+            engine = loading.pop_engine_options(kwargs)
             return cls(classes.stock_loader()(source, **kwargs), **engine)
         tokenizer, settings = loading.load(source, kwargs)
-        if not agreement.is_as_shipped(tokenizer.spec, kwargs):
+        if not agreement.class_reads_same_file(tokenizer.spec, kwargs):
             return cls(tokenizer, **settings)
         tokenizer = agreement.with_class_decoder(tokenizer)
         if follow_class is None:
             remote_code = bool(kwargs.get("trust_remote_code"))
             agreement.check(tokenizer, TokkitTokenizer, remote_code=remote_code)
         loaded = cls(tokenizer, **settings)
-        shipped = options.as_bert_class_builds_it(tokenizer.spec)
+        shipped = options.with_bert_class_stages(tokenizer.spec)
         loaded._pipeline_in_file = agreement.pipeline(shipped)
         return loaded
 
@@ -297,10 +299,10 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         self, text: Any, text_pair: Any = None, **kwargs: Any
     ) -> BatchEncoding:
         vocabulary = self._vocabulary
-        if _TARGETS.get():
+        if _ENCODES_TARGETS.get():
             vocabulary = vocabulary.for_targets
             # If this call raises, transformers never switches back.
-            _TARGETS.set(self._in_target_context_manager)
+            _ENCODES_TARGETS.set(self._in_target_context_manager)
         split = bool(kwargs.get("is_split_into_words"))
         samples, batched = inputs.samples(text, text_pair, split), inputs.is_batch(text, split)
         plan = batches.plan(self, vocabulary, kwargs)
@@ -322,10 +324,10 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         return self._encode_plus(batch_text_or_text_pairs, **kwargs)
 
     def _switch_to_target_mode(self) -> None:
-        _TARGETS.set(True)
+        _ENCODES_TARGETS.set(True)
 
     def _switch_to_input_mode(self) -> None:
-        _TARGETS.set(False)
+        _ENCODES_TARGETS.set(False)
 
     # Chat
 
@@ -365,7 +367,7 @@ class TokkitTokenizer(ParsesReplies, StandIn):
         clean_up = clean_up_tokenization_spaces
         clean_up = self.clean_up_tokenization_spaces if clean_up is None else clean_up
         if clean_up and isinstance(vocabulary.spec.model, BPE | ScoredBPE):
-            # Its spaces are the text's own, so many a config's wish for a clean-up is not followed.
+            # A BPE decodes the text's own spaces, so transformers ignores the usual setting for it.
             clean_up = getattr(self, _CLEAN_UP_BPE, False)
         return self.clean_up_tokenization(text) if clean_up else text
 

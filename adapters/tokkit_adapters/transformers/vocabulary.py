@@ -19,8 +19,13 @@ _RESPELLING = (ByteFallback, ByteLevel, Metaspace, Replace)
 """The decoders that `AddedToken.verbatim` turns off."""
 
 
+def with_spec(tokenizer: Tokenizer, spec: Spec) -> Tokenizer:
+    """A tokenizer for another Spec, with this one's engine and cache size."""
+    return Tokenizer(spec, engine=tokenizer.engine, cache_size=tokenizer.cache_size)
+
+
 class Key(NamedTuple):
-    """Names a `Vocabulary` to the process that made it, and to that process's workers."""
+    """Identifies a `Vocabulary` in the process that made it, and in that process's workers."""
 
     process: int
     number: int
@@ -63,7 +68,7 @@ class Vocabulary:
     @property
     def tokenizer(self) -> Tokenizer:
         if (old := self._compiled).spec is not self.spec:
-            self._compiled = Tokenizer(self.spec, engine=old.engine, cache_size=old.cache_size)
+            self._compiled = with_spec(old, self.spec)
         return self._compiled
 
     @cached_property
@@ -83,7 +88,7 @@ class Vocabulary:
 
     @cached_property
     def spellings(self) -> dict[int | str, str]:
-        """Of the ids in the templates."""
+        """The token of each id in the templates."""
         contents = (slot.content for each in self.templates[True].values() for slot in each)
         return {id_: self.token(id_) or "" for id_ in contents if isinstance(id_, int)}
 
@@ -134,7 +139,7 @@ class Vocabulary:
             elif (id_ := self.id(text)) is None:
                 new, size = AddedToken(id=size, text=text), size + 1
             else:
-                new = AddedToken(id=id_, text=text, verbatim=self._stands_for_itself(id_, token))
+                new = AddedToken(id=id_, text=text, verbatim=self._decodes_verbatim(id_, token))
             new = replace(
                 new,
                 special=token.special,
@@ -149,8 +154,11 @@ class Vocabulary:
             return self, 0
         return self.changed(replace(self.spec, added_tokens=tuple(added.values()))), count
 
-    def _stands_for_itself(self, id_: int, token: Any) -> bool:
-        """Whether a piece may decode to its spelling. Ordinary text still produces it."""
+    def _decodes_verbatim(self, id_: int, token: Any) -> bool:
+        """Whether a piece that becomes an added token may decode to its spelling.
+
+        Ordinary text still produces the piece, so the bytes that it decodes to must not change.
+        """
         data = self._first.token_bytes(id_)
         respelt = any(isinstance(stage, _RESPELLING) for stage in self.spec.decoders)
         if token.special or not respelt or data == token.content.encode():

@@ -1,4 +1,4 @@
-"""GPT-2, and every byte-level BPE that no other plugin knows better."""
+"""GPT-2, and every byte-level BPE that no more specific plugin claims."""
 
 import warnings
 from dataclasses import replace
@@ -43,7 +43,7 @@ def _claim(source: Source) -> Claim | None:
 def _build(source: Source) -> Spec:
     classes.warn_of_missing_steps(source)
     if (name := gguf_bpe.pre_name(source)) is not None:
-        return gguf_bpe.build(source, _pre(source, name))
+        return gguf_bpe.build(source, _pre_tokenizer(source, name))
     if source.spec is not None:
         return apply_conventions(source, source.spec, _CONVENTIONS)
     if source.format == "tiktoken":
@@ -54,7 +54,7 @@ def _build(source: Source) -> Spec:
     raise classes.unsupported(source, "gpt2-bpe")
 
 
-def _pre(source: Source, name: str) -> gguf_bpe.PreTokenizer:
+def _pre_tokenizer(source: Source, name: str) -> gguf_bpe.PreTokenizer:
     if source.pattern is not None:
         return NAMES.get(name, NAMES["default"])
     if name in ("", "default"):

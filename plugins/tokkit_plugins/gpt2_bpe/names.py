@@ -42,20 +42,21 @@ GPT4O = _cased(_TRUE_CASE)
 
 
 # Some tokenizers group digits from the right. A lookahead from every group would take quadratic
-# time, so one pattern cuts off a number's odd head and the next groups the rest from the left.
-def _head(digit: str) -> str:
+# time, so one pattern cuts off a number's first one or two digits,
+# and the next groups the rest from the left.
+def _leading_digits(digit: str) -> str:
     return f"{digit}{{1,2}}(?=(?:{digit}{{3}})*(?!{digit}))"
 
 
 def _superbpe(digit: str, other: str) -> tuple[str, ...]:
     """Isolate numbers, then cut before each group of three digits, counted from the right."""
-    rest = f"(?:{other}+|{_head(digit)})"
+    rest = f"(?:{other}+|{_leading_digits(digit)})"
     groups = f"(?:{digit}{{3}})+(?!{digit})"
     return (r"\p{N}+", f"{groups}{rest}*|{rest}+", f"{digit}{{3}}(?={digit}{{3}})")
 
 
 _CUT_AFTER_GROUPS = (
-    rf"\P{{N}}*{_head(_DIGIT)}|\P{{N}}+\p{{N}}*|\p{{N}}+",
+    rf"\P{{N}}*{_leading_digits(_DIGIT)}|\P{{N}}+\p{{N}}*|\p{{N}}+",
     r"\P{N}*\p{N}{1,3}|\P{N}+",
 )
 """llama.cpp's splitter for AFMoE and Tiny Aya leaves the first group with the text before it."""
@@ -120,7 +121,7 @@ def _flint(case: tuple[str, str]) -> tuple[str, ...]:
 
 
 def _tekken_num3(case: tuple[str, str]) -> tuple[str, ...]:
-    return (_cased(case, ending="", digits=_head(_DIGIT) + r"|\p{N}+"), _THREE_DIGITS)
+    return (_cased(case, ending="", digits=_leading_digits(_DIGIT) + r"|\p{N}+"), _THREE_DIGITS)
 
 
 _KIMI = rf"[{_HAN}]+|" + gpt4(contraction="", letters=rf"[^\P{{L}}{_HAN}]+{CONTRACTION}?")

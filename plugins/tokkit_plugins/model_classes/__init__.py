@@ -9,7 +9,7 @@ from typing import Any
 
 from tokkit import Claim, Family, PieceKind, Source, Spec, TokkitError, hookimpl
 from tokkit.spec import AddedToken, Metaspace, Slot, Unigram
-from tokkit_plugins.model_classes.table import CHARSMAP, ROWS, If, Row
+from tokkit_plugins.model_classes.table import CHARSMAP, CLASSES, If, ModelClass
 from tokkit_plugins.toolkit import byte_level, classes, patterns, search
 
 _NAME = "transformers-class"
@@ -17,18 +17,20 @@ _UNKNOWN_PENALTY = 10.0
 _MOST_SENTINELS = 1 << 16
 
 
-def _row(source: Source) -> Row | None:
+def _model_class(source: Source) -> ModelClass | None:
     """The row that describes this folder, if one does."""
     declared = classes.declared_class(source).removesuffix("Tokenizer").replace("MT5", "T5")
-    for row in ROWS:
+    for row in CLASSES:
         name, *model_types = row.names.split()
         if declared == name or (not declared and source.config.get("model_type") in model_types):
             usual = all(source.config.get(key, v) == v for key, v in row.requires.items())
-            return row if usual and source.format == row.format and _is_usual(source) else None
+            return (
+                row if usual and source.format == row.format and _is_plain_unigram(source) else None
+            )
     return None
 
 
-def _is_usual(source: Source) -> bool:
+def _is_plain_unigram(source: Source) -> bool:
     """These classes take any `.model` for a Unigram without byte pieces."""
     return source.format != "sentencepiece" or (
         source.model == "UNIGRAM" and not source.metadata["trainer_spec"]["byte_fallback"]
@@ -36,20 +38,20 @@ def _is_usual(source: Source) -> bool:
 
 
 def _claim(source: Source) -> Claim | None:
-    if (row := _row(source)) is None:
+    if (row := _model_class(source)) is None:
         return None
     return Claim(reason=f"its folder is for {row.names.split()[0]}Tokenizer", specificity=20)
 
 
 def _build(source: Source) -> Spec:
-    if (row := _row(source)) is None:
+    if (row := _model_class(source)) is None:
         raise classes.unsupported(source, _NAME)
     followed = {each.setting for each in row.normalizers if isinstance(each, If)}
     followed |= {"tokenizer_class", "model_type"}
     others = {key: value for key, value in source.config.items() if key not in followed}
     classes.warn_of_missing_steps(replace(source, config=others))
 
-    tokens = {role: _text(source, f"{role}_token", text) for role, text in row.tokens.items()}
+    tokens = {role: _token_text(source, f"{role}_token", text) for role, text in row.tokens.items()}
     if source.format == "sentencepiece":
         spec, controls = _unigram(source, row, tokens)
     else:
@@ -58,11 +60,11 @@ def _build(source: Source) -> Spec:
     roles = {role: ids[text] for role, text in tokens.items()}
     words = dict(roles)
     if "language" in row.single:
-        if (language := _text(source, "src_lang", "en_XX")) not in ids:
+        if (language := _token_text(source, "src_lang", "en_XX")) not in ids:
             raise TokkitError(f"src_lang is {language!r:.40}, which is no token. Correct it.")
         words["language"] = ids[language]
     single = _layout(row.single, words)
-    # A control piece of the file keeps the flags that it got first.
+    # If the mask is a control piece of the file, the class cannot change its flags.
     takes_space = row.mask_takes_space and tokens["mask"] not in _control_pieces(source)
     return replace(
         spec,
@@ -87,7 +89,7 @@ def _build(source: Source) -> Spec:
     )
 
 
-def _unigram(source: Source, row: Row, tokens: dict[str, str]) -> tuple[Spec, list[str]]:
+def _unigram(source: Source, row: ModelClass, tokens: dict[str, str]) -> tuple[Spec, list[str]]:
     """The model and the stages that the class builds, and its control tokens without a role."""
     count = source.config.get("extra_ids", row.sentinels) if row.sentinels else 0
     if type(count) is not int or not 0 <= count <= _MOST_SENTINELS:
@@ -106,7 +108,7 @@ def _unigram(source: Source, row: Row, tokens: dict[str, str]) -> tuple[Spec, li
     charsmap = source.metadata["normalizer_spec"]["precompiled_charsmap"]
     normalizers = [
         replace(stage, charsmap=charsmap) if stage is CHARSMAP else stage
-        for stage in _chosen(source, row.normalizers)
+        for stage in _enabled_stages(source, row.normalizers)
         if charsmap or stage is not CHARSMAP
     ]
     declined = source.config.get("add_prefix_space") is False
@@ -119,7 +121,7 @@ def _unigram(source: Source, row: Row, tokens: dict[str, str]) -> tuple[Spec, li
             unk_score=min(scores) - _UNKNOWN_PENALTY,
         ),
         normalizers=normalizers,
-        splitters=(*_chosen(source, row.splitters), metaspace),
+        splitters=(*_enabled_stages(source, row.splitters), metaspace),
         decoders=(metaspace,),
     )
     return spec, [*first, *_control_pieces(source), *last]
@@ -129,7 +131,7 @@ def _control_pieces(source: Source) -> list[str]:
     return [source.pieces[id_] for id_ in search.positions(source.kinds, [PieceKind.CONTROL])]
 
 
-def _chosen(source: Source, stages: Sequence[Any]) -> Iterator[Any]:
+def _enabled_stages(source: Source, stages: Sequence[Any]) -> Iterator[Any]:
     for stage in stages:
         if not isinstance(stage, If):
             yield stage
@@ -139,7 +141,7 @@ def _chosen(source: Source, stages: Sequence[Any]) -> Iterator[Any]:
             yield from stage.stages
 
 
-def _text(source: Source, key: str, default: str) -> str:
+def _token_text(source: Source, key: str, default: str) -> str:
     """A token of the config, which writes one as its text or as an object."""
     entry = source.config.get(key)
     text = entry.get("content") if isinstance(entry, dict) else entry

@@ -24,8 +24,8 @@ class If(NamedTuple):
     """Whether they apply if the config lacks the setting."""
 
 
-class Row(NamedTuple):
-    """One class."""
+class ModelClass(NamedTuple):
+    """The steps of one tokenizer class of transformers."""
 
     names: str
     """The class without `Tokenizer`, and then the `model_type`s that imply it."""
@@ -52,7 +52,7 @@ class Row(NamedTuple):
     """What `Metaspace.prepend` is if the config turns `add_prefix_space` off."""
     mask_takes_space: bool = False
     requires: Mapping[str, object] = {}
-    """Settings for which the row knows only this value."""
+    """The row applies only if these settings are absent or have these values."""
 
 
 CHARSMAP = Precompiled(charsmap=b"", match="grapheme")
@@ -60,7 +60,7 @@ CHARSMAP = Precompiled(charsmap=b"", match="grapheme")
 
 _WORDS = Split(pattern=r"\S+", behavior="removed", invert=True)
 _ONE_SPACE = Replace(pattern=" {2,}", content=" ")
-_ONE_MARKER = Replace(pattern=" {2,}", content="▁")
+_ONE_METASPACE = Replace(pattern=" {2,}", content="▁")
 _QUOTES = (Replace(pattern="``", content='"'), Replace(pattern="''", content='"'))
 _NO_ACCENTS = (UnicodeForm(form="NFKD"), Replace(pattern=r"\p{M}", content="", unicode="9.0"))
 _LOWERCASE = If("do_lower_case", True, [Lowercase()])
@@ -79,7 +79,7 @@ _LANGUAGES_50 = (
     "mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"
 )
 
-_XLM_ROBERTA = Row(
+_XLM_ROBERTA = ModelClass(
     names="XLMRoberta xlm-roberta xlm-roberta-xl xmod",
     tokens=_FAIRSEQ,
     single="bos A eos",
@@ -91,7 +91,7 @@ _XLM_ROBERTA = Row(
     splitters=[_WORDS],
     without_prefix="never",
 )
-_ALBERT = Row(
+_ALBERT = ModelClass(
     names="Albert albert",
     tokens={**_T5, **_BERT},
     single="cls A sep",
@@ -106,8 +106,8 @@ _ALBERT = Row(
     without_prefix="never",
 )
 
-ROWS = (
-    Row(
+CLASSES = (
+    ModelClass(
         names="T5 t5 mt5 longt5 switch_transformers",
         tokens=_T5,
         single="A eos",
@@ -128,7 +128,7 @@ ROWS = (
         single="A eos language",
         pair="A B eos language",
         last=(*_LANGUAGES_25.split(), "mask"),
-        normalizers=[CHARSMAP, Strip(left=False), _ONE_MARKER],
+        normalizers=[CHARSMAP, Strip(left=False), _ONE_METASPACE],
         without_prefix="always",
         mask_takes_space=True,
     ),
@@ -142,7 +142,7 @@ ROWS = (
         without_prefix="always",
         mask_takes_space=True,
     ),
-    Row(
+    ModelClass(
         names="Pegasus pegasus",
         tokens={**_T5, "mask": "<mask_2>"},
         single="A eos",
@@ -156,7 +156,7 @@ ROWS = (
     _ALBERT._replace(
         names="BigBird big_bird",
         tokens={**_BERT, **_T5, "bos": "<s>"},
-        normalizers=[Strip(left=False, characters=" "), _ONE_MARKER],
+        normalizers=[Strip(left=False, characters=" "), _ONE_METASPACE],
         splitters=(),
         mask_takes_space=True,
     ),
@@ -169,7 +169,7 @@ ROWS = (
         ],
         without_prefix="first",
     ),
-    Row(
+    ModelClass(
         names="XLNet xlnet",
         tokens={**_FAIRSEQ, "cls": "<cls>", "sep": "<sep>"},
         single="A sep cls:2",
@@ -179,7 +179,7 @@ ROWS = (
         splitters=[_WORDS],
         mask_takes_space=True,
     ),
-    Row(
+    ModelClass(
         names="Deberta deberta",
         format="vocab.json",
         tokens=_DEBERTA,

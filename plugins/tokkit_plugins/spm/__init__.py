@@ -4,7 +4,7 @@ from tokkit import Claim, Family, Source, Spec, hookimpl
 from tokkit.spec import BPE, Metaspace, Prepend, Replace, ScoredBPE, Unigram
 from tokkit_plugins.spm import gguf, model_file
 from tokkit_plugins.spm.gguf import NAMES
-from tokkit_plugins.spm.model_file import MARKER
+from tokkit_plugins.spm.model_file import METASPACE
 from tokkit_plugins.toolkit import classes, gguf_bpe
 from tokkit_plugins.toolkit.conventions import Conventions, apply_conventions
 
@@ -29,8 +29,8 @@ def _marks_spaces(spec: Spec) -> bool:
     stages = [*spec.normalizers, *spec.splitters]
     return isinstance(spec.model, BPE | ScoredBPE | Unigram) and any(
         isinstance(stage, Metaspace)
-        or (isinstance(stage, Replace) and stage.content == MARKER)
-        or (isinstance(stage, Prepend) and stage.text == MARKER)
+        or (isinstance(stage, Replace) and stage.content == METASPACE)
+        or (isinstance(stage, Prepend) and stage.text == METASPACE)
         for stage in stages
     )
 

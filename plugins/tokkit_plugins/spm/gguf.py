@@ -1,4 +1,4 @@
-"""What llama.cpp makes of a SentencePiece-style vocabulary in a GGUF."""
+"""A SentencePiece-style vocabulary in a GGUF, as llama.cpp reads it."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from tokkit.spec import (
     Unigram,
 )
 from tokkit_plugins.spm import model_file
-from tokkit_plugins.spm.model_file import MARKER, ids_of
+from tokkit_plugins.spm.model_file import METASPACE, ids_of
 from tokkit_plugins.toolkit import gguf
 from tokkit_plugins.toolkit.gguf_bpe import PreTokenizer, by_name
 
@@ -26,7 +26,7 @@ NAMES = by_name(
     (
         "mmbert",
         PreTokenizer(
-            # Each line begins with a marker. A newline in front makes the first like the others.
+            # Each line begins with `▁`. A newline in front makes the first like the others.
             normalizers=[
                 Prepend(text="\n"),
                 Replace(pattern=r"\n(?=[^\n▁])", content="\n▁"),
@@ -45,15 +45,15 @@ _T5 = gguf.Defaults(ids={"pad": 0, "eos": 1, "unk": 2}, add_eos=True)
 _LONGEST_KEPT_PREFIX = 32
 
 
-def _filled(source: Source) -> Source:
+def _with_defaults(source: Source) -> Source:
     """The source with llama.cpp's values for what the file omits."""
     scores = list(map(float, source.scores)) or [0.0] * len(source.pieces)
     return replace(source, pieces=gguf.pieces(source), scores=scores)
 
 
 def build_llama(source: Source) -> Spec:
-    """The model `llama`: BPE by score, with no normalization but the marker."""
-    source = _filled(source)
+    """The model `llama`: BPE by score, with no normalization but `▁` for a space."""
+    source = _with_defaults(source)
     add_prefix = gguf.setting(source, "add_space_prefix", True)
     model = ScoredBPE(
         pieces=source.pieces,
@@ -74,7 +74,7 @@ def build_llama(source: Source) -> Spec:
 
 def build_t5(source: Source) -> Spec:
     """The model `t5`: Unigram, after a precompiled character map."""
-    source = _filled(source)
+    source = _with_defaults(source)
     add_prefix = gguf.setting(source, "add_space_prefix", False)
     squeeze = gguf.setting(source, "remove_extra_whitespaces", False)
     unk_id = gguf.role_ids(source, _T5).get("unk")
@@ -89,7 +89,7 @@ def build_t5(source: Source) -> Spec:
         )
     else:
         model = _unigram(source, unk_id)
-        stages += _mapping(source) + _spacing(add_prefix=add_prefix, squeeze=squeeze)
+        stages += _charsmap_stages(source) + _space_stages(add_prefix=add_prefix, squeeze=squeeze)
         add_prefix = add_prefix or squeeze
     return replace(
         gguf.base_spec(source, model, _T5),
@@ -122,8 +122,8 @@ def _charsmap(source: Source) -> bytes:
     return value
 
 
-def _mapping(source: Source) -> list[Normalizer]:
-    # llama.cpp shields from the map not only a user-defined piece, but any beginning of one.
+def _charsmap_stages(source: Source) -> list[Normalizer]:
+    # llama.cpp does not apply the map to a user-defined piece, nor to any prefix of one.
     keep = {
         source.pieces[id_][:length]
         for id_ in ids_of(source, PieceKind.USER_DEFINED)
@@ -133,10 +133,14 @@ def _mapping(source: Source) -> list[Normalizer]:
     return [Precompiled(charsmap=charsmap, keep=tuple(sorted(keep)))] if charsmap else []
 
 
-def _spacing(*, add_prefix: bool, squeeze: bool) -> list[Normalizer]:
+def _space_stages(*, add_prefix: bool, squeeze: bool) -> list[Normalizer]:
     if squeeze:
-        # Every word gets a marker, the first one too, whatever the file says of the prefix.
-        return [Strip(characters=" "), Replace(pattern=" +", content=MARKER), Prepend(text=MARKER)]
+        # Every word gets a `▁`, the first one too, whatever the file says of the prefix.
+        return [
+            Strip(characters=" "),
+            Replace(pattern=" +", content=METASPACE),
+            Prepend(text=METASPACE),
+        ]
     # Text of nothing but spaces gets no prefix.
     prefix: list[Normalizer] = [Prepend(text=" "), Replace(pattern="^ (?= *$)", content="")]
-    return [*(prefix if add_prefix else ()), Replace(pattern=" ", content=MARKER)]
+    return [*(prefix if add_prefix else ()), Replace(pattern=" ", content=METASPACE)]

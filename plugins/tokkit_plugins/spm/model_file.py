@@ -1,4 +1,4 @@
-"""What sentencepiece makes of a `.model` file."""
+"""A `.model` file, as sentencepiece reads it."""
 
 import math
 import struct
@@ -22,13 +22,13 @@ from tokkit.spec import (
 from tokkit_plugins.toolkit import classes
 from tokkit_plugins.toolkit.search import positions
 
-MARKER = "▁"
+METASPACE = "▁"
 _UNKNOWN_PENALTY = 10.0
 _LONGEST_TRAINED_PIECE = 512
 
 _BOS_CLASSES = ("LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer")
 _EOS_CLASSES = ("T5Tokenizer", "MT5Tokenizer")
-"""The file cannot say what goes around a text, and sentencepiece adds nothing. These do."""
+"""These classes add BOS or EOS. The file has no such setting, and sentencepiece adds neither."""
 
 
 def ids_of(source: Source, *kinds: PieceKind) -> list[int]:
@@ -36,7 +36,7 @@ def ids_of(source: Source, *kinds: PieceKind) -> list[int]:
     return positions(source.kinds, map(int, kinds))
 
 
-def single(value: float) -> float:
+def _float32(value: float) -> float:
     """The nearest 32-bit float."""
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
@@ -46,7 +46,7 @@ def unknown_score(source: Source) -> float:
     if not all(map(math.isfinite, source.scores)):
         raise TokkitError("a piece's score is not a finite number. Download the file again.")
     normal = ids_of(source, PieceKind.NORMAL) if source.kinds else range(len(source.scores))
-    return single(min(map(source.scores.__getitem__, normal), default=0.0) - _UNKNOWN_PENALTY)
+    return _float32(min(map(source.scores.__getitem__, normal), default=0.0) - _UNKNOWN_PENALTY)
 
 
 def normalizers(
@@ -55,7 +55,7 @@ def normalizers(
     keep: Iterable[str] = (),
     add_prefix: bool,
     squeeze: bool,
-    space: str = MARKER,
+    space: str = METASPACE,
 ) -> list[Normalizer]:
     """sentencepiece's normalization. With `squeeze`, only single spaces between words stay."""
     mapping: list[Normalizer] = (
@@ -77,8 +77,8 @@ def normalizers(
 
 
 def decoders(*, add_prefix: bool, emits_unknown: bool) -> tuple[Decoder, ...]:
-    """Turn markers into spaces and byte pieces into bytes, and undo the prefix."""
-    spelling = (Replace(pattern=MARKER, content=" "), ByteFallback())
+    """Turn `▁` into spaces and byte pieces into bytes, and undo the prefix."""
+    spelling = (Replace(pattern=METASPACE, content=" "), ByteFallback())
     # After an unknown token that the model emitted, a space is the text's own.
     return (*spelling, DropPrefixSpace(after_added=not emits_unknown)) if add_prefix else spelling
 
@@ -87,7 +87,7 @@ def unigram(source: Source, unk_id: int | None, *, byte_fallback: bool) -> Unigr
     """sentencepiece's Unigram, which favours user-defined pieces by their length."""
     scores = list(source.scores)
     for id_ in ids_of(source, PieceKind.USER_DEFINED):
-        scores[id_] = single(0.1 * (len(source.pieces[id_].encode()) - 1))
+        scores[id_] = _float32(0.1 * (len(source.pieces[id_].encode()) - 1))
     never = (PieceKind.CONTROL, PieceKind.UNKNOWN, PieceKind.BYTE, PieceKind.UNUSED)
     return Unigram(
         pieces=source.pieces,
@@ -100,7 +100,7 @@ def unigram(source: Source, unk_id: int | None, *, byte_fallback: bool) -> Unigr
     )
 
 
-def _merging(source: Source, unk_id: int, *, byte_fallback: bool) -> ScoredBPE:
+def _bpe(source: Source, unk_id: int, *, byte_fallback: bool) -> ScoredBPE:
     reserved = ids_of(source, PieceKind.CONTROL, PieceKind.UNKNOWN, PieceKind.BYTE)
     if source.model == "CHAR":
         reserved += [id_ for id_, piece in enumerate(source.pieces) if len(piece) > 1]
@@ -145,7 +145,7 @@ def _added_tokens(source: Source, user_defined: Sequence[int]) -> list[AddedToke
 
 
 def _check(source: Source) -> int:
-    """Refuse what cannot be followed, and give the id of the unknown piece."""
+    """Refuse a model that tokkit cannot run, and give the id of the unknown piece."""
     if source.model == "WORD":
         raise TokkitError(
             "this SentencePiece model is of the type WORD, which tokkit does not implement. "
@@ -172,7 +172,7 @@ def build(source: Source) -> Spec:
     unk_id = _check(source)
     trainer, settings = source.metadata["trainer_spec"], source.metadata["normalizer_spec"]
     user_defined = ids_of(source, PieceKind.USER_DEFINED)
-    space = MARKER if settings["escape_whitespaces"] else " "
+    space = METASPACE if settings["escape_whitespaces"] else " "
     add_suffix = settings["add_dummy_prefix"] and trainer["treat_whitespace_as_suffix"]
     declined = source.config.get("add_prefix_space") is False
     add_prefix = settings["add_dummy_prefix"] and not (add_suffix or declined)
@@ -185,7 +185,7 @@ def build(source: Source) -> Spec:
     )
     if add_suffix:
         stages.append(Replace(pattern="$", content=space))
-    make_model = unigram if source.model == "UNIGRAM" else _merging
+    make_model = unigram if source.model == "UNIGRAM" else _bpe
     controls = {source.pieces[id_]: id_ for id_ in ids_of(source, PieceKind.CONTROL)}
     bos_id, eos_id, pad_id = (controls.get(trainer[f"{r}_piece"]) for r in ("bos", "eos", "pad"))
     declared = classes.declared_class(source)

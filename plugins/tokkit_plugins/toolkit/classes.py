@@ -1,4 +1,4 @@
-"""The tokenizer class that a folder names: a format for it, and whether a family fits it."""
+"""For folders whose config names a tokenizer class of transformers."""
 
 import re
 import warnings
@@ -9,6 +9,7 @@ from tokkit import Format, Source, TokkitError, TokkitWarning
 
 __all__ = ["declared_class", "folder_format", "unsupported", "warn_of_missing_steps"]
 
+# The classes that do more than their vocabulary file says, by what they do.
 _CLASSES = {
     "numbers the pieces differently": (
         *("XLMRoberta", "XLMRobertaXL", "Camembert", "Bartpho", "MBart", "MBart50", "Nllb"),
@@ -72,7 +73,7 @@ def unsupported(source: Source, family: str) -> TokkitError:
 
 def warn_of_missing_steps(source: Source) -> None:
     """Warn if the folder's config asks for a step that tokkit omits, unless `family=` is given."""
-    if source.family is None and (step := _setting(source) or _class(source)):
+    if source.family is None and (step := _omitted_by_setting(source) or _omitted_by_class(source)):
         remedy = "Install" if source.spec else "Load the model's tokenizer.json, or install"
         warnings.warn(
             f"This folder's {step}, which tokkit does not do, so the ids may not be the model's. "
@@ -82,7 +83,7 @@ def warn_of_missing_steps(source: Source) -> None:
         )
 
 
-def _setting(source: Source) -> str | None:
+def _omitted_by_setting(source: Source) -> str | None:
     for key, plain in _PLAIN_SETTINGS.items():
         if (value := source.config.get(key)) not in (None, plain):
             return f"{key} asks to split text with {value!r:.40}"
@@ -91,11 +92,11 @@ def _setting(source: Source) -> str | None:
     return None
 
 
-def _class(source: Source) -> str | None:
+def _omitted_by_class(source: Source) -> str | None:
     if source.spec is not None:
         return None
     name = declared_class(source).removesuffix("Tokenizer") or source.config.get("model_type")
-    # A model's type is its class's name in other letters: `xlm-roberta` for `XLMRoberta`.
+    # A model's type is its class's name, spelt differently: `xlm-roberta` for `XLMRoberta`.
     key = re.sub("[-_]", "", str(name)).lower()
     for step, names in _CLASSES.items():
         for known in names:

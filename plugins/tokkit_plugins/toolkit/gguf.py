@@ -1,4 +1,4 @@
-"""What llama.cpp makes of a GGUF's `tokenizer.*` keys, whatever the algorithm.
+"""llama.cpp's rules for a GGUF's `tokenizer.*` keys, which hold for every algorithm.
 
 llama.cpp does not rely on the token types alone. It also recognises control tokens by their text.
 """
@@ -44,7 +44,7 @@ _KNOWN_TEXTS = frozenset(
     (*" ".join(_ROLE_TEXTS.values()).split(), *_STOP_TEXTS, *_ALWAYS_SHOWN, _XML_PARAMETER)
 )
 
-_SEPARATED_PRES = ("jina-v1-en", "jina-v2-code", "roberta-bpe")
+_PRE_NAMES_WITH_SEPARATOR = ("jina-v1-en", "jina-v2-code", "roberta-bpe")
 """For these `pre` names, `add_sep_token` is on unless the file turns it off."""
 
 _CONTROL_KINDS = (PieceKind.CONTROL, PieceKind.UNKNOWN)
@@ -106,7 +106,7 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
     """A Spec with the file's control tokens, BOS, EOS, stop ids and templates, but no stages."""
     original = source.dialect == "original"
     ids = role_ids(source, defaults)
-    kinds, stop_ids = _recognise(source, model.pieces, ids, defaults)
+    kinds, stop_ids = _kinds_and_stop_ids(source, model.pieces, ids, defaults)
     # No text can spell a piece that is not UTF-8, so it only decodes.
     raw_pieces = source.metadata.get("raw_pieces", {})
     kinds = {id_: kind for id_, kind in kinds.items() if id_ not in raw_pieces}
@@ -137,7 +137,7 @@ def base_spec(source: Source, model: Model, defaults: Defaults) -> Spec:
         add_eos=add_eos,
         chat_templates=templates,
         origins=origins,
-        metadata={"gguf": _identity(source)},
+        metadata={"gguf": _model_names(source)},
     )
     return replace(spec, pair_template=_pair_template(source, spec))
 
@@ -146,13 +146,15 @@ def _pair_template(source: Source, spec: Spec) -> tuple[Slot, ...]:
     """The layout in which llama.cpp gives a reranker its query and document."""
     if (separator := spec.named_ids.get("sep")) is None:
         return ()
-    separates = setting(source, "add_sep_token", setting(source, "pre", "") in _SEPARATED_PRES)
+    separates = setting(
+        source, "add_sep_token", setting(source, "pre", "") in _PRE_NAMES_WITH_SEPARATOR
+    )
     opening, closing = [spec.bos_id] * spec.add_bos, [spec.eos_id] * spec.add_eos
     contents: list[Any] = [*opening, "A", *closing, *[separator] * separates, "B", *closing]
     return tuple(Slot(content=content) for content in contents)
 
 
-def _recognise(
+def _kinds_and_stop_ids(
     source: Source, pieces: Sequence[str], ids: dict[str, int], defaults: Defaults
 ) -> tuple[dict[int, int], frozenset[int]]:
     """The kinds of the pieces that are not normal, and the stop ids. Adds roles to `ids`."""
@@ -195,7 +197,7 @@ def _added_tokens(
     source: Source, pieces: Sequence[str], kinds: Mapping[int, int]
 ) -> tuple[AddedToken, ...]:
     # GGUF has no keys for swallowing white space, so llama.cpp goes by the model's names.
-    names = _identity(source)
+    names = _model_names(source)
     name = names["name"].lower()
     mask, is_phi3 = None, False
     if any(
@@ -238,7 +240,7 @@ def _chat_templates(source: Source) -> dict[str, str]:
     return {name: template for name, template in templates.items() if template}
 
 
-def _identity(source: Source) -> dict[str, str]:
+def _model_names(source: Source) -> dict[str, str]:
     return {
         "model": source.model,
         "pre": setting(source, "pre", ""),

@@ -23,6 +23,8 @@ from tokkit_plugins.toolkit.patterns import ASCII_CONTRACTION, CONTRACTION
 
 __all__ = ["PreTokenizer", "build", "by_name", "claim", "family", "pre_name"]
 
+_DEFAULT_END_ID = 11
+"""The BOS and EOS that llama.cpp takes for a BPE whose file names none."""
 _DECODERS: Mapping[str, tuple[Decoder, ...]] = {
     "bytes": (ByteLevel(),),
     "metaspace": (Replace(pattern="▁", content=" "), ByteFallback()),
@@ -85,56 +87,55 @@ def claim(source: Source, names: Mapping[str, PreTokenizer]) -> Claim | None:
     return Claim(reason=f"tokenizer.ggml.{key} is {name!r}", specificity=50)
 
 
-def build(source: Source, pre: PreTokenizer) -> Spec:
-    """The Spec of a GGUF that follows `pre`."""
-    if source.merges is None and pre.needs_merges:
+def build(source: Source, pre_tokenizer: PreTokenizer) -> Spec:
+    """The Spec of a BPE in a GGUF, with this pre-tokenizer."""
+    if source.merges is None and pre_tokenizer.needs_merges:
         raise TokkitError(
             "this BPE vocabulary has no tokenizer.ggml.merges. "
             "Convert the model again, or load its tokenizer.json."
         )
-    ids = (
-        {}
-        if source.model == "gemma4"
-        else {"bos": 11, "eos": 11}
-        if pre.default_bos
-        else {"eos": 11}
+    roles = ("bos", "eos") if pre_tokenizer.default_bos else ("eos",)
+    ids = {} if source.model == "gemma4" else dict.fromkeys(roles, _DEFAULT_END_ID)
+    defaults = gguf.Defaults(
+        ids=ids, add_bos=bool(pre_tokenizer.add_bos), stop_texts=pre_tokenizer.stop_texts
     )
-    defaults = gguf.Defaults(ids=ids, add_bos=bool(pre.add_bos), stop_texts=pre.stop_texts)
     pieces = gguf.pieces(source)
-    whole = [piece for piece in pieces if not piece.strip("\n")] if pre.whole_newlines else []
+    whole = (
+        [piece for piece in pieces if not piece.strip("\n")] if pre_tokenizer.whole_newlines else []
+    )
     model = BPE(
         pieces=pieces,
         merges=source.merges or (),
-        unk_id=gguf.role_ids(source, defaults).get("unk") if pre.emits_unknown else None,
-        byte_fallback=pre.spelling != "bytes" and not pre.emits_unknown,
-        ignore_merges=pre.ignore_merges,
+        unk_id=gguf.role_ids(source, defaults).get("unk") if pre_tokenizer.emits_unknown else None,
+        byte_fallback=pre_tokenizer.spelling != "bytes" and not pre_tokenizer.emits_unknown,
+        ignore_merges=pre_tokenizer.ignore_merges,
         whole_words=frozenset(whole),
         merge_unknown=True,
         repeated_merge="first",
     )
     spec = gguf.base_spec(source, model, defaults)
-    if pre.add_bos == "always" and not spec.add_bos and spec.bos_id is not None:
+    if pre_tokenizer.add_bos == "always" and not spec.add_bos and spec.bos_id is not None:
         origins = {**spec.origins, "add_bos": "the family's rule, which overrules the file"}
         spec = replace(spec, add_bos=True, origins=origins)
 
     normalizers: list[Normalizer] = []
-    decoders = _DECODERS[pre.spelling]
-    if pre.nfc and source.dialect == "original":
+    decoders = _DECODERS[pre_tokenizer.spelling]
+    if pre_tokenizer.nfc and source.dialect == "original":
         normalizers.append(UnicodeForm(form="NFC"))
-    if pre.spelling == "metaspace":
+    if pre_tokenizer.spelling == "metaspace":
         normalizers.append(Replace(pattern=" ", content="▁"))
     if _prepends_space(source):
         normalizers.append(Prepend(text="▁", unless_present=True, first_only=True))
         decoders = (*decoders, DropPrefixSpace())
-    splits = _splits(source, pre)
+    splits = _splits(source, pre_tokenizer)
     if source.model == "whitespace":
         splits = (Split(pattern=r"\s+", behavior="removed"), *splits)
         if gguf.setting(source, "normalizer.lowercase", pre_name(source) != "whitespace"):
             normalizers.append(Lowercase(unicode="15.1", simple=True))
     return replace(
         spec,
-        normalizers=(*normalizers, *pre.normalizers),
-        splitters=(*splits, ByteLevel()) if pre.spelling == "bytes" else splits,
+        normalizers=(*normalizers, *pre_tokenizer.normalizers),
+        splitters=(*splits, ByteLevel()) if pre_tokenizer.spelling == "bytes" else splits,
         decoders=decoders,
     )
 
@@ -157,15 +158,15 @@ def family(name: str, pre_names: Mapping[str, PreTokenizer]) -> Family:
     )
 
 
-def _splits(source: Source, pre: PreTokenizer) -> tuple[Split, ...]:
+def _splits(source: Source, pre_tokenizer: PreTokenizer) -> tuple[Split, ...]:
     if source.pattern is not None:
         return (Split(pattern=source.pattern),)
     if source.dialect == "original":
-        patterns = pre.original_splits or pre.splits
+        patterns = pre_tokenizer.original_splits or pre_tokenizer.splits
         return tuple(Split(pattern=pattern, syntax="oniguruma") for pattern in patterns)
     return tuple(
         Split(pattern=pattern.replace(CONTRACTION, ASCII_CONTRACTION), unicode="15.1")
-        for pattern in pre.splits
+        for pattern in pre_tokenizer.splits
     )
 
 

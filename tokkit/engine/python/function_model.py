@@ -7,6 +7,7 @@ from tokkit.engine.python.pieces import Pieces, Token, WordModel
 from tokkit.engine.python.rewriters.function import guess_sources
 from tokkit.errors import TokkitError
 from tokkit.spec import PythonModel
+from tokkit.spec.functions import PythonStage
 
 
 class FunctionModel(WordModel):
@@ -30,12 +31,21 @@ class FunctionModel(WordModel):
         return tokens
 
     def _pieces(self, word: str) -> list[str]:
-        given = self._model.call(word, self._ids)
-        is_list = hasattr(given, "__iter__") and not isinstance(given, str)
-        pieces: list[Any] = list(given) if is_list else []
-        if not (is_list and all(isinstance(piece, str) and piece for piece in pieces)):
+        pieces = checked_strings(self._model.call(word, self._ids), "model", self._model)
+        if "" in pieces:
             raise TokkitError(
-                f"The model {self._model.function!r} gave {pieces if is_list else given!r:.80} for "
-                f"{word!r:.80}. It must give a list of pieces: strings that are not empty."
+                f"The model {self._model.function!r} gave {pieces!r:.80} for {word!r:.80}. "
+                "It must give a list of pieces that are not empty."
             )
         return pieces
+
+
+def checked_strings(result: Any, role: str, stage: PythonStage) -> list[str]:
+    """What a plugin's model or decoder has returned, as a list of strings."""
+    if hasattr(result, "__iter__") and not isinstance(result, str):
+        result = items = list(result)
+        if all(isinstance(item, str) for item in items):
+            return items
+    raise TokkitError(
+        f"The {role} {stage.function!r} gave {result!r:.80}. It must give a list of strings."
+    )

@@ -110,10 +110,10 @@ class _Reader:
         return PackedMerges(b"".join(self._runs(count)), count)
 
     def _runs(self, count: int) -> Iterator[bytes]:
-        """So many strings, several at a time, each with a NUL after it."""
+        """Read `count` strings, in blocks of several. Each string is followed by a NUL."""
         try:
             convert = load_kernel().c_strings
-        except TokkitError:  # The Python engine must load the file whatever ails the kernel.
+        except TokkitError:  # The Python engine must load the file even if the kernel is broken.
             convert = c_strings
         while count:
             # Each string left takes eight bytes or more, so this never leaves the array.
@@ -172,7 +172,7 @@ def _check_version(field: bytes) -> None:
 
 def _pop_list(metadata: dict[str, Any], key: str, *types: type) -> list[Any]:
     values = metadata.pop(key, [])
-    # An array holds one type, so its first value speaks for all.
+    # An array holds one type, so it is enough to check the first value.
     if not isinstance(values, list) or (values and type(values[0]) not in types):
         raise _damaged(f"{key} is not an array of {types[0].__name__}")
     return values

@@ -1,4 +1,4 @@
-"""Chooses a GGUF's `tokenizer.ggml.pre`: of the names that families know, the one that fits."""
+"""Chooses a GGUF's `tokenizer.ggml.pre`: the known name that fits the Spec best."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,51 +10,53 @@ from tokkit.spec.source import Source
 from tokkit.tokenizer import Tokenizer, probes
 
 RANKED = "gpt2"
-"""The format's word for BPE by rank."""
+"""The `tokenizer.ggml.model` of a BPE that merges by rank."""
 
 
-def pre_name(spec: Spec, known: Mapping[str, str], context: WriteContext) -> str:
+def pre_name(spec: Spec, original: Mapping[str, str], context: WriteContext) -> str:
     """The name under which text is split most nearly as the Spec splits it.
 
     Of equally good names, that of the Spec's own GGUF comes first, and then its family's.
+    `original` holds the `model` and `pre` of the GGUF that the Spec was read from, if any.
     """
     families = sorted(context.families, key=lambda family: family.name != spec.family)
     names = [
-        *([known["pre"]] if "pre" in known else []),
+        *([original["pre"]] if "pre" in original else []),
         *(family.gguf_pre for family in families if family.gguf_pre),
         *(name for family in families for name in family.other_gguf_pres),
     ]
-    usual = [family.gguf_pre for family in families if family.name == spec.family]
+    family_names = [family.gguf_pre for family in families if family.name == spec.family]
     rare = [text for texts in probes.UNUSUAL.values() for text in texts]
     wanted = _words(spec, probes.ORDINARY)
     wanted_rare = _words(spec, rare)
 
     best, best_fit, tried = None, (-1, False, -1), []
     for name in names:
-        own = name == known.get("pre")
-        meaning = _meaning(known.get("model", RANKED) if own else RANKED, name, context)
-        if meaning is None or meaning.is_byte_level != spec.is_byte_level:
+        is_original = name == original.get("pre")
+        model = original.get("model", RANKED) if is_original else RANKED
+        candidate = _spec_for_name(model, name, context)
+        if candidate is None or candidate.is_byte_level != spec.is_byte_level:
             continue
-        whole = _takes_whole(meaning) == _takes_whole(spec)
-        if (signature := (meaning.normalizers, meaning.splitters, whole)) in tried:
+        same_merging = _ignores_merges(candidate) == _ignores_merges(spec)
+        if (signature := (candidate.normalizers, candidate.splitters, same_merging)) in tried:
             continue
         tried.append(signature)
-        ordinary = _agreement(meaning, probes.ORDINARY, wanted)
-        if ordinary == len(wanted) and whole and (own or name in usual):
+        ordinary = _agreement(candidate, probes.ORDINARY, wanted)
+        if ordinary == len(wanted) and same_merging and (is_original or name in family_names):
             return name
-        if (ordinary, whole) >= best_fit[:2]:
-            fit = (ordinary, whole, _agreement(meaning, rare, wanted_rare))
+        if (ordinary, same_merging) >= best_fit[:2]:
+            fit = (ordinary, same_merging, _agreement(candidate, rare, wanted_rare))
             best, best_fit = max((best, best_fit), (name, fit), key=lambda pair: pair[1])
-    # A plugin that is not at hand may still be what the file's own name is for.
-    if known.get("pre") and not usual:
-        return known["pre"]
+    # The Spec's family is not installed here, so trust the name that its GGUF had.
+    if original.get("pre") and not family_names:
+        return original["pre"]
     if best is None:
         raise TokkitError("no plugin knows a tokenizer.ggml.pre name. Enable one for this family.")
     return best
 
 
-def _meaning(model: str, name: str, context: WriteContext) -> Spec | None:
-    """What the families make of a smallest GGUF with this name."""
+def _spec_for_name(model: str, name: str, context: WriteContext) -> Spec | None:
+    """The Spec that the families build from a minimal GGUF with this `pre` name."""
     metadata = {"tokenizer.ggml.pre": name}
     source = Source(format="gguf", model=model, pieces=["a"], merges=[], metadata=metadata)
     try:
@@ -64,16 +66,17 @@ def _meaning(model: str, name: str, context: WriteContext) -> Spec | None:
         return None
 
 
-def _takes_whole(spec: Spec) -> bool:
+def _ignores_merges(spec: Spec) -> bool:
     return bool(getattr(spec.model, "ignore_merges", False))
 
 
 def _agreement(spec: Spec, texts: Sequence[str], wanted: Sequence[object]) -> int:
+    """How many of the texts the Spec splits into the wanted words."""
     return sum(a == b for a, b in zip(_words(spec, texts), wanted, strict=True))
 
 
 def _words(spec: Spec, texts: Sequence[str]) -> list[object]:
-    """Where each text's words lie. With a model that knows no word, each is one token."""
+    """The offsets of each text's words. The model knows no word, so each word is one token."""
     model = WordLevel(pieces=["unknown"], unk_id=0)
     splitting = Spec(model=model, normalizers=spec.normalizers, splitters=spec.splitters)
     tok = Tokenizer(splitting, engine="python", cache_size=0)

@@ -33,19 +33,21 @@ from tokkit.spec.source import PieceKind
 from tokkit.spec.vocabulary import hidden_ids, piece_scores, pieces_by_id
 from tokkit.tokenizer import Tokenizer
 
-# The format's words for the other algorithms.
+# The `tokenizer.ggml.model` of the other algorithms.
 _SCORED, _UNIGRAM, _WORDPIECE = "llama", "t5", "bert"
-_MARKER = "▁"
+_METASPACE = "▁"
 _LARGEST_FLOAT = 3.4e38
 
 
 def write(spec: Spec, context: WriteContext) -> bytes:
     """The file, with a `pre` name that one of the context's families knows."""
-    known = spec.metadata.get("gguf")
-    known = (
-        {k: v for k, v in known.items() if isinstance(v, str)} if isinstance(known, dict) else {}
+    original = spec.metadata.get("gguf")
+    original = (
+        {k: v for k, v in original.items() if isinstance(v, str)}
+        if isinstance(original, dict)
+        else {}
     )
-    settings = _algorithm(spec, known, context)
+    settings = _algorithm(spec, original, context)
     settings["tokens"], settings["token_type"] = _tokens(spec, settings["tokens"])
     if settings["model"] == _SCORED and settings["token_type"].count(PieceKind.BYTE) < 256:
         warnings.warn(
@@ -58,9 +60,9 @@ def write(spec: Spec, context: WriteContext) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vocabulary.gguf")
         # llama.cpp wants an architecture that it knows, even for a vocabulary alone.
-        architecture = known.get("architecture") or gguf.MODEL_ARCH_NAMES[gguf.MODEL_ARCH.LLAMA]
+        architecture = original.get("architecture") or gguf.MODEL_ARCH_NAMES[gguf.MODEL_ARCH.LLAMA]
         writer = gguf.GGUFWriter(path, architecture)
-        if name := known.get("name"):
+        if name := original.get("name"):
             writer.add_name(name)
         for key, value in settings.items():
             _add(writer, f"tokenizer.ggml.{key}", value)
@@ -88,29 +90,33 @@ def _add(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
     adders.get(type(value), writer.add_array)(key, value)
 
 
-def _algorithm(spec: Spec, known: dict[str, str], context: WriteContext) -> dict[str, Any]:
+def _algorithm(spec: Spec, original: dict[str, str], context: WriteContext) -> dict[str, Any]:
     """The model's name, its tokens as it spells them, and its settings."""
     model, pieces = spec.model, pieces_by_id(spec)
     stages = [*spec.normalizers, *spec.splitters]
     if isinstance(model, WordPiece | WordLevel):
-        return {"model": _WORDPIECE, "tokens": _with_word_marks(spec, pieces), **_folding(stages)}
+        return {
+            "model": _WORDPIECE,
+            "tokens": _with_word_marks(spec, pieces),
+            **_case_and_accent_keys(stages),
+        }
 
     if spec.is_byte_level or (isinstance(model, BPE) and model.merge_unknown):
         merges = model.merges if isinstance(model, BPE) and model.merge_unknown else None
         return {
-            "model": known.get("model") if merges and known.get("model") else RANKED,
-            "pre": pre_name(spec, known, context),
+            "model": original.get("model") if merges and original.get("model") else RANKED,
+            "pre": pre_name(spec, original, context),
             "tokens": pieces,
             "merges": [f"{a} {b}" for a, b in merges or merges_of(model, hidden_ids(spec))],
         }
 
-    if _MARKER not in pieces:
-        pieces = [piece.replace(" ", _MARKER) for piece in pieces]
+    if _METASPACE not in pieces:
+        pieces = [piece.replace(" ", _METASPACE) for piece in pieces]
     scores = [max(-_LARGEST_FLOAT, min(float(s), _LARGEST_FLOAT)) for s in piece_scores(model)]
     settings = {"tokens": pieces, "scores": scores + [0.0] * (len(pieces) - len(scores))}
     tok = Tokenizer(spec, cache_size=0)
     spelt = "".join(tok.tokenize("a", add_bos=False, add_eos=False).pieces)
-    spacing = {"add_space_prefix": spelt[:1] in (" ", _MARKER)}
+    spacing = {"add_space_prefix": spelt[:1] in (" ", _METASPACE)}
     if not isinstance(model, Unigram):
         return {"model": _SCORED, **settings, **spacing}
     spacing["remove_extra_whitespaces"] = tok.encode("a  b") == tok.encode("a b")
@@ -132,12 +138,12 @@ def _with_word_marks(spec: Spec, pieces: list[str]) -> list[str]:
             return piece
         if prefix and piece.startswith(prefix) and piece != prefix:
             return piece[len(prefix) :]
-        return _MARKER + piece
+        return _METASPACE + piece
 
     return list(map(respelt, pieces))
 
 
-def _folding(stages: Sequence[object]) -> dict[str, bool]:
+def _case_and_accent_keys(stages: Sequence[object]) -> dict[str, bool]:
     berts = [stage for stage in stages if isinstance(stage, BertNormalizer)]
     lowercase = any(isinstance(stage, Lowercase) for stage in stages)
     strip_accents = any(
@@ -162,7 +168,7 @@ def _tokens(spec: Spec, pieces: list[str]) -> tuple[list[str], list[int]]:
     for token in spec.added_tokens:
         # llama.cpp looks for added tokens before it marks the spaces.
         marked = token.normalized and not token.verbatim
-        texts[token.id] = token.text.replace(_MARKER, " ") if marked else token.text
+        texts[token.id] = token.text.replace(_METASPACE, " ") if marked else token.text
         control = PieceKind.UNKNOWN if token.id == spec.model.unk_id else PieceKind.CONTROL
         kinds[token.id] = control if token.special else PieceKind.USER_DEFINED
     for id_ in spec.silent_ids:

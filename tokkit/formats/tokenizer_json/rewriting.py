@@ -17,7 +17,7 @@ from tokkit.spec import (
 )
 
 
-def restated(spec: Spec) -> Spec:
+def with_tokenizers_stages(spec: Spec) -> Spec:
     return _with_isolated_pieces(_with_metaspace(_with_continuing_prefix(spec)))
 
 

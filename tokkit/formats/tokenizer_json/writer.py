@@ -7,7 +7,7 @@ import msgspec
 
 from tokkit.formats.ranking import merges_of
 from tokkit.formats.tokenizer_json import stage_writer
-from tokkit.formats.tokenizer_json.restating import restated
+from tokkit.formats.tokenizer_json.rewriting import with_tokenizers_stages
 from tokkit.formats.tokenizer_json.stage_writer import Component
 from tokkit.spec import BPE, AddedToken, ScoredBPE, Slot, Spec, Unigram, WordLevel, WordPiece
 from tokkit.spec.framing import frame_slots
@@ -18,7 +18,7 @@ _LOWEST_SCORE = -1e30
 
 
 def write(spec: Spec) -> bytes:
-    spec = restated(spec)
+    spec = with_tokenizers_stages(spec)
     content = {
         "version": "1.0",
         "truncation": None,

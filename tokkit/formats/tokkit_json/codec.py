@@ -1,7 +1,7 @@
 """A Spec as JSON and back. Each dataclass is an object with its `type` and its fields.
 
-Files last for ever. So a field of the Spec or a stage is never renamed or removed without a step
-here that upgrades older files, and a new field's default is what tokkit did before it.
+Old files must keep opening. So a field of the Spec or a stage is never renamed or removed without
+a step here that upgrades older files, and a new field's default is what tokkit did before it.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ import msgspec
 
 from tokkit.errors import TokkitError
 from tokkit.formats.text import read_json
-from tokkit.formats.tokkit_json import twin
+from tokkit.formats.tokkit_json import digests
 from tokkit.formats.tokkit_json.functions import NamedFunction, function_name
 from tokkit.spec import Spec
 from tokkit.spec.source import Source
@@ -33,11 +33,11 @@ _REMEDY = "Correct it, or save the tokenizer again."
 _NEWER = "It may be from a newer tokkit: upgrade, or save it again with this one."
 
 
-def write(spec: Spec, twin_digest: str | None = None) -> bytes:
+def write(spec: Spec, tokenizer_json_digest: str | None = None) -> bytes:
     content = {
         "format": "tokkit",
         "format_version": VERSION,
-        twin.KEY: twin_digest,
+        digests.KEY: tokenizer_json_digest,
         "spec": _object(dataclasses.replace(spec, format=None)),
     }
     try:

@@ -31,8 +31,8 @@ class NamedFunction(Frozen, kw_only=False):
     def refusal(self) -> TokkitError:
         return TokkitError(
             f"one of its stages is the Python function {self.name!r:.200}, which no plugin offers, "
-            "and tokkit runs no code on a file's word. Install the plugin that it was made with, "
-            "or pass plugins=[...] with a Family that lists it in `functions`."
+            "and tokkit never imports code that a file names. Install the plugin that it was made "
+            "with, or pass plugins=[...] with a Family that lists it in `functions`."
         )
 
 
