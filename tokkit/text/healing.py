@@ -5,17 +5,23 @@ place in training. Without them, the model can choose the token that runs across
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from weakref import WeakKeyDictionary
 
+from tokkit import unicode
 from tokkit.errors import TokkitError
+from tokkit.spec import Normalizer, Precompiled, UnicodeForm
 from tokkit.tokenizer import Tokenizer
 
-_CONTINUATIONS = ("a", "A", "0", ".", " ", " a", "\n", "\u0301")
+_RARE_LETTER = "\U00010428"
+"""WordPiece turns the whole word around it into the unknown token."""
+_CONTINUATIONS = ("a", "A", "0", "00", ".", " ", " a", "\n", "\u0301", _RARE_LETTER)
 """One for each class of character. Split patterns and normalizers look ahead at these."""
+_HANGUL_INITIALS = range(0x1100, 0x1113)
+_LONGEST_GRAPHEME = 256
 
 
 class _TextTokens:
@@ -32,6 +38,13 @@ class _TextTokens:
         }
         self._ids = sorted(self.bytes_by_id, key=self.bytes_by_id.__getitem__)
         self.max_length = max(map(len, self.bytes_by_id.values()), default=0)
+
+    def trailing(self, ids: list[int]) -> list[int]:
+        """The ids after the last one that is no text."""
+        return list(takewhile(self.bytes_by_id.__contains__, reversed(ids)))[::-1]
+
+    def joined(self, ids: list[int]) -> bytes:
+        return b"".join(map(self.bytes_by_id.__getitem__, ids))
 
     def starting_with(self, data: bytes) -> Iterator[int]:
         """The shortest token comes first."""
@@ -113,9 +126,23 @@ def heal(
         tokens = _TEXT_TOKENS[tokenizer] = _TextTokens(tokenizer)
     encode = partial(tokenizer.encode, add_bos=add_bos, add_eos=False, parse_special=parse_special)
     ids = encode(text)
-    text_ids = list(takewhile(tokens.bytes_by_id.__contains__, reversed(ids)))[::-1]
-    data = b"".join(map(tokens.bytes_by_id.__getitem__, text_ids))
+    kept = _stable_length(tokens, encode, text)
+    composes = any(map(_composes, tokenizer.spec.normalizers))
+    if text and composes and (letter := _composable_end(text)):
+        kept = min(kept, _stable_length(tokens, encode, text.removesuffix(letter)))
+    text_ids = tokens.trailing(ids)
+    kept = max(kept, len(ids) - len(text_ids))
+    pending = tokens.joined(ids[kept:])
+    written = tokens.joined(text_ids).decode(errors="replace")
+    if written and text[-1].isspace() and not written[-1].isspace():
+        pending += b" "  # The tokenizer strips a final space, but would give it to the next word.
+    return HealedPrompt(ids=ids[:kept], pending=pending, _tokens=tokens)
 
+
+def _stable_length(tokens: _TextTokens, encode: Callable[[str], list[int]], text: str) -> int:
+    """How many of the text's ids stay the same when more characters follow."""
+    ids = encode(text)
+    data = tokens.joined(tokens.trailing(ids))
     # A later token can start as far back as the longest end of the text that some token extends.
     # BPE and Unigram then encode the text before that token as if the text ended there.
     sizes = range(min(len(data), tokens.max_length), 0, -1)
@@ -123,15 +150,24 @@ def heal(
     characters = len(data[len(data) - reach :].decode(errors="ignore"))
     variants = [text[:-size] for size in range(1, characters + 1)]
     variants += [text + continuation for continuation in _CONTINUATIONS]
-    kept = min(_common_length(ids, encode(variant)) for variant in variants)
+    while reach > 0:
+        reach -= len(tokens.bytes_by_id[ids.pop()])
+    return min(_common_length(ids, encode(variant)) for variant in variants)
 
-    pending = b""
-    while text_ids and (len(ids) > kept or len(pending) < reach):
-        pending = tokens.bytes_by_id[text_ids.pop()] + pending
-        ids.pop()
-    if data and text[-1].isspace() and not data.decode(errors="replace")[-1].isspace():
-        pending += b" "  # The tokenizer strips a final space, but would give it to the next word.
-    return HealedPrompt(ids=ids, pending=pending, _tokens=tokens)
+
+def _composes(normalizer: Normalizer) -> bool:
+    if isinstance(normalizer, UnicodeForm):
+        return normalizer.form in ("NFC", "NFKC")
+    return isinstance(normalizer, Precompiled)
+
+
+def _composable_end(text: str) -> str:
+    """The last grapheme, if a mark after it could turn it into another character: `e` into `é`."""
+    version = unicode.GRAPHEME_VERSION
+    *_, last = unicode.graphemes(text[-_LONGEST_GRAPHEME:], version)
+    base = ord(unicode.normalize("NFD", last, version)[0])
+    takes_marks = any(first == base for first, _ in unicode.compositions(version))
+    return last if takes_marks or base in _HANGUL_INITIALS else ""
 
 
 def _common_length(one: list[int], other: list[int]) -> int:

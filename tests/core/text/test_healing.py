@@ -1,5 +1,6 @@
 """A healed prompt's ids stay whatever follows, and the model is led back through the rest."""
 
+import unicodedata
 from dataclasses import replace
 
 import pytest
@@ -9,13 +10,15 @@ from hypothesis import strategies as st
 from support import chats
 from support.texts import FEWER, texts
 from tokkit import Tokenizer, TokkitError, heal
-from tokkit.spec import Unigram
+from tokkit.spec import ByteLevel, Split, UnicodeForm, Unigram
 
 PROSE = (
     "import matplotlib.pyplot as plt\n\n    def f(x):\n        return 'http://a.b/' * 1234567\n"
     "We're told it's understandable... 今天天气很好，我们去公园。Привет, мир! مرحبا بالعالم "
     "สวัสดีครับ नमस्ते दुनिया 안녕하세요 cafe\u0301 👩‍👩‍👧"
 )
+THOUSANDS = r"\d{1,3}(?=(?:\d{3})*\b)"
+DECOMPOSED = unicodedata.normalize("NFD", "Tiếng Việt, příliš, 안녕하세요 학교, がんばって")
 
 
 def data_of(tok, ids):
@@ -35,6 +38,23 @@ def check(tok, text, more):
 def test_the_ids_stay_wherever_a_text_is_cut(tok):
     for at in range(len(PROSE)):
         check(tok, PROSE[:at], PROSE[at:])
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "text"),
+    [
+        ("wordpiece", {}, "a zxqvkwyjzxqꙮ"),
+        ("llama3", {"splitters": [Split(pattern=THOUSANDS), ByteLevel()]}, "n 1000000000123 x"),
+        ("llama3", {}, "a\n" + " " * 150 + "\n"),
+        ("qwen2", {"normalizers": [UnicodeForm(form="NFC")]}, DECOMPOSED),
+    ],
+    ids=["unknown word", "digits grouped from the right", "long white space", "composition"],
+)
+def test_the_ids_stay_where_a_rule_reaches_back_over_many_tokens(load, name, changes, text):
+    tok = Tokenizer(replace(load(name).spec, **changes))
+    for at in range(len(text)):
+        ids = heal(tok, text[:at]).ids
+        assert tok.encode(text, add_eos=False)[: len(ids)] == ids
 
 
 @FEWER
