@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from tokkit import unicode
 from tokkit.errors import TokkitError
-from tokkit.spec import Normalizer, Precompiled, UnicodeForm
+from tokkit.spec import Precompiled, UnicodeForm
 from tokkit.tokenizer import Tokenizer
 
 _RARE_LETTER = "\U00010428"
@@ -155,7 +155,7 @@ def _stable_length(tokens: _TextTokens, encode: Callable[[str], list[int]], text
     return min(_common_length(ids, encode(variant)) for variant in variants)
 
 
-def _composes(normalizer: Normalizer) -> bool:
+def _composes(normalizer: object) -> bool:
     if isinstance(normalizer, UnicodeForm):
         return normalizer.form in ("NFC", "NFKC")
     return isinstance(normalizer, Precompiled)
