@@ -107,6 +107,7 @@ class Bpe final : public Model {
         symbols_are_ids_ =
             !options_.merge_unknown || (!byte_merges_.empty() && vocabulary_.size() == pieces_);
         if (has_affixes()) return;
+        if (!fallback_merges_) measure_tokens();
         std::vector<u64> long_pieces;
         for (u32 id = 0; id < pieces_; ++id)
             if (const Text piece = vocabulary_.piece(id); piece.size() >= kLongWord)
@@ -134,21 +135,21 @@ class Bpe final : public Model {
 
     void locate(std::span<const Word> words, Scratch& scratch, IdLists& out,
                 Spans& spans) const override {
-        const size_t first = out.size();
         encode(words, scratch, out);
-        for (size_t i = 0; i < words.size(); ++i) {
-            const size_t before = spans.size();
-            if (lay_along(words[i], out.between(first + i, first + i + 1), spans)) continue;
-            spans.truncate(before);
-            locate_by_merging(words[i], static_cast<Workspace&>(scratch), spans);
-        }
+        for (const Word& word : words) locate(word, static_cast<Workspace&>(scratch), spans);
         require(spans.size() == out.ids.size(), "the model has lost its place");
     }
 
-    // Byte-level pieces are numbered roughly by how common they are, and most are words.
+    std::span<const u8> token_sizes() const override { return token_sizes_; }
+
+    bool takes_whole_words() const override {
+        return options_.ignore_merges || !options_.whole_words.empty();
+    }
+
+    // Pieces are numbered roughly by how common they are, and most are words.
     std::vector<Text> likely_words() const override {
         std::vector<Text> words;
-        for (u32 id = 0; options_.raw_bytes && id < std::min(pieces_, kLikely); ++id)
+        for (u32 id = 0; !has_affixes() && id < std::min(pieces_, kLikely); ++id)
             if (!vocabulary_.hidden(id)) words.push_back(vocabulary_.piece(id));
         return words;
     }
@@ -183,8 +184,11 @@ class Bpe final : public Model {
         return !options_.continuing_prefix.empty() || !options_.end_suffix.empty();
     }
 
-    bool takes_whole_words() const {
-        return options_.ignore_merges || !options_.whole_words.empty();
+    void measure_tokens() {
+        for (u32 id = 0; id < pieces_; ++id)
+            token_sizes_.push_back(
+                is_fallback_[id] ? 1 : std::min<size_t>(vocabulary_.piece(id).size(), 255));
+        if (options_.unknown != kNone) token_sizes_[options_.unknown] = 0;
     }
 
     u32 taken_whole(Word word) const {
@@ -279,24 +283,8 @@ class Bpe final : public Model {
         return true;
     }
 
-    // Nearly always, a word's pieces spell it. False where they do not.
-    bool lay_along(Word word, std::span<const u32> ids, Spans& spans) const {
-        if (has_affixes()) return false;
-        // Where every byte is a piece, they always do, and the last piece needs no look-up.
-        const bool is_sure = !byte_merges_.empty();
-        u32 at = 0;
-        for (const u32& id : ids) {
-            const Text rest = word.text.substr(at);
-            const Text piece = is_sure && &id == &ids.back() ? rest : vocabulary_.piece(id);
-            if (!is_sure && (is_fallback_[id] || !rest.starts_with(piece))) return false;
-            spans.push_back({at, u32(at + piece.size())});
-            at += piece.size();
-        }
-        return at == word.text.size();
-    }
-
     // Merges the word again, this time with the bytes of each symbol.
-    void locate_by_merging(Word whole, Workspace& work, Spans& spans) const {
+    void locate(Word whole, Workspace& work, Spans& spans) const {
         const Text word = whole.text;
         if (taken_whole(whole) != kNone) return spans.push_back({0, u32(word.size())});
         Spans& given = work.symbol_spans;
@@ -422,6 +410,7 @@ class Bpe final : public Model {
     std::vector<u32> units_;
     // The merge of each two bytes, where every byte is a piece.
     std::vector<Merge> byte_merges_;
+    std::vector<u8> token_sizes_;
     std::optional<Segmenter> segmenter_;
     Filter long_pieces_;
 };

@@ -1,8 +1,8 @@
 // A text's tokens with their offsets and word ids.
 //
-// The text goes through the pipeline's stages with the origin of each byte beside it. Where a
-// word's tokens lie within the word is the same wherever it stands, so that layout is cached as
-// ids are, under a key of its own.
+// The text goes through the pipeline's stages with the origin of each byte beside it. The tokens of
+// a BPE model usually spell their word, so their sizes say where they lie. Otherwise the cache
+// keeps each word's layout: its ids with their places in the word.
 #pragma once
 
 #include "pipeline.hpp"
@@ -25,6 +25,8 @@ class Tracer {
         Kind kind;
         // The index after its last word, and an uncached word's lead or an added token's id.
         u32 end, value = 0;
+
+        bool is_cached() const { return kind == kWords || kind == kPartsOfWord; }
     };
     struct Worker : Pipeline::Worker {
         using Pipeline::Worker::Worker;
@@ -34,7 +36,10 @@ class Tracer {
         // The stretches that words were cut from, end to end, and those words.
         Bytes text;
         Spans origins;
-        Buffer<u32> starts, ends, part_bounds, layouts;
+        Buffer<u32> starts, ends, part_bounds;
+        // What the cache has for those words: their ids if `by_sizes`, or else their layouts.
+        Ids found;
+        bool by_sizes;
         std::vector<Group> groups;
         std::vector<size_t> finished_counts;
         // By their place in the output: the tokens that are trimmed by their text, not their piece.
@@ -51,7 +56,8 @@ class Tracer {
     void trace(PythonText part, u32 base, bool parse_special, const AddedTokens::Accept& accept,
                Worker& worker, Buffer<Placed>& out) const {
         const bool starts_inside_word = find_words(part, base > 0, parse_special, accept, worker);
-        look_up_layouts(worker);
+        worker.by_sizes = look_up_ids(worker);
+        if (!worker.by_sizes) look_up_layouts(worker);
         worker.own_margins.clear();
         const size_t first = out.size();
         const u32 words = place(starts_inside_word ? kNone : 0, worker, out);
@@ -181,20 +187,37 @@ class Tracer {
         }
     }
 
-    void look_up_layouts(Worker& worker) const {
-        worker.layouts.clear();
-        const auto flush = [&] {
-            worker.queue.flush(pipeline_.cache(), worker.layouts,
-                               [&](auto words, IdLists& out) { lay_out(words, worker, out); });
-        };
+    // Queues the words that the cache may have.
+    void push_words(u64 flags, Worker& worker, const auto& flush) const {
+        const u64 part_flag = pipeline_.model().takes_whole_words() ? Key::kPart : 0;
+        worker.found.clear();
         for (u32 first = 0; const Group& group : worker.groups) {
             const Words words{&worker.starts[first], &worker.ends[first], group.end - first};
-            const u64 flags = Key::kLayout | (group.kind == Group::kPartsOfWord ? Key::kPart : 0);
-            if (group.kind == Group::kWords || group.kind == Group::kPartsOfWord)
-                worker.queue.push_whole(worker.text.text(), words, flags, flush);
+            const u64 all = flags | (group.kind == Group::kPartsOfWord ? part_flag : 0);
+            if (group.is_cached()) worker.queue.push_whole(worker.text.text(), words, all, flush);
             first = group.end;
         }
         flush();
+    }
+
+    // Says whether the sizes of the ids add up to those of the words.
+    bool look_up_ids(Worker& worker) const {
+        const std::span sizes = pipeline_.model().token_sizes();
+        if (sizes.empty() || !pipeline_.caches_last()) return false;
+        push_words(0, worker, [&] { pipeline_.flush(worker, worker.found); });
+        size_t missing = 0;
+        for (u32 word = 0; const Group& group : worker.groups)
+            for (const bool counts = group.is_cached(); word < group.end; ++word)
+                missing += counts ? worker.ends[word] - worker.starts[word] : 0;
+        for (const u32 id : worker.found) missing -= sizes[id];
+        return !missing;
+    }
+
+    void look_up_layouts(Worker& worker) const {
+        push_words(Key::kLayout, worker, [&] {
+            worker.queue.flush(pipeline_.cache(), worker.found,
+                               [&](auto words, IdLists& out) { lay_out(words, worker, out); });
+        });
     }
 
     // Adds each word's layout, in the form that is cached.
@@ -267,20 +290,20 @@ class Tracer {
     // How far the words have been turned into tokens.
     struct Progress {
         u32 index, word;
-        const u32* layout;
+        const u32* found;
     };
 
     // Appends the tokens with their characters in the part, and returns the number of words.
     u32 place(u32 first_word, Worker& worker, Buffer<Placed>& out) const {
-        Progress at{0, first_word, worker.layouts.data()};
+        Progress at{0, first_word, worker.found.data()};
         for (const Group group : worker.groups) {
             const bool are_parts = group.kind == Group::kPartsOfWord;
-            const bool is_cached = are_parts || group.kind == Group::kWords;
             while (at.index < group.end) {
-                if (is_cached) {
-                    at = place_cached(at, group.end, !are_parts, worker, out);
+                if (group.is_cached()) {
+                    at = worker.by_sizes ? place_by_sizes(at, group.end, !are_parts, worker, out)
+                                         : place_by_layouts(at, group.end, !are_parts, worker, out);
                     if (at.index == group.end) break;
-                    at.layout += std::size(Place::kIrregular);
+                    at.found += std::size(Place::kIrregular);
                 }
                 const u32 count = place_uncached(at.index++, group, at.word, worker, out);
                 if (!are_parts) at.word += count;
@@ -290,17 +313,35 @@ class Tracer {
         return at.word;
     }
 
-    // Goes on to word `end`, or to an irregular layout. The loop runs once for each token, since no
-    // processor can guess how many a word has.
-    static Progress place_cached(Progress at, u32 end, bool counts_words, const Worker& worker,
-                                 Buffer<Placed>& out) {
+    // Goes on to word `end`. The loop runs once for each token, since no processor can guess how
+    // many a word has.
+    Progress place_by_sizes(Progress at, u32 end, bool counts_words, const Worker& worker,
+                            Buffer<Placed>& out) const {
+        const u8* const sizes = pipeline_.model().token_sizes().data();
+        const Span* const origins = worker.origins.data();
+        const u32 *const starts = worker.starts.data(), *const ends = worker.ends.data();
+        Placed* token = out.room(worker.found.end() - at.found);
+        for (u32 into_word = 0; at.index < end; ++at.found) {
+            const u32 size = sizes[*at.found], start = starts[at.index] + into_word;
+            *token++ = {*at.found, origin_of(origins, start, start + size), at.word};
+            const bool is_last = start + size == ends[at.index];
+            into_word = pick(is_last, 0u, into_word + size);
+            at.index += is_last, at.word += is_last & counts_words;
+        }
+        out.end_at(token);
+        return at;
+    }
+
+    // The same, but it stops at an irregular layout.
+    static Progress place_by_layouts(Progress at, u32 end, bool counts_words, const Worker& worker,
+                                     Buffer<Placed>& out) {
         const Span* const origins = worker.origins.data();
         const u32* const starts = worker.starts.data();
-        Placed* token = out.room((worker.layouts.end() - at.layout) / 2);
-        for (; at.index < end && at.layout[1]; at.layout += 2) {
-            const Place place{at.layout[1]};
+        Placed* token = out.room((worker.found.end() - at.found) / 2);
+        for (; at.index < end && at.found[1]; at.found += 2) {
+            const Place place{at.found[1]};
             at.word += bool(place.bits & Place::kInNextWord);
-            *token++ = {at.layout[0],
+            *token++ = {at.found[0],
                         origin_of(origins + starts[at.index], place.start(), place.end()), at.word};
             const bool is_last = place.bits & Place::kIsLast;
             at.index += is_last, at.word += is_last & counts_words;

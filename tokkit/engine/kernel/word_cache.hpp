@@ -15,8 +15,8 @@
 namespace tokkit {
 
 // A word of up to 15 bytes is its own key, with its size in the last byte. A longer one has its
-// hash and size here, and its bytes after its entry. A part of a word is keyed apart from the same
-// word, and so is a word's layout, which the Tracer keeps in place of ids.
+// hash and size here, and its bytes after its entry. Flags tell a word from the same text as a part
+// of a word, where the model treats them differently, and from its layout, which the Tracer keeps.
 struct Key {
     static constexpr size_t kMaxShort = 15, kMaxLong = 256;
     static constexpr u64 kLayout = u64{1} << 61, kLong = u64{1} << 62, kPart = u64{1} << 63;

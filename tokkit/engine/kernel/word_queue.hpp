@@ -20,7 +20,7 @@ class WordQueue {
         push_each(text, words, 0, flush, [&](Text word) {
             const Words parts = model ? model->parts(word, bounds_) : Words{};
             if (!parts.size) return push_long(word, 0);
-            push_whole(word, parts, Key::kPart, flush);
+            push_whole(word, parts, model->takes_whole_words() ? Key::kPart : 0, flush);
         });
     }
 
