@@ -7,7 +7,7 @@ import driver
 import seeds
 
 from tokkit import Spec, Tokenizer, TokkitError, limits, patterns
-from tokkit.patterns.backtracking import Watched
+from tokkit.patterns.backtracking import TimedSearch
 from tokkit.spec import Split, WordLevel
 
 BEHAVIORS = ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
@@ -31,7 +31,9 @@ def check(data):
         return
     assert automaton.find(text) == spans, (source, text)
     try:
-        backtracked = Watched(pattern._root, pattern._alphabet).find(pattern._symbols(text), 0.1)
+        backtracked = TimedSearch(pattern._root, pattern._alphabet).find(
+            pattern._symbols(text), 0.1
+        )
     except TimeoutError:
         backtracked = spans
     assert backtracked == spans, (source, text)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokkit.errors import TokkitError
 
-KERNEL_INTERFACE = 6
+KERNEL_INTERFACE = 7
 """Goes up, here and in kernel/bindings.cpp, whenever what passes between the two changes."""
 
 

@@ -44,6 +44,9 @@ class Trace(Protocol):
     def first_id(self) -> int | None:
         """For this, the kernel makes no list."""
 
+    def new_offsets(self) -> list[tuple[int, int]]:
+        """`offsets` as a list that the caller may change."""
+
 
 class ListedTrace(NamedTuple):
     """A Trace that is made in Python."""
@@ -55,6 +58,9 @@ class ListedTrace(NamedTuple):
     @property
     def first_id(self) -> int | None:
         return self.ids[0] if self.ids else None
+
+    def new_offsets(self) -> list[tuple[int, int]]:
+        return self.offsets.copy()
 
 
 class RawText(str):

@@ -21,7 +21,7 @@ class _Match(Protocol):
     def span(self) -> tuple[int, int]: ...
 
 
-class Unwatched:
+class UntimedSearch:
     """A pattern on `re`, which is the fastest but cannot be stopped: ask `is_safe` first."""
 
     def __init__(self, root: Node, alphabet: Alphabet, risky_runs: Iterable[Repeat]) -> None:
@@ -55,7 +55,7 @@ class Unwatched:
         return list(filter(None, self._gaps.split(symbols)))
 
 
-class Watched:
+class TimedSearch:
     """A pattern on `regex`, which takes any, but is slowed by reading the clock at each match."""
 
     def __init__(self, root: Node, alphabet: Alphabet) -> None:

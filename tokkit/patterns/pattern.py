@@ -13,7 +13,7 @@ from tokkit import limits
 from tokkit.lazy import cached_property
 from tokkit.patterns.alphabet import Alphabet, alphabet_of
 from tokkit.patterns.automaton import Automaton
-from tokkit.patterns.backtracking import Unwatched, Watched
+from tokkit.patterns.backtracking import TimedSearch, UntimedSearch
 from tokkit.patterns.bimachine import automaton_of
 from tokkit.patterns.classes import Classes, Syntax
 from tokkit.patterns.effort import risky_runs
@@ -70,21 +70,21 @@ class Pattern:
         if not text:
             return []
         symbols = self._symbols(text)
-        if self._unwatched and self._unwatched.is_safe(symbols):
-            return self._unwatched.find(symbols)
+        if self._untimed and self._untimed.is_safe(symbols):
+            return self._untimed.find(symbols)
         if self.automaton:
             return self.automaton.find(text)
         if self._cutter:
             return [(start, start) for start, _ in self._cutter.find(text)]
         try:
-            return self._watched.find(symbols, limits.MAX_PATTERN_SECONDS * (1 + len(text) / 1e5))
+            return self._timed.find(symbols, limits.MAX_PATTERN_SECONDS * (1 + len(text) / 1e5))
         except (TimeoutError, MemoryError):
             problem = f"it backtracks too much on a text of {len(text):,} characters"
             raise refusal(self.pattern, problem) from None
 
     def matches(self, text: str) -> list[str]:
         """The text of each match that is not empty."""
-        fast = None if self._can_be_empty else self._unwatched
+        fast = None if self._can_be_empty else self._untimed
         if fast and text.isascii() and fast.is_safe(text):
             return fast.matches(text)
         return [text[start:end] for start, end in self.find(text) if start < end]
@@ -92,7 +92,7 @@ class Pattern:
     def isolate(self, text: str) -> list[str]:
         """The text, cut at both ends of each match. No piece is empty."""
         edges: Iterable[int]
-        fast = None if self._can_be_empty else self._unwatched
+        fast = None if self._can_be_empty else self._untimed
         if fast and fast.is_safe(symbols := self._symbols(text)):
             pieces = fast.isolate(symbols)
             if symbols is text:
@@ -114,9 +114,9 @@ class Pattern:
         return alphabet_of(self._root)
 
     @cached_property
-    def _unwatched(self) -> Unwatched | None:
+    def _untimed(self) -> UntimedSearch | None:
         runs = risky_runs(self._root)
-        return None if runs is None else Unwatched(self._root, self._alphabet, runs)
+        return None if runs is None else UntimedSearch(self._root, self._alphabet, runs)
 
     @cached_property
     def _cutter(self) -> Automaton | None:
@@ -127,8 +127,8 @@ class Pattern:
         return automaton_of(root, alphabet_of(root))
 
     @cached_property
-    def _watched(self) -> Watched:
-        return Watched(self._root, self._alphabet)
+    def _timed(self) -> TimedSearch:
+        return TimedSearch(self._root, self._alphabet)
 
 
 @lru_cache(maxsize=64)

@@ -1,8 +1,9 @@
 """What `encode_batch` and `tokenize` return."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from tokkit.engine.interface import ListedTrace, Trace
 from tokkit.frozen import Frozen
@@ -86,7 +87,7 @@ class Tokens(Frozen):
         def __getattr__(self, name):
             if name not in self._compared or "_unmade" not in vars(self):
                 raise AttributeError(f"'Tokens' object has no attribute {name!r}")
-            return vars(self).setdefault(name, self._unmade.make(name))
+            return vars(self).setdefault(name, self._unmade(name))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._compared}
@@ -108,42 +109,40 @@ def assemble(
     data: Callable[[int], bytes],
 ) -> Tokens:
     """Fill a template with the traces of its texts. `pieces` and `data` take an id."""
-    runs: list[tuple[Trace, int | None, int]] = []
-    for slot in template:
-        if isinstance(slot.content, int):
-            runs.append((ListedTrace([slot.content], [(0, 0)], []), None, slot.type_id))
-        else:
-            sequence = "AB".index(slot.content)
-            runs.append((traces[sequence], sequence, slot.type_id))
     tokens = object.__new__(Tokens)
-    vars(tokens)["_unmade"] = _Lists(runs, pieces, data)
+    vars(tokens)["_unmade"] = partial(_make_list, template, traces, pieces, data)
     return tokens
 
 
-class _Lists(NamedTuple):
-    """Makes each list of a Tokens. Most callers read only one or two of them."""
-
-    runs: list[tuple[Trace, int | None, int]]
-    """Each slot's tokens, its sequence id and its type id."""
-    pieces: Sequence[str]
-    data: Callable[[int], bytes]
-
-    def make(self, name: str) -> list[Any]:
-        if name == "offsets" and len(self.runs) == 1:
-            return self.runs[0][0].offsets  # No other list is made from it, so it needs no copy.
-        made: list[Any] = []
-        for trace, sequence, type_id in self.runs:
-            match name:
-                case "pieces":
-                    made += map(self.pieces.__getitem__, trace.ids)
-                case "data":
-                    made += map(self.data, trace.ids)
-                case "sequence_ids":
-                    made += [sequence] * len(trace.ids)
-                case "type_ids":
-                    made += [type_id] * len(trace.ids)
-                case "word_ids" if sequence is None:
-                    made.append(None)
-                case _:
-                    made += getattr(trace, name)
-        return made
+def _make_list(
+    template: Sequence[Slot],
+    traces: Sequence[Trace],
+    pieces: Sequence[str],
+    data: Callable[[int], bytes],
+    name: str,
+) -> list[Any]:
+    """One list of a Tokens. Most callers read only one or two of them."""
+    made: list[Any] = []
+    for slot in template:
+        sequence = None if isinstance(slot.content, int) else "AB".index(slot.content)
+        trace = (
+            ListedTrace([int(slot.content)], [(0, 0)], []) if sequence is None else traces[sequence]
+        )
+        match name:
+            case "offsets" if sequence is not None:
+                # Copying a text's long list would add a tenth to the time, so that list is kept.
+                earlier, made = made, trace.new_offsets()
+                made[:0] = earlier
+            case "pieces":
+                made += map(pieces.__getitem__, trace.ids)
+            case "data":
+                made += map(data, trace.ids)
+            case "sequence_ids":
+                made += [sequence] * len(trace.ids)
+            case "type_ids":
+                made += [slot.type_id] * len(trace.ids)
+            case "word_ids" if sequence is None:
+                made.append(None)
+            case _:
+                made += getattr(trace, name)
+    return made

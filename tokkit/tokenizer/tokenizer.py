@@ -12,7 +12,7 @@ from tokkit.engine.engines import Engines
 from tokkit.engine.growth import check_growth
 from tokkit.engine.interface import RawText
 from tokkit.lazy import cached_property
-from tokkit.spec import AddedToken, Spec, framing
+from tokkit.spec import AddedToken, Slot, Spec, framing
 from tokkit.spec.validation import validate
 from tokkit.spec.vocabulary import pieces_by_id, vocabulary_size
 from tokkit.tokenizer.results import Batch, Tokens, assemble
@@ -59,6 +59,7 @@ class Tokenizer:
         self._vocab_size = vocabulary_size(spec)
         self._default_frame = framing.frame(spec, None, None)
         self._frames: dict[tuple[bool | None, bool | None], framing.Frame] = {}
+        self._templates: dict[tuple[object, ...], list[Slot]] = {}
 
     def __reduce__(self) -> tuple[Callable[[Spec], Self], tuple[Spec]]:
         return partial(type(self), **self._options), (self._spec,)
@@ -238,8 +239,7 @@ class Tokenizer:
             self._engines.trace(self._str(part), parse_special, accept)
             for part in ([text] if pair is None else [text, pair])
         ]
-        first_id = traces[0].first_id
-        template = framing.slots(self._spec, add_bos, add_eos, first_id, pair=pair is not None)
+        template = self._template(add_bos, add_eos, traces[0].first_id, pair is not None)
         return assemble(template, traces, self._pieces, self._decoder.bytes_by_id)
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:
@@ -393,6 +393,14 @@ class Tokenizer:
         if (add_bos, add_eos) not in self._frames:
             self._frames[add_bos, add_eos] = framing.frame(self._spec, add_bos, add_eos)
         return self._frames[add_bos, add_eos]
+
+    def _template(
+        self, add_bos: bool | None, add_eos: bool | None, first_id: int | None, pair: bool
+    ) -> list[Slot]:
+        key = add_bos, add_eos, self._frame(add_bos, add_eos).opening_before(first_id), pair
+        if key not in self._templates:
+            self._templates[key] = framing.slots(self._spec, add_bos, add_eos, first_id, pair=pair)
+        return self._templates[key]
 
     def _str(self, text: object) -> str:
         if isinstance(text, str):

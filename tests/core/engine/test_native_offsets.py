@@ -23,7 +23,11 @@ from tokkit.spec import (
     ByteLevel,
     Metaspace,
     Precompiled,
+    Prepend,
+    Replace,
+    ScoredBPE,
     Split,
+    Strip,
     UnicodeForm,
     WordLevel,
 )
@@ -181,3 +185,44 @@ def test_tokenizers_of_one_model_share_nothing_that_differs():
     assert [tok.encode("ab") for tok in alive] == [[2], [0, 3], [0, 1]]
     pieces.reverse()
     assert tokkit.Tokenizer(spec, engine="native").encode("ab") == [0]
+
+
+MARKER_STAGES = [
+    Prepend(text="▁"),
+    Prepend(text="▁", unless_present=True),
+    Prepend(text=" "),
+    Replace(pattern=" ", content="▁"),
+    Strip(),
+]
+OPTIONAL_PIECES = ["▁", " ", "é", "▁a", "▁▁", "a▁", "a ", "<0x20>", "<0xC3>", "<0xA9>", "<0xE2>"]
+
+
+@st.composite
+def marker_models(draw):
+    """A small SentencePiece BPE, in which a character may be a piece, bytes, unknown or dropped."""
+    pieces = ["<unk>", "a", *draw(st.lists(st.sampled_from(OPTIONAL_PIECES), unique=True))]
+    pieces += ["<0x96>", "<0x81>", "<0xC3><0xA9>"]
+    options = {
+        "pieces": pieces,
+        "unk_id": draw(st.sampled_from([0, None])),
+        "byte_fallback": draw(st.booleans()),
+        "fuse_unk": draw(st.booleans()),
+    }
+    if draw(st.booleans()):
+        return ScoredBPE(scores=[-float(id_) for id_ in range(len(pieces))], **options)
+    return BPE(merges=[(a, b) for a in pieces for b in pieces if a + b in pieces], **options)
+
+
+@given(
+    marker_models(),
+    st.lists(st.sampled_from(MARKER_STAGES), max_size=3),
+    st.sampled_from([[], [Metaspace(split=False)], [Metaspace(split=False, prepend="first")]]),
+    st.lists(st.text("a ▁éx", max_size=24), min_size=1, max_size=4),
+)
+def test_spaces_and_their_markers(model, normalizers, splitters, texts):
+    """The kernel may hold such pieces with spaces, and may place tokens by their sizes."""
+    spec = tokkit.Spec(model=model, normalizers=normalizers, splitters=splitters)
+    alive = tokkit.Tokenizer(spec, engine="native")
+    assert_same_offsets(spec, texts)
+    token = AddedToken(id=alive.vocab_size, text="a x", normalized=True, rstrip=True)
+    assert_same_offsets(dataclasses.replace(spec, added_tokens=[token]), texts)

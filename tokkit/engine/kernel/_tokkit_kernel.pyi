@@ -101,6 +101,11 @@ class AddedTokens:
         /,
     ) -> None: ...
 
+class Spelling(Enum):
+    text = 0
+    bytes = 1
+    spaces = 2
+
 class Model:
     def separates(self, left: int, right: int, /) -> bool: ...
 
@@ -108,7 +113,7 @@ def bpe(
     pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
-    raw_bytes: bool,
+    spelling: Spelling,
     byte_fallback: bool,
     fuse_unk: bool,
     ignore_merges: bool,
@@ -125,7 +130,7 @@ def scored_bpe(
     pieces: list[str],
     hidden: Sequence[int],
     unknown: int | None,
-    raw_bytes: bool,
+    spelling: Spelling,
     byte_fallback: bool,
     fuse_unk: bool,
     ignore_merges: bool,
@@ -175,7 +180,7 @@ class Encoder:
         self,
         stages: Pipeline,
         tokens: tuple[AddedTokens, AddedTokens],
-        raw_bytes: bool,
+        spelling: Spelling,
         raw_text_type: type[str],
         is_seam: Callable[[int, int, bool], bool],
         added_tokens: tuple[spec.AddedToken, ...],

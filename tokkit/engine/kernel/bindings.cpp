@@ -21,7 +21,7 @@ using namespace tokkit;
 namespace {
 
 // tokkit.engine.KERNEL_INTERFACE
-constexpr int kInterface = 6;
+constexpr int kInterface = 7;
 
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
@@ -96,27 +96,32 @@ void bind_models(nb::module_& m) {
     using Hidden = const std::vector<u32>&;
     using Unknown = std::optional<u32>;
     using Made = std::shared_ptr<Model>;
+    nb::enum_<Spelling>(m, "Spelling")
+        .value("text", Spelling::kText)
+        .value("bytes", Spelling::kBytes)
+        .value("spaces", Spelling::kSpaces);
     nb::class_<Model>(m, "Model").def("separates", &Model::separates);
 
-    m.def("bpe",
-          [](nb::list pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
-             bool fuse_unk, bool ignore_merges, std::variant<nb::list, nb::bytes> merges,
-             size_t merge_count, bool last_wins, bool merge_unknown, std::string prefix,
-             std::string suffix, std::vector<u32> whole_words) -> Made {
-              auto model = std::make_shared<Bpe>(
-                  vocabulary_of(pieces, hidden, raw_bytes),
-                  BpeOptions{raw_bytes, unknown_id(unknown, pieces), byte_fallback, fuse_unk,
-                             ignore_merges, merge_unknown, prefix, suffix, whole_words},
-                  merge_count);
-              std::visit(MergeReader(*model, raw_bytes, last_wins, prefix.size()), merges);
-              model->finish();
-              return model;
-          });
+    m.def(
+        "bpe",
+        [](nb::list pieces, Hidden hidden, Unknown unknown, Spelling spelling, bool byte_fallback,
+           bool fuse_unk, bool ignore_merges, std::variant<nb::list, nb::bytes> merges,
+           size_t merge_count, bool last_wins, bool merge_unknown, std::string prefix,
+           std::string suffix, std::vector<u32> whole_words) -> Made {
+            auto model = std::make_shared<Bpe>(
+                vocabulary_of(pieces, hidden, spelling),
+                BpeOptions{spelling == Spelling::kBytes, unknown_id(unknown, pieces), byte_fallback,
+                           fuse_unk, ignore_merges, merge_unknown, prefix, suffix, whole_words},
+                merge_count);
+            std::visit(MergeReader(*model, spelling, last_wins, prefix.size()), merges);
+            model->finish();
+            return model;
+        });
     m.def("scored_bpe",
-          [](nb::list pieces, Hidden hidden, Unknown unknown, bool raw_bytes, bool byte_fallback,
+          [](nb::list pieces, Hidden hidden, Unknown unknown, Spelling spelling, bool byte_fallback,
              bool fuse_unk, bool ignore_merges, const std::vector<double>& scores) -> Made {
-              auto model = std::make_shared<Bpe>(vocabulary_of(pieces, hidden, raw_bytes),
-                                                 BpeOptions{raw_bytes,
+              auto model = std::make_shared<Bpe>(vocabulary_of(pieces, hidden, spelling),
+                                                 BpeOptions{spelling == Spelling::kBytes,
                                                             unknown_id(unknown, pieces),
                                                             byte_fallback,
                                                             fuse_unk,
@@ -134,21 +139,21 @@ void bind_models(nb::module_& m) {
           [](nb::list pieces, Hidden hidden, Unknown unknown, const std::vector<double>& scores,
              double unknown_score, bool byte_fallback, bool single) -> Made {
               const auto make = [&]<class Sum>(Sum) -> Made {
-                  return std::make_shared<Unigram<Sum>>(vocabulary_of(pieces, hidden, false),
-                                                        scores, unknown_id(unknown, pieces),
-                                                        unknown_score, byte_fallback);
+                  return std::make_shared<Unigram<Sum>>(
+                      vocabulary_of(pieces, hidden, Spelling::kText), scores,
+                      unknown_id(unknown, pieces), unknown_score, byte_fallback);
               };
               return single ? make(float{}) : make(double{});
           });
     m.def("wordpiece",
           [](nb::list pieces, Hidden hidden, Unknown unknown, std::string prefix,
              size_t max_characters) -> Made {
-              return std::make_shared<WordPiece>(vocabulary_of(pieces, hidden, false),
+              return std::make_shared<WordPiece>(vocabulary_of(pieces, hidden, Spelling::kText),
                                                  unknown_id(unknown, pieces), prefix,
                                                  max_characters);
           });
     m.def("wordlevel", [](nb::list pieces, Hidden hidden, Unknown unknown) -> Made {
-        return std::make_shared<WordLevel>(vocabulary_of(pieces, hidden, false),
+        return std::make_shared<WordLevel>(vocabulary_of(pieces, hidden, Spelling::kText),
                                            unknown_id(unknown, pieces));
     });
 }
@@ -224,14 +229,15 @@ NB_MODULE(_tokkit_kernel, m) {
         .def_prop_ro("first_id", &Trace::first_id)
         .def_prop_ro("ids", &Trace::ids)
         .def_prop_ro("offsets", &Trace::offsets)
+        .def("new_offsets", &Trace::new_offsets)
         .def_prop_ro("word_ids", &Trace::word_ids);
     nb::class_<Encoder>(m, "Encoder")
         .def("__init__",
-             [](Encoder* self, const Pipeline& stages, Pipeline::Tokens tokens, bool raw_bytes,
+             [](Encoder* self, const Pipeline& stages, Pipeline::Tokens tokens, Spelling spelling,
                 nb::object raw_text_type, nb::object is_seam, nb::tuple added_tokens,
                 std::optional<std::shared_ptr<const Trimming>> trimming) {
                  new (self)
-                     Encoder(std::make_shared<Pipeline>(stages, std::move(tokens)), raw_bytes,
+                     Encoder(std::make_shared<Pipeline>(stages, std::move(tokens)), spelling,
                              raw_text_type, is_seam, added_tokens, trimming.value_or(nullptr));
              })
         .def("encode", &Encoder::encode)

@@ -322,6 +322,14 @@ class Bpe final : public Model {
     }
 
     [[gnu::noinline]] std::span<u32> symbols_of(Text word, Workspace& work) const {
+        if (!has_affixes()) {  // Nearly every word has a piece for each of its units.
+            u32* symbol = work.symbols.reset(word.size());
+            u32 all = 0;
+            for_each_unit(word, [&](u32 unit, Text) {
+                all |= * symbol++ = unit < units_.size() ? units_[unit] : kUnknown;
+            });
+            if (all < kUnknown) return {work.symbols.data(), symbol};
+        }
         return symbols_of(word, work, [](Text) {});
     }
 

@@ -169,7 +169,7 @@ class GraphemeCharsmap final : public LocalStep {
                graphemes_.solitary(char_before(text.data() + text.size()).code);
     }
 
-    size_t overlooked(Text text) const override {
+    size_t deleted_prefix(Text text) const override {
         size_t gone = 0;
         for (Bytes out; gone < text.size(); gone += char_size(text[gone])) {
             append(text.substr(gone, char_size(text[gone])), out);

@@ -14,23 +14,23 @@ namespace tokkit {
 
 class CommonSplit {
   public:
-    // Of 64 bytes. A sign is what is no letter, digit or space, and a blank is a space that ends
-    // no line. Each byte of a character is of that character's kind.
+    // A mask of 64 bytes for each kind. Punctuation is all that is not a letter, a digit or white
+    // space. A blank is white space other than CR and LF. A character's bytes all have its kind.
     struct Kinds {
-        u64 letters, digits, signs, blanks, newlines;
+        u64 letters, digits, punctuation, blanks, newlines;
         // U+0020, U+0027, and the bytes that continue a character.
-        u64 spaces, apostrophes, tails;
+        u64 spaces, apostrophes, continuations;
     };
     struct Scratch {
         Buffer<Kinds> kinds;
-        // Where words start, and where that has to be put right by reading the text.
-        Buffer<u64> starts, doubts;
+        // Where words start, and where the text must be read to correct those starts.
+        Buffer<u64> starts, to_check;
     };
 
     // `digits` is 0 for the narrow pattern. The symbols are those of the pattern's automaton for
-    // the letters and the signs beyond ASCII.
-    CommonSplit(u32 digits, u8 letter_symbol, u8 sign_symbol)
-        : digits_(digits), letter_symbol_(letter_symbol), sign_symbol_(sign_symbol) {}
+    // the letters and the punctuation beyond ASCII.
+    CommonSplit(u32 digits, u8 letter_symbol, u8 punctuation_symbol)
+        : digits_(digits), letter_symbol_(letter_symbol), punctuation_symbol_(punctuation_symbol) {}
 
     // Gives each word's start, and the size. False if the text has a symbol of another kind, or
     // the processor no vector instructions.
@@ -42,12 +42,12 @@ class CommonSplit {
                 Kinds* const kinds = scratch.kinds.reset(blocks + 2) + 1;
                 if (!(done = find_kinds<typename Instructions::Block>(symbols, kinds))) return;
                 u64 *starts = scratch.starts.reset(blocks + 1),
-                    *doubts = scratch.doubts.reset(blocks);
-                if (digits_) find_wide(kinds, blocks, starts, doubts);
-                else find_narrow(kinds, blocks, starts, doubts);
+                    *to_check = scratch.to_check.reset(blocks);
+                if (digits_) find_wide(kinds, blocks, starts, to_check);
+                else find_narrow(kinds, blocks, starts, to_check);
                 for (size_t block = 0; block < blocks; ++block)
-                    for (u64 left = doubts[block]; left; left &= left - 1)
-                        settle(symbols, block * 64 + std::countr_zero(left), kinds, starts);
+                    for (u64 left = to_check[block]; left; left &= left - 1)
+                        correct_starts(symbols, block * 64 + std::countr_zero(left), kinds, starts);
                 u32* end = bounds.reset(symbols.size() + 1);
                 for (size_t block = 0; block < blocks; ++block)
                     end = Instructions::append_positions(starts[block], block * 64, end);
@@ -84,14 +84,16 @@ class CommonSplit {
             k.newlines = (block.equal('\n') | block.equal('\r')) & text;
             k.blanks = (block.between('\t', '\r') & text & ~k.newlines) | k.spaces;
             k.apostrophes = block.equal('\'') & text;
-            k.tails = 0;
+            k.continuations = 0;
             if (high) {
                 const u64 letters = block.equal(letter_symbol_) & text;
-                k.tails = block.equal(0x80) & text;
-                if (high & ~(letters | block.equal(sign_symbol_) | k.tails)) return false;
-                k.letters = with_runs_after(k.letters | letters, kinds[-1].letters, k.tails);
+                k.continuations = block.equal(0x80) & text;
+                if (high & ~(letters | block.equal(punctuation_symbol_) | k.continuations))
+                    return false;
+                k.letters =
+                    with_runs_after(k.letters | letters, kinds[-1].letters, k.continuations);
             }
-            k.signs = text & ~(k.letters | k.digits | k.blanks | k.newlines);
+            k.punctuation = text & ~(k.letters | k.digits | k.blanks | k.newlines);
             *kinds = k;
         }
         *kinds = {};
@@ -99,31 +101,34 @@ class CommonSplit {
     }
 
     static u64 white(const Kinds& k) { return k.blanks | k.newlines; }
-    static u64 visible(const Kinds& k) { return k.letters | k.digits | k.signs; }
+    static u64 visible(const Kinds& k) { return k.letters | k.digits | k.punctuation; }
 
-    static void find_narrow(const Kinds* kinds, size_t blocks, u64* starts, u64* doubts) {
+    static void find_narrow(const Kinds* kinds, size_t blocks, u64* starts, u64* to_check) {
         for (const Kinds* k = kinds; k < kinds + blocks; ++k) {
             const auto runs = [k](u64 Kinds::* kind) {
                 return k->*kind & ~after(k->*kind, k[-1].*kind);
             };
-            u64 found = runs(&Kinds::letters) | runs(&Kinds::digits) | runs(&Kinds::signs);
+            u64 found = runs(&Kinds::letters) | runs(&Kinds::digits) | runs(&Kinds::punctuation);
             found &= ~after(k->spaces, k[-1].spaces);
             found |= white(*k) & ~after(white(*k), white(k[-1]));
             found |= white(*k) & before(visible(*k), visible(k[1]));
             *starts++ = found;
-            *doubts++ = found & k->apostrophes & before(k->letters, k[1].letters);
+            *to_check++ = found & k->apostrophes & before(k->letters, k[1].letters);
         }
     }
 
-    void find_wide(const Kinds* kinds, size_t blocks, u64* starts, u64* doubts) const {
+    void find_wide(const Kinds* kinds, size_t blocks, u64* starts, u64* to_check) const {
         u64 last_leads = 0, last_taken = 0, last_indents = 0;
         for (const Kinds* k = kinds; k < kinds + blocks; ++k) {
-            const u64 signs = k->signs & ~after(k->signs | k->spaces, k[-1].signs | k[-1].spaces);
-            // What joins the letters after it: a blank, or the first character of such signs.
-            const u64 leads = k->blanks | with_runs_after(signs, last_leads, k->tails);
+            const u64 punctuation = k->punctuation & ~after(k->punctuation | k->spaces,
+                                                            k[-1].punctuation | k[-1].spaces);
+            // What joins the letters after it: a blank, or the first character of a run of
+            // punctuation.
+            const u64 leads =
+                k->blanks | with_runs_after(punctuation, last_leads, k->continuations);
             const u64 letters = k->letters & ~after(k->letters | leads, k[-1].letters | last_leads);
-            // Signs take the line ends after them.
-            const u64 taken = with_runs_after(k->signs, last_taken, k->newlines);
+            // Punctuation takes the line ends after it.
+            const u64 taken = with_runs_after(k->punctuation, last_taken, k->newlines);
             const u64 free = white(*k) & ~taken, last_free = white(k[-1]) & ~last_taken;
             const u64 after_free = after(free, last_free);
             // Blanks after a free line end start a word, unless another line end follows them.
@@ -131,19 +136,20 @@ class CommonSplit {
             const u64 indents = runs_from(indent_starts | last_indents >> 63, k->blanks);
             const u64 digits = k->digits & ~after(k->digits, k[-1].digits);
 
-            *starts++ = signs | letters | (free & ~after_free) | indent_starts |
+            *starts++ = punctuation | letters | (free & ~after_free) | indent_starts |
                         (k->blanks & before(visible(*k), visible(k[1]))) |
                         (digits_ == 1 ? k->digits : digits);
             const u64 long_numbers =
                 digits_ == 1 ? 0 : digits & (k->digits >> digits_ | k[1].digits << (64 - digits_));
-            *doubts++ = (signs & k->apostrophes & before(k->letters, k[1].letters)) | long_numbers |
-                        (k->newlines & after(indents, last_indents));
+            *to_check++ = (punctuation & k->apostrophes & before(k->letters, k[1].letters)) |
+                          long_numbers | (k->newlines & after(indents, last_indents));
             last_leads = leads, last_taken = taken, last_indents = indents;
         }
     }
 
-    // Puts the starts right around an apostrophe, a number, or the end of a blank line.
-    void settle(std::span<const u8> symbols, size_t at, const Kinds* kinds, u64* starts) const {
+    // Corrects the starts around an apostrophe, a number, or the end of a blank line.
+    void correct_starts(std::span<const u8> symbols, size_t at, const Kinds* kinds,
+                        u64* starts) const {
         const auto bit = [](size_t at) { return u64{1} << at % 64; };
         const auto is = [&](u64 Kinds::* kind, size_t at) {
             return kinds[at / 64].*kind & bit(at);
@@ -171,7 +177,7 @@ class CommonSplit {
     }
 
     u32 digits_;
-    u8 letter_symbol_, sign_symbol_;
+    u8 letter_symbol_, punctuation_symbol_;
 };
 
 }  // namespace tokkit

@@ -25,9 +25,10 @@ class Trace {
         return ids_;
     }
     nb::object offsets() {
-        if (!offsets_.is_valid()) offsets_ = integers_->spans(tokens_.spans.from(0));
+        if (!offsets_.is_valid()) offsets_ = new_offsets();
         return offsets_;
     }
+    nb::object new_offsets() { return integers_->spans(tokens_.spans.from(0)); }
     nb::object word_ids() {
         if (!word_ids_.is_valid()) word_ids_ = integers_->positions(tokens_.words.from(0));
         return word_ids_;
@@ -42,10 +43,10 @@ class Trace {
 // A Pipeline as Python calls it. The GIL guards this class's own state, and a fork holds the GIL.
 class Encoder {
   public:
-    Encoder(std::shared_ptr<Pipeline> pipeline, bool raw_bytes, nb::object raw_text_type,
+    Encoder(std::shared_ptr<Pipeline> pipeline, Spelling spelling, nb::object raw_text_type,
             nb::object is_seam, nb::tuple added_tokens, std::shared_ptr<const Trimming> trimming)
         : pipeline_(std::move(pipeline)),
-          raw_bytes_(raw_bytes),
+          spelling_(spelling),
           raw_text_type_(std::move(raw_text_type)),
           is_seam_(std::move(is_seam)),
           added_tokens_(std::move(added_tokens)),
@@ -110,7 +111,7 @@ class Encoder {
         Pipeline::Worker& worker = *lease.worker;
         worker.input.clear();
         worker.ids.clear();
-        append_piece(text_of(word, true), raw_bytes_, worker.input);
+        append_piece(text_of(word, true), spelling_, worker.input);
         // A word may end inside a character, and the model reads whole ones.
         std::memset(worker.input.end(), 0, 4);
         pipeline_->encode_word(worker, worker.ids);
@@ -124,7 +125,7 @@ class Encoder {
         const PythonText word = text_of(str, true);
         worker.input.clear(), worker.input_origins.clear(), worker.placed.clear();
         for (u32 at = 0; at < word.size; ++at) {
-            append_piece(word.slice(at, at + 1), raw_bytes_, worker.input);
+            append_piece(word.slice(at, at + 1), spelling_, worker.input);
             while (worker.input_origins.size() < worker.input.size())
                 worker.input_origins.push_back({at, at + 1});
         }
@@ -268,7 +269,7 @@ class Encoder {
     }
 
     std::shared_ptr<Pipeline> pipeline_;
-    bool raw_bytes_;
+    Spelling spelling_;
     nb::object raw_text_type_, is_seam_;
     // By the numbers that AddedTokens knows them by.
     nb::tuple added_tokens_;

@@ -38,26 +38,27 @@ class Integers {
     // The same as a list of (start, end).
     nb::object spans(std::span<const std::int32_t> values) {
         const size_t size = values.size() / 2;
+        if (size) share_spans(values.end()[-2], 2 * size);
         nb::object list = checked(PyList_New(size));
         // Making tuples sets off the garbage collector, which has nothing to find in any of this.
         PyObject_GC_UnTrack(list.ptr());
-        for (size_t i = 0; i < size; ++i) {
-            if (const size_t ahead = (i + 2 * kLookAhead) * 2; ahead < values.size())
-                if (const size_t row = size_t(values[ahead]) * kShortSpan; row < spans_.size())
-                    __builtin_prefetch(&spans_[row]),
-                        __builtin_prefetch(&spans_[row + kShortSpan - 1]);
-            if (const size_t later = (i + kLookAhead) * 2; later < values.size())
-                __builtin_prefetch(shared_span(values[later], values[later + 1]));
-            const u32 start = values[i * 2], end = values[i * 2 + 1];
-            PyObject* const shared = shared_span(start, end);
-            PyList_SET_ITEM(list.ptr(), i, shared ? Py_NewRef(shared) : new_span(start, end));
+        PyObject** const items = PySequence_Fast_ITEMS(list.ptr());
+        for (size_t first = 0; first < size; first += kBlock) {
+            const size_t count = std::min(size - first, kBlock);
+            const std::int32_t* const span = &values[first * 2];
+            PyObject* found[kBlock];
+            for (size_t i = 0; i < count; ++i) found[i] = shared_span(span[i * 2], span[i * 2 + 1]);
+            for (size_t i = 0; i < count; ++i) __builtin_prefetch(found[i]);
+            for (size_t i = 0; i < count; ++i)
+                items[first + i] =
+                    found[i] ? Py_NewRef(found[i]) : new_span(span[i * 2], span[i * 2 + 1]);
         }
         PyObject_GC_Track(list.ptr());
         return list;
     }
 
   private:
-    static constexpr size_t kBlock = 64, kLookAhead = 24;
+    static constexpr size_t kBlock = 64;
     // At most 131,072 spans are kept, in about 8 MB.
     static constexpr size_t kSmallPosition = 1 << 14, kShortSpan = 8;
 
@@ -78,15 +79,19 @@ class Integers {
         return checked(PyLong_FromUnsignedLong(value)).release().ptr();
     }
 
-    // Beyond the table, if the span is not one to keep.
-    static size_t index_of(u32 start, u32 end) {
-        const u32 extra = end - start - 1;
-        return extra < kShortSpan && start < kSmallPosition ? start * kShortSpan + extra : kNone;
+    // Makes up to `most` more shared spans, of those that start at `last` or before. They are made
+    // in the order in which a text reads them, so they also lie in memory in that order.
+    void share_spans(size_t last, size_t most) {
+        const size_t wanted = std::min(last + 1, kSmallPosition) * kShortSpan;
+        for (; most && spans_.size() < wanted; --most) {
+            const u32 start = spans_.size() / kShortSpan, size = spans_.size() % kShortSpan + 1;
+            spans_.push_back(nb::steal(new_span(start, start + size)));
+        }
     }
 
     PyObject* shared_span(u32 start, u32 end) const {
-        const size_t index = index_of(start, end);
-        return index < spans_.size() ? spans_[index].ptr() : nullptr;
+        const size_t extra = end - start - 1, index = start * kShortSpan + extra;
+        return extra < kShortSpan && index < spans_.size() ? spans_[index].ptr() : nullptr;
     }
 
     // A new reference.
@@ -95,10 +100,6 @@ class Integers {
         PyObject_GC_UnTrack(pair.ptr());
         PyTuple_SET_ITEM(pair.ptr(), 0, position(start));
         PyTuple_SET_ITEM(pair.ptr(), 1, position(end));
-        if (const size_t index = index_of(start, end); index != kNone) {
-            if (index >= spans_.size()) spans_.resize(std::bit_ceil(index + kShortSpan));
-            spans_[index] = pair;
-        }
         return pair.release().ptr();
     }
 

@@ -18,8 +18,9 @@ class LocalStep {
     virtual void append(Text text, Bytes& out, std::optional<Aligner> aligner = {}) const = 0;
     // Whether this text, between any two others for which it also holds, is rewritten as if alone.
     virtual bool isolated(Text) const { return true; }
-    // How many bytes it deletes at the text's start without `tokenizers` noticing them go.
-    virtual size_t overlooked(Text) const { return 0; }
+    // How many bytes a character map deletes at the text's start. `tokenizers` counts the character
+    // after them as the text's first.
+    virtual size_t deleted_prefix(Text) const { return 0; }
 };
 
 // Appends what `rewrite(code point, its bytes)` appends for each character.

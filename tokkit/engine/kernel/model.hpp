@@ -54,8 +54,8 @@ class Model {
     // Pieces that are likely to come as words, the most likely first.
     virtual std::vector<Text> likely_words() const { return {}; }
 
-    // For each id, at most the number of bytes that it stands for in a word, or nothing. If a word's
-    // ids add up to its size, these are therefore their true sizes.
+    // For each id, at most the number of bytes that it stands for in a word, or nothing. If a
+    // word's ids add up to its size, these are therefore their true sizes.
     virtual std::span<const u8> token_sizes() const { return {}; }
 
     // Whether a whole word may get other ids than the same text gets as a part of a word.

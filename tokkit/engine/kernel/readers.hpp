@@ -6,12 +6,29 @@
 
 namespace tokkit {
 
-inline void append_piece(PythonText piece, bool raw_bytes, Bytes& out) {
-    raw_bytes ? piece.append_spelt_bytes(out) : piece.append_utf8(out);
+// How a model's pieces are held: as text, as the bytes that a byte-level piece stands for, or with
+// a space for each SentencePiece marker. tokkit/engine/native/spelling.py chooses.
+enum class Spelling { kText, kBytes, kSpaces };
+constexpr Text kMarker = "\xE2\x96\x81";
+
+inline void append_piece(PythonText piece, Spelling spelling, Bytes& out) {
+    if (spelling == Spelling::kBytes) return piece.append_spelt_bytes(out);
+    const size_t start = out.size();
+    piece.append_utf8(out);
+    if (spelling != Spelling::kSpaces) return;
+    char* end = out.data() + start;
+    for (Text rest = out.text().substr(start); !rest.empty();) {
+        const bool is_marker = rest.starts_with(kMarker);
+        *end++ = is_marker ? ' ' : rest[0];
+        rest.remove_prefix(is_marker ? kMarker.size() : 1);
+    }
+    out.end_at(end);
 }
 
-inline nb::object piece_of(Text text, bool raw_bytes) {
-    if (!raw_bytes) return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
+inline nb::object piece_of(Text text, Spelling spelling = Spelling::kText) {
+    if (spelling == Spelling::kText)
+        return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
+    if (spelling == Spelling::kSpaces) return piece_of(text).attr("replace")(" ", kMarker.data());
     Bytes spelt;
     while (!text.empty()) {
         const bool is_foreign = text.starts_with(kForeign) && text.size() > kForeign.size();
@@ -21,15 +38,15 @@ inline nb::object piece_of(Text text, bool raw_bytes) {
         is_foreign ? spelt.append(part) : append_char(kAlphabet[u8(part[0])], spelt);
         text.remove_prefix(part.end() - text.begin());
     }
-    return piece_of(spelt.text(), false);
+    return piece_of(spelt.text());
 }
 
 inline Vocabulary vocabulary_of(const nb::list& pieces, const std::vector<u32>& hidden_ids,
-                                bool raw_bytes) {
+                                Spelling spelling) {
     std::vector<bool> hidden(pieces.size());
     for (const u32 id : hidden_ids) hidden.at(id) = true;
     return Vocabulary(pieces.size(), [&](u32 id, Bytes& out) -> bool {
-        append_piece(text_of(PyList_GET_ITEM(pieces.ptr(), id)), raw_bytes, out);
+        append_piece(text_of(PyList_GET_ITEM(pieces.ptr(), id)), spelling, out);
         return hidden[id];
     });
 }
@@ -42,8 +59,8 @@ inline u32 unknown_id(std::optional<u32> id, const nb::list& pieces) {
 // Gives a Bpe its merges, in order of rank.
 class MergeReader {
   public:
-    MergeReader(Bpe& model, bool raw_bytes, bool last_wins, size_t prefix_size)
-        : model_(model), raw_bytes_(raw_bytes), last_wins_(last_wins), prefix_size_(prefix_size) {}
+    MergeReader(Bpe& model, Spelling spelling, bool last_wins, size_t prefix_size)
+        : model_(model), spelling_(spelling), last_wins_(last_wins), prefix_size_(prefix_size) {}
 
     void operator()(const nb::list& merges) {
         for (const nb::handle merge : merges) {
@@ -63,7 +80,7 @@ class MergeReader {
             const Text some =
                 rest.substr(0, std::min(rest.find('\0', kSomeBytes), rest.size()) + 1);
             rest.remove_prefix(some.size());
-            add_all(text_of(piece_of(some, false)));
+            add_all(text_of(piece_of(some)));
         }
         flush();
     }
@@ -86,9 +103,9 @@ class MergeReader {
     void add(PythonText left, PythonText right) {
         Bytes& text = texts_[size_];
         text.clear();
-        append_piece(left, raw_bytes_, text);
+        append_piece(left, spelling_, text);
         const size_t middle = text.size();
-        append_piece(right, raw_bytes_, text);
+        append_piece(right, spelling_, text);
         const size_t end = text.size();
         if (prefix_size_) {
             // What they make lacks the right one's prefix, so it is spelt out after them.
@@ -108,13 +125,14 @@ class MergeReader {
         const auto& [merge, missing] = *fault;
         throw Invalid(nb::str("the merge ({!r}, {!r}) needs the missing piece {!r}. Use the merges "
                               "that were made with this vocabulary")
-                          .format(piece_of(merge[0], raw_bytes_), piece_of(merge[1], raw_bytes_),
-                                  piece_of(missing, raw_bytes_))
+                          .format(piece_of(merge[0], spelling_), piece_of(merge[1], spelling_),
+                                  piece_of(missing, spelling_))
                           .c_str());
     }
 
     Bpe& model_;
-    bool raw_bytes_, last_wins_;
+    Spelling spelling_;
+    bool last_wins_;
     size_t prefix_size_, size_ = 0;
     Bytes texts_[kBlock];
     Bpe::MergeTexts block_[kBlock];

@@ -158,7 +158,7 @@ class LocalChain final : public Rewriter {
     Stretch rewrite(Stretch stretch, Scratch& scratch) const override {
         const Text text = stretch.text;
         if (keeps_ascii_ && simd::ascii_prefix(text) == text.size()) return stretch;
-        if (const size_t gone = stretch.lead ? steps_[0]->overlooked(text) : 0)
+        if (const size_t gone = stretch.lead ? steps_[0]->deleted_prefix(text) : 0)
             stretch.lead = gone + 1;
         while (stretch.lead < text.size() && is_continuation(text[stretch.lead])) ++stretch.lead;
         const size_t lead =
@@ -203,7 +203,7 @@ class LocalChain final : public Rewriter {
         while (at < stop) {
             const u32 size = u8(text[at]) < 0x80 ? ascii_[u8(text[at])] >> 24 : 0;
             if (size - 1 < 3) [[likely]] {
-                std::fill_n(out, 3, aligner.old[at++]);
+                std::fill_n(out, 3, Span(aligner.old[at++]));
                 out += size;
                 continue;
             }

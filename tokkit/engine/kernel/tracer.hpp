@@ -152,6 +152,11 @@ class Tracer {
         worker.starts.push_back(start), worker.ends.push_back(end);
     }
 
+    static void append_shifted(std::span<const u32> places, u32 shift, Buffer<u32>& out) {
+        const auto shifted = [shift](u32 place) { return place + shift; };
+        out.end_at(std::ranges::transform(places, out.room(places.size()), shifted).out);
+    }
+
     static void close_group(Group::Kind kind, Worker& worker, u32 value = 0) {
         const u32 end = worker.starts.size();
         if (kind == Group::kWords && !worker.groups.empty() && worker.groups.back().kind == kind)
@@ -178,8 +183,8 @@ class Tracer {
             const u32 start = at + words.starts[i];
             const Words parts =
                 is_last ? pipeline_.model().parts(word.text, worker.part_bounds) : Words{};
-            for (size_t part = 0; part < parts.size; ++part)
-                add_word(start + parts.starts[part], start + parts.ends[part], worker);
+            append_shifted({parts.starts, parts.size}, start, worker.starts);
+            append_shifted({parts.ends, parts.size}, start, worker.ends);
             if (!parts.size) add_word(start, start + word.text.size(), worker);
             // A later step may treat a word with a lead unlike the same word elsewhere.
             if (lead && word.lead) close_group(Group::kUncachedWord, worker, word.lead);

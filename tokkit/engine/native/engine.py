@@ -7,9 +7,10 @@ import _tokkit_kernel as kernel
 
 from tokkit import unicode
 from tokkit.engine import steps
-from tokkit.engine.added_tokens import normalized_forms
+from tokkit.engine.added_tokens import normalized_forms, token_normalizer
 from tokkit.engine.interface import Engine, NativeModel, RawText
-from tokkit.engine.native.models import compile_model, takes_raw_bytes
+from tokkit.engine.native.models import compile_model
+from tokkit.engine.native.spelling import has_normalized_tokens, respell
 from tokkit.engine.native.steps import chained, compile_steps, is_native
 from tokkit.engine.seams import Seams
 from tokkit.spec import (
@@ -43,13 +44,13 @@ class NativeEngine:
     def __init__(self, spec: Spec, *, cache_size: int) -> None:
         self._stages = stages = _stages_of(spec, cache_size)
         raw = [(token, token.text) for token in spec.added_tokens if not token.normalized]
-        normalized = normalized_forms(spec)
+        normalized = normalized_forms(spec, stages.normalize_token)
         model = stages.tables.native
         seams = Seams(raw, stages.normalizers, normalized, stages.splitters, model.separates)
         encoder = kernel.Encoder(
             stages.pipeline,
             (_compile_tokens(spec, raw, 0), _compile_tokens(spec, normalized, len(raw))),
-            stages.raw_bytes,
+            stages.spelling,
             RawText,
             seams,
             tuple(token for token, _ in raw + normalized),
@@ -65,15 +66,13 @@ class _Stages:
 
     def __init__(self, spec: Spec, cache_size: int) -> None:
         self.settings = _settings(spec, cache_size)
+        self.normalize_token = token_normalizer(spec)
         normalizers, splitters = steps.lower(spec.normalizers), steps.lower(spec.splitters)
         self.native = all(map(is_native, normalizers + splitters))
-        # Spelling bytes as characters only for the model to look them up is wasted work.
-        self.raw_bytes = splitters[-1:] == [steps.ByteMap()] and takes_raw_bytes(spec)
-        if self.raw_bytes:
-            splitters.pop()
+        self.spelling, normalizers, splitters = respell(spec, normalizers, splitters)
         if not self.native:
             normalizers, splitters = [], []
-        self.tables = compile_model(spec, raw_bytes=self.raw_bytes)
+        self.tables = compile_model(spec, spelling=self.spelling)
 
         cut = _cache_position(spec, splitters)
         early, late = compile_steps(normalizers), compile_steps(splitters)
@@ -97,6 +96,10 @@ class _Stages:
                 spec.model.unk_id if isinstance(spec.model, Unigram) else None,
             )
 
+    def suits(self, spec: Spec) -> bool:
+        """Whether these stages can take the added tokens of another Spec."""
+        return self.spelling != kernel.Spelling.spaces or not has_normalized_tokens(spec)
+
 
 _LATEST: WeakValueDictionary[int, _Stages] = WeakValueDictionary()
 """By the id of their model."""
@@ -105,9 +108,9 @@ _LATEST: WeakValueDictionary[int, _Stages] = WeakValueDictionary()
 def _stages_of(spec: Spec, cache_size: int) -> _Stages:
     """Tokenizers that differ only in their added tokens share the rest, so adding one is cheap."""
     stages = _LATEST.get(id(spec.model))
-    if stages and stages.settings == _settings(spec, cache_size):
+    if stages and stages.settings == _settings(spec, cache_size) and stages.suits(spec):
         # The name also keeps new tables alive until the new stages take them.
-        tables = compile_model(spec, raw_bytes=stages.raw_bytes)
+        tables = compile_model(spec, spelling=stages.spelling)
         if tables is stages.tables:
             return stages
     stages = _LATEST[id(spec.model)] = _Stages(spec, cache_size)

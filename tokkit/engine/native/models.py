@@ -11,35 +11,28 @@ from tokkit.spec.merges import PackedMerges
 from tokkit.spec.vocabulary import hidden_ids
 
 
-def takes_raw_bytes(spec: Spec) -> bool:
-    """Whether the model can work on a word's bytes instead of their byte-level spelling."""
-    model = spec.model
-    if isinstance(model, BPE) and (model.continuing_prefix or model.end_suffix):
-        return False
-    plain = isinstance(model, BPE | ScoredBPE) and not model.byte_fallback
-    return plain and spec.invalid_utf8 == "replace"
-
-
 class Tables:
     """A model in the kernel, and a copy of the sequences that it was made from."""
 
-    def __init__(self, model: Model, hidden: frozenset[int], raw_bytes: bool) -> None:
+    def __init__(self, model: Model, hidden: frozenset[int], spelling: kernel.Spelling) -> None:
         self.model = model
         self.sequences = _sequences(model, copied=True)
-        self.native = _compile(model, self.sequences, hidden, raw_bytes)
+        self.native = _compile(model, self.sequences, hidden, spelling)
 
 
 # A Tables keeps its model alive, so no other object can have that id meanwhile.
-_IN_USE: WeakValueDictionary[tuple[int, frozenset[int], bool], Tables] = WeakValueDictionary()
+_IN_USE: WeakValueDictionary[tuple[int, frozenset[int], kernel.Spelling], Tables] = (
+    WeakValueDictionary()
+)
 
 
-def compile_model(spec: Spec, *, raw_bytes: bool) -> Tables:
+def compile_model(spec: Spec, *, spelling: kernel.Spelling) -> Tables:
     """Tokenizers of one model object share its tables, unless its lists have been changed."""
     hidden = hidden_ids(spec)
-    key = id(spec.model), hidden, raw_bytes
+    key = id(spec.model), hidden, spelling
     tables = _IN_USE.get(key)
     if tables is None or tables.sequences != _sequences(spec.model, copied=False):
-        tables = _IN_USE[key] = Tables(spec.model, hidden, raw_bytes)
+        tables = _IN_USE[key] = Tables(spec.model, hidden, spelling)
     return tables
 
 
@@ -52,7 +45,7 @@ def _sequences(model: Model, *, copied: bool) -> dict[str, Any]:
 
 
 def _compile(
-    model: Model, sequences: dict[str, Any], hidden: frozenset[int], raw_bytes: bool
+    model: Model, sequences: dict[str, Any], hidden: frozenset[int], spelling: kernel.Spelling
 ) -> kernel.Model:
     vocabulary = (sequences["pieces"], list(hidden), model.unk_id)
     match model:
@@ -60,7 +53,7 @@ def _compile(
             whole = model.whole_words
             return kernel.bpe(
                 *vocabulary,
-                raw_bytes,
+                spelling,
                 model.byte_fallback,
                 model.fuse_unk,
                 model.ignore_merges,
@@ -75,7 +68,7 @@ def _compile(
         case ScoredBPE():
             return kernel.scored_bpe(
                 *vocabulary,
-                raw_bytes,
+                spelling,
                 model.byte_fallback,
                 model.fuse_unk,
                 model.ignore_merges,

@@ -45,7 +45,7 @@ class PrecompiledRewriter(Rewriter):
         )
 
     def lead(self, text: str, lead: int) -> int:
-        """`tokenizers` overlooks what is deleted at the very start."""
+        """If the text's start is deleted, `tokenizers` counts the next character as its first."""
         deleted = 0
         for start, end, value in self._edits(text):
             if value or start > deleted:
