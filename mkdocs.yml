@@ -9,6 +9,7 @@ nav:
       - Loading: loading.md
       - Chat and BOS/EOS: chat.md
       - Tools and agents: agents.md
+      - Reading replies: replies.md
       - Recipes: recipes.md
       - Streaming: streaming.md
       - llama-cpp-python: llama-cpp-python.md
@@ -20,7 +21,11 @@ nav:
       - Coming from another library: migrating.md
   - Look-up:
       - Formats and families: compatibility.md
-      - Reading replies: replies.md
+      - Chat rules: reference/chat-rules.md
+      - Reply rules: reference/reply-rules.md
+      - llama-cpp-python rules: reference/llama-cpp-rules.md
+      - transformers rules: reference/transformers-rules.md
+      - Plugin rules: reference/plugin-rules.md
       - Limits: limits.md
       - Performance: performance.md
       - Commands: reference/commands.md
