@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, wording
 from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, Resolver, WriteContext, hookimpl
 from tokkit.loading import load, read_source
@@ -104,4 +104,5 @@ __all__ = [
     "parse_reply",
     "read_source",
     "tokenize_corpus",
+    "wording",
 ]

@@ -21,7 +21,7 @@ from tokkit.cli import (
     plugins,
     show,
 )
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, worded_for_command_line
 from tokkit.escapes import inert
 
 _COMMANDS = (encode, decode, count, chunk, chat, show, inspect, diff, convert, corpus, plugins)
@@ -53,7 +53,7 @@ def _tokkit(
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run the command line, by default that of this process, and exit."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), worded_for_command_line():
         warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
         try:
             if sys.stdout is None:
