@@ -180,9 +180,6 @@ def _abridged(things: list[str]) -> str:
     return ", ".join(things[:_EXAMPLES]) + more
 
 
-_warn = warn_caller
-
-
 def _special_tokens(spec: Spec) -> dict[str, str]:
     """The template variables that name special tokens, such as `bos_token`."""
     config = dict(spec.metadata.get("tokenizer_config") or {})

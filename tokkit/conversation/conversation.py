@@ -11,6 +11,7 @@ from tokkit.chat.messages import SYSTEM_ROLES, ChatRequest, is_reply
 from tokkit.conversation.continuation import Continuer
 from tokkit.conversation.joining import Joiner
 from tokkit.conversation.replies import Reply, ReplyParser
+from tokkit.conversation.replies.parser import ended_in_reasoning
 from tokkit.errors import TokkitError
 from tokkit.tokenizer import Tokenizer
 
@@ -125,7 +126,7 @@ class Conversation:
         self._messages.append(reply.message())
         self._commit(tail, sampled, len(self._messages) - 1)
         self._mask[len(self._mask) - len(sampled) :] = [1] * len(sampled)
-        if parser._reader.section == "reasoning" and self._joiner.stop_ids.isdisjoint(sampled[-1:]):
+        if ended_in_reasoning(parser) and self._joiner.stop_ids.isdisjoint(sampled[-1:]):
             self._reasoning_end = self._marker_ids(parser.format.reasoning_end[0].strip())
         self._tail = None
         return reply

@@ -70,10 +70,10 @@ class ChatHandler:
 
         constraints = {}
         grammar_of = partial(
-            ReplyParser.grammar, convert=grammars.json_rules, parallel=request.parallel
+            ReplyParser.grammar, schema_to_gbnf=grammars.json_rules, parallel=request.parallel
         )
         if names:
-            constraints = _constrained_by(grammar_of(new_parser(with_tools=True), names=names))
+            constraints = _constrained_by(grammar_of(new_parser(with_tools=True), tool_names=names))
         elif schema is not None:
             reads_calls = reads_calls and has_syntax
             if not (splits or reads_calls):
@@ -82,7 +82,9 @@ class ChatHandler:
             splits = True  # The content must be nothing but the JSON.
             names = list(request.schemas) if reads_calls else []
             parser = new_parser(with_tools=reads_calls)
-            constraints = _constrained_by(grammar_of(parser, names=names, content=schema))
+            constraints = _constrained_by(
+                grammar_of(parser, tool_names=names, content_schema=schema)
+            )
         elif request.sampling.get("grammar") is not None:
             return None, {}
         if not (reads_calls or splits):

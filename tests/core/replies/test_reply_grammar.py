@@ -137,7 +137,7 @@ def test_whatever_the_grammar_allows_is_a_call_that_fits_the_schema(name, tmp_pa
     for seed in range(2):
         tok, parser = parser_for(name)
         ids = random_reply(
-            tok, parser.grammar(convert, names=["trip"]), parser.format, seed, tmp_path
+            tok, parser.grammar(convert, tool_names=["trip"]), parser.format, seed, tmp_path
         )
         reply = replies.streamed(parser, ids)
         assert reply.tool_calls and not reply.content, tok.decode(ids)
@@ -163,7 +163,7 @@ def test_the_grammar_allows_the_call_that_the_template_writes(name, tmp_path):
     assert not accepts(tok, parser.grammar(convert), tok.encode("No."), tmp_path)
     if len(calls) == 2:
         assert not accepts(tok, parser.grammar(convert, parallel=False), ids, tmp_path)
-        assert not accepts(tok, parser.grammar(convert, names=["rest"]), ids, tmp_path)
+        assert not accepts(tok, parser.grammar(convert, tool_names=["rest"]), ids, tmp_path)
 
 
 def test_no_reasoning_is_allowed_once_the_prompt_has_closed_it(tmp_path):
@@ -178,13 +178,15 @@ def test_no_reasoning_is_allowed_once_the_prompt_has_closed_it(tmp_path):
 @pytest.mark.parametrize("name", ["Qwen3.5-4B", "openai-gpt-oss-120b"])
 def test_json_content_follows_the_reasoning(name, tmp_path):
     tok, parser = parser_for(name)
-    ids = random_reply(tok, parser.grammar(convert, content=PLACE), parser.format, 1, tmp_path)
+    ids = random_reply(
+        tok, parser.grammar(convert, content_schema=PLACE), parser.format, 1, tmp_path
+    )
     assert json.loads(replies.streamed(parser, ids).content) in ({"x": True}, {"x": False})
 
 
 def test_a_call_that_cannot_be_required_says_why():
     with pytest.raises(tokkit.TokkitError, match="'fly' is not among the tools"):
-        parser_for("Qwen-Qwen3-0.6B")[1].grammar(convert, names=["fly"])
+        parser_for("Qwen-Qwen3-0.6B")[1].grammar(convert, tool_names=["fly"])
     with pytest.warns(tokkit.TokkitWarning):
         parser = parser_for("google-gemma-2-2b-it")[1]
     with pytest.raises(tokkit.TokkitError, match="does not show how this model writes tool calls"):

@@ -16,6 +16,7 @@ from tokkit.conversation.replies.reader import Reader
 from tokkit.conversation.replies.schemas import parameters_by_name
 from tokkit.conversation.replies.syntax import Syntax, Vocabulary, markers_of, translated
 from tokkit.errors import TokkitError
+from tokkit.loading.reply_formats import stored_reply_formats
 from tokkit.registry import Registry
 from tokkit.spec.replies import ReplyFormat
 from tokkit.tokenizer import Tokenizer
@@ -41,11 +42,10 @@ def choose(
     source = (chat and chat.source) or ""
     # The probes try both settings of the switches, and the prompt shows which one holds.
     variables = {name: value for name, value in (variables or {}).items() if name not in SWITCHES}
-    offered = [
-        format
-        for format in (_offered(plugins) if plugins else _installed())
-        if all(text in source for text in format.template_has)
-    ]
+    known = [*stored_reply_formats(spec), *(_with_installed(plugins) if plugins else _installed())]
+    offered = [format for format in known if all(text in source for text in format.template_has)]
+    # A format that asks more of the template is tried first.
+    offered.sort(key=lambda format: -len(format.template_has))
     remembered = _chosen.setdefault(tok, {})
     key = source, repr(variables), repr(offered)
     if (syntax := remembered.get(key)) is None:
@@ -57,15 +57,13 @@ def choose(
     return syntax
 
 
-def _offered(plugins: Iterable[object]) -> list[ReplyFormat]:
-    """A format that asks more of the template is tried first."""
-    formats = Registry((), plugins=plugins).all(ReplyFormat)
-    return sorted(formats, key=lambda format: -len(format.template_has))
+def _with_installed(plugins: Iterable[object]) -> list[ReplyFormat]:
+    return list(Registry((), plugins=plugins).all(ReplyFormat))
 
 
 @cache
 def _installed() -> list[ReplyFormat]:
-    return _offered(())
+    return _with_installed(())
 
 
 def _render(

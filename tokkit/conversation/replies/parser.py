@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tokkit.chat.prompter import _warn
+from tokkit.chat.warnings import warn_caller
 from tokkit.conversation.replies.choice import choose
 from tokkit.conversation.replies.grammar import Grammar
 from tokkit.conversation.replies.reader import Reader
@@ -25,7 +25,7 @@ class ReplyParser:
     """Reads one reply while it is generated. No reply makes it raise or lose text.
 
     Args:
-        tok: The model's tokenizer. Its chat template shows what a reply looks like.
+        tokenizer: The model's tokenizer. Its chat template shows what a reply looks like.
         prompt: The ids or text that the reply continues. It may have opened the reasoning.
         tools: As for `render_chat`. Their schemas give the arguments their types.
         template: As for `render_chat`.
@@ -37,7 +37,7 @@ class ReplyParser:
 
     def __init__(
         self,
-        tok: Tokenizer,
+        tokenizer: Tokenizer,
         *,
         prompt: str | Iterable[int],
         tools: Iterable[Any] | None = None,
@@ -48,11 +48,11 @@ class ReplyParser:
         plugins: Iterable[object] = (),
     ) -> None:
         self._tools = parameters_by_name(tools)
-        syntax = choose(tok, template, tools is not None, variables, plugins)
+        syntax = choose(tokenizer, template, tools is not None, variables, plugins)
         self._syntax = syntax = syntax if parse_tool_calls else syntax.without_calls
         if parse_tool_calls and self._tools and syntax.calls is None:
-            _warn(f"{_UNREADABLE}, so they will come as content. {_REMEDY}")
-        self._ids = TokenTexts(tok, syntax)
+            warn_caller(f"{_UNREADABLE}, so they will come as content. {_REMEDY}")
+        self._ids = TokenTexts(tokenizer, syntax)
         self._stop_ids = syntax.vocabulary.stop_ids
         # Both wait for what follows: the last stop tokens, and text that may become a marker token.
         self._held = self._unfinished = ""
@@ -97,31 +97,32 @@ class ReplyParser:
 
     def grammar(
         self,
-        convert: Callable[[dict[str, Any], str], str],
+        schema_to_gbnf: Callable[[dict[str, Any], str], str],
         *,
-        names: Iterable[str] | None = None,
+        tool_names: Iterable[str] | None = None,
         parallel: bool = True,
-        content: Mapping[str, Any] | None = None,
+        content_schema: Mapping[str, Any] | None = None,
     ) -> str:
         """A GBNF grammar for llama.cpp: any reasoning, then tool calls in the model's own syntax.
 
         Args:
-            convert: Takes a JSON schema and a rule's name. Gives GBNF that defines that rule, with
-                one rule on each line.
-            names: The tools that may be called. By default, all of `tools`.
+            schema_to_gbnf: Takes a JSON schema and a rule's name. Returns GBNF that defines that
+                rule, with one rule on each line.
+            tool_names: The tools that may be called. By default, all of `tools`.
             parallel: Allow several calls, if the template does.
-            content: A JSON schema. The reply is then such a JSON value, or calls of `names` if
-                any are given.
+            content_schema: A JSON schema. The reply is then such a JSON value, or calls of
+                `tool_names` if any are given.
         """
-        syntax, grammar = self._syntax, Grammar(self._syntax, convert)
+        syntax, grammar = self._syntax, Grammar(self._syntax, schema_to_gbnf)
         prompt = Reader(syntax, self._tools, self._begun)
         prompt.finish()
         section = None if prompt.section == "content" and not self._begun else prompt.section
         may_reason = not any(end.strip() in self._begun for end in syntax.encoded.reasoning_end)
-        answers = [] if content is None else [grammar.content(content, section)]
-        if answers and not names:
+        answers = [] if content_schema is None else [grammar.content(content_schema, section)]
+        if answers and not tool_names:
             return grammar.text(section, may_reason, answers)
-        names = list(self._tools if names is None else [names] if isinstance(names, str) else names)
+        tool_names = self._tools if tool_names is None else tool_names
+        names = [tool_names] if isinstance(tool_names, str) else list(tool_names)
         if unknown := [name for name in names if name not in self._tools]:
             raise TokkitError(f"{unknown[0]!r} is not among the tools, so it cannot be required.")
         if not names:
@@ -157,7 +158,7 @@ class ReplyParser:
 
 
 def parse_reply(
-    tok: Tokenizer,
+    tokenizer: Tokenizer,
     reply: str | Iterable[int],
     *,
     prompt: str | Iterable[int],
@@ -175,7 +176,7 @@ def parse_reply(
             marker that the model spelt out in ordinary tokens stays text.
     """
     parser = ReplyParser(
-        tok,
+        tokenizer,
         prompt=prompt,
         tools=tools,
         template=template,
@@ -191,6 +192,11 @@ def parse_reply(
             parser.push(id_)
         parser.finish()
     return parser.reply
+
+
+def ended_in_reasoning(parser: ReplyParser) -> bool:
+    """Whether the reply so far has left its reasoning open."""
+    return parser._reader.section == "reasoning"
 
 
 def _flat(ids: Any, name: str) -> Sequence[int]:
