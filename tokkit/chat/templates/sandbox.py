@@ -23,7 +23,7 @@ from tokkit.chat.templates.budget import SMALL, Budget, LimitError
 from tokkit.chat.templates.estimates import ITEM
 from tokkit.chat.templates.instrument import Instrument
 from tokkit.chat.templates.traced import Traced
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, wording
 
 
 class _Run(NamedTuple):
@@ -81,13 +81,15 @@ def _past_limit(what: LimitError, messages: int) -> TooCostlyError:
         )
     return TooCostlyError(
         f"The chat template {what}, which no real template does. "
-        "Check where it came from, or pass another with template=..."
+        "Check where it came from, or pass another with " + wording("template=...", "--template.")
     )
 
 
 @lru_cache(maxsize=64)
 def compile_template(source: str) -> Template:
-    remedy = "Pass a working one with template=..., or to load() with chat_template=..."
+    remedy = "Pass a working one with " + wording(
+        "template=..., or to load() with chat_template=...", "--template."
+    )
     try:
         if _is_too_long(source):
             raise TokkitError(f"The chat template is far longer than any real one. {remedy}")
@@ -96,7 +98,10 @@ def compile_template(source: str) -> Template:
         if tree.find(nodes.EvalContextModifier):
             raise TokkitError(f"The chat template uses autoescape, as no real one does. {remedy}")
         tree = Instrument().visit(tree).set_environment(_SANDBOX)
-        return Template(source, marks, _SANDBOX.from_string(tree))
+        compiled = _SANDBOX.from_string(tree)
+        # Each rendering copies the globals, which is slow from Jinja's ChainMap.
+        compiled.globals = dict(compiled.globals)
+        return Template(source, marks, compiled)
     except (jinja2.TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise TokkitError(f"The chat template is broken{line}: {error} {remedy}") from error
