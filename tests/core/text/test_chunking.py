@@ -1,5 +1,6 @@
 """Chunks fit, cover the text, and end at the best boundary."""
 
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 
 from support import chats
 from support.texts import FEWER, texts
-from tokkit import TokkitError, chunk
+from tokkit import Tokenizer, TokkitError, chunk
+from tokkit.spec import PythonNormalizer
 
 BYTES = chats.byte_tokenizer()
 SCRIPTS = (
@@ -91,12 +93,20 @@ def test_a_chunk_ends_at_the_last_boundary_of_the_best_kind_that_fits(tok, parts
         ("好。「是。」不", 17, ["好。", "「是。」不"]),
         ("a。b。\u0301c d", 11, ["a。", "b。\u0301c d"]),
         ("a b\u0600 c", 6, ["a", "b\u0600 c"]),
+        ("a\n\nbb" + " " * 30 + "\n\n" + "c " * 30, 6, ["a\n\nbb", *["c c c"] * 10]),
         ("abcdefg", 3, ["abc", "def", "g"]),
         ("🇳🇴🇸🇪", 12, ["🇳🇴", "🇸🇪"]),
     ],
 )
 def test_boundaries_with_one_token_for_each_byte(text, budget, expected):
     assert cut(text, budget) == expected
+
+
+def test_a_python_stage_is_counted_like_any_other():
+    doubling = PythonNormalizer(function=lambda text: text.replace("a", "aa"))
+    tok = Tokenizer(replace(BYTES.spec, normalizers=[doubling]))
+    found = [(each.text, each.tokens) for each in chunk(tok, "aa b aa bb b", 6)]
+    assert found == [("aa b", 6), ("aa", 4), ("bb b", 4)]
 
 
 def test_the_overlap_is_the_most_whole_words_that_fit():
