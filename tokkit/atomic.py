@@ -1,8 +1,10 @@
 """Files that appear whole or not at all."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,11 +13,14 @@ SCRATCH_PATTERN = ".tokkit-*.tmp"
 
 
 @contextmanager
-def writing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
-    """A file that takes this name once the block has ended well and its bytes are on the disk."""
+def writing(path: Path, *, overwrite: bool, rights_of: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes this name once the block has ended well and its bytes are on the disk.
+
+    It gets the owner and the mode of the file that it replaces, or those of `rights_of`.
+    """
     scratch = path.with_name(SCRATCH_PATTERN.replace("*", os.urandom(8).hex()))
     try:
-        with scratch.open("xb") as file:
+        with open(scratch, "xb", opener=partial(_create_like, rights_of or path)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -25,6 +30,21 @@ def writing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
             _take_free_name(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _create_like(model: Path, name: str, flags: int) -> int:
+    # On Windows a new file takes its rights from the folder.
+    if sys.platform == "win32" or not model.exists():
+        return os.open(name, flags, 0o666)
+    status = model.stat()
+    descriptor = os.open(name, flags, 0o600)
+    # Only root may change the owner, and some file systems have neither owners nor modes.
+    for owner in (-1, status.st_uid):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, status.st_gid)
+    with suppress(OSError):
+        os.fchmod(descriptor, status.st_mode & 0o777)
+    return descriptor
 
 
 def _take_free_name(scratch: Path, path: Path) -> None:

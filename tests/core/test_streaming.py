@@ -1,5 +1,6 @@
 """Streams give `decode`'s text, piece by piece."""
 
+import sys
 from functools import cache
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_nothing_of_a_stop_string_leaks():
     assert stream.stopped
 
 
-@given(st.text("abé", max_size=20), st.lists(st.text("abé", min_size=1, max_size=4), max_size=3))
+@given(st.text("abé", max_size=20), st.lists(st.text("abé", min_size=1, max_size=4), max_size=6))
 def test_just_what_may_begin_a_stop_string_is_held_back(text, stops):
     stream, given_out = BYTES.stream(stop=stops), ""
     for end, character in enumerate(text, 1):
@@ -97,6 +98,25 @@ def test_just_what_may_begin_a_stop_string_is_held_back(text, stops):
 def test_of_two_stop_strings_in_one_token_the_earlier_cuts():
     tok = load(GPT2)
     assert chunks(tok.stream(stop=["or", "world"]), tok.encode(" world")) == [" ", ""]
+
+
+def test_a_token_takes_as_many_steps_with_a_thousand_stop_strings_as_with_one():
+    def lines_run(stops):
+        stream, events = BYTES.stream(stop=stops), []
+
+        def trace(frame, event, argument):
+            events.append(event)
+            return trace
+
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            chunks(stream, b"never stop at a step " * 20)
+        finally:
+            sys.settrace(earlier)
+        return len(events)
+
+    assert lines_run([f"stop {n}" for n in range(1000)]) < 1.1 * lines_run(["stop 0"])
 
 
 def test_a_stop_id_ends_the_stream_and_releases_what_was_held():

@@ -25,7 +25,7 @@ def command(
     source: options.TokenizerSource,
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILES...", help="Text, JSON Lines (also gzipped) or Parquet."),
+        typer.Argument(metavar="FILES...", help="Text or JSON Lines, also compressed, or Parquet."),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for shards and manifest.")],
     input_format: Annotated[

@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from tokkit.errors import wording
+
 BLOCK_SIZE = 1 << 20
 """The approximate number of input bytes in a block."""
 
 CHAT_FIELDS = {"tools": list, "documents": list, "chat_template_kwargs": dict}
 """What a chat record may have beside its messages."""
 
-OTHER_ENCODING = "if it is in another encoding, pass encoding=..."
+
+def encoding_hint() -> str:
+    return f"if it is in another encoding, pass {wording('encoding=...', '--encoding')}"
 
 
 class BadRecord(NamedTuple):

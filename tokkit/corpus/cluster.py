@@ -5,7 +5,7 @@ import platform
 import time
 import warnings
 from collections.abc import Generator, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.encoding import encode
 from tokkit.corpus.manifest import Settings
 from tokkit.corpus.workers import in_order
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, worded_for_command_line, wording
 from tokkit.tokenizer import Tokenizer
 
 _RESUME = "Run the same command again to go on from the last finished shard."
@@ -29,9 +29,17 @@ class _TokenizerPlugin(WorkerPlugin):  # type: ignore[misc]
 
     def __init__(self, tok: Tokenizer) -> None:
         self._pickled = pickle.dumps(tok)
+        self._is_for_command_line = wording("", "yes") == "yes"
 
     def setup(self, worker: Any) -> None:
         self.tok: Tokenizer = pickle.loads(self._pickled)
+        # The worker words the causes of bad records, and must do so as the client would.
+        self._wording = ExitStack()
+        if self._is_for_command_line:
+            self._wording.enter_context(worded_for_command_line())
+
+    def teardown(self, worker: Any) -> None:
+        self._wording.close()
 
 
 def _encode(name: str, settings: Settings, block: Block) -> Encoded:

@@ -11,12 +11,12 @@ from filelock import FileLock, Timeout
 
 from tokkit import atomic
 from tokkit.corpus import manifest
+from tokkit.corpus.arrays import open_shard
 from tokkit.corpus.manifest import Manifest, Shard
 from tokkit.corpus.shards import NAME_PATTERN
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, wording
 
-_NPY_HEADER = 128
-_START_OVER = "Choose another folder, or pass force=True to replace that corpus."
+_LOG_ENTRY = re.compile(rb"\{[^\0]*\}\r?\n")
 
 
 def locked(folder: Path) -> AbstractContextManager[object]:
@@ -32,28 +32,40 @@ def locked(folder: Path) -> AbstractContextManager[object]:
 
 def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:
     """Add an earlier run's valid shards to the plan, and delete that run's other files."""
+    earlier = None
     if (folder / manifest.FILENAME).exists():
-        earlier = manifest.read(folder)
+        earlier = manifest.read_with_journal(folder)
         if not force:
             _check_same_job(folder, earlier, plan)
             plan.shards = _valid_shards(folder, earlier, plan)
             if earlier.complete and plan.shards == earlier.shards:
                 return earlier
     elif not force and (found := next(_own_files(folder), None)):
-        raise TokkitError(f"{folder}: it holds {found.name}, but no manifest. {_START_OVER}")
+        raise TokkitError(f"{folder}: it holds {found.name}, but no manifest. {_start_over()}")
 
+    if earlier is None or plan.shards != earlier.shards:
+        # The journal lists shards that are dropped, so it must never meet the new manifest.
+        (folder / manifest.JOURNAL).unlink(missing_ok=True)
     plan.skipped = plan.shards[-1].skipped_before if plan.shards else 0
     manifest.write(folder, plan)
     kept = {name for shard in plan.shards for name in (shard.ids, shard.offsets, shard.mask)}
-    log = folder / manifest.BAD_RECORDS
-    if plan.skipped and log.exists():
-        kept.add(log.name)
-        with log.open("r+b") as file:
+    if plan.skipped:
+        kept.add(manifest.BAD_RECORDS)
+        with (folder / manifest.BAD_RECORDS).open("r+b") as file:
             file.truncate(sum(map(len, islice(file, plan.skipped))))
     for path in (*_own_files(folder), *folder.glob(atomic.SCRATCH_PATTERN)):
         if path.name not in kept:
             path.unlink()
     return plan
+
+
+def listed_bad_records(folder: Path) -> int:
+    """How many whole entries bad-records.jsonl starts with."""
+    try:
+        with (folder / manifest.BAD_RECORDS).open("rb") as file:
+            return sum(1 for _ in takewhile(_LOG_ENTRY.fullmatch, file))
+    except FileNotFoundError:
+        return 0
 
 
 def _own_files(folder: Path) -> Iterator[Path]:
@@ -72,14 +84,20 @@ def _check_same_job(folder: Path, earlier: Manifest, plan: Manifest) -> None:
         if old.chat and new.chat:
             difference = "another chat template, or another choice of replies"
     elif changed:
-        difference = f"{changed[0]} set to {getattr(old, changed[0])!r}"
+        option = wording(changed[0], "--" + changed[0].replace("_", "-"))
+        difference = f"{option} set to {getattr(old, changed[0])!r}"
     elif [(i.path, i.format) for i in earlier.inputs] != [(i.path, i.format) for i in plan.inputs]:
         difference = "other input files, or another order of them"
     elif earlier.complete and (index := _first_changed(earlier, plan)) is not None:
         difference = f"an earlier state of {plan.inputs[index].path}"
     else:
         return
-    raise TokkitError(f"{folder}: it holds a corpus made with {difference}. {_START_OVER}")
+    raise TokkitError(f"{folder}: it holds a corpus made with {difference}. {_start_over()}")
+
+
+def _start_over() -> str:
+    force = wording("force=True", "--force")
+    return f"Choose another folder, or pass {force} to replace that corpus."
 
 
 def _first_changed(earlier: Manifest, plan: Manifest) -> int | None:
@@ -88,27 +106,29 @@ def _first_changed(earlier: Manifest, plan: Manifest) -> int | None:
 
 
 def _valid_shards(folder: Path, earlier: Manifest, plan: Manifest) -> list[Shard]:
-    """The shards before the first one that is damaged or whose input file has changed."""
-    changed = _first_changed(earlier, plan)
-    width = {"uint16": 2, "uint32": 4}[plan.dtype]
+    """The shards before the first one that has to be made again."""
+    changed, listed = _first_changed(earlier, plan), listed_bad_records(folder)
 
-    def is_whole(name: str, least: int) -> bool:
-        path = folder / name
-        return path.is_file() and path.stat().st_size >= least + _NPY_HEADER
+    def fault_of(shard: Shard) -> str | None:
+        if changed is not None and shard.last_input >= changed:
+            return f"{plan.inputs[changed].path} has changed"
+        try:
+            open_shard(folder, shard, plan.dtype)
+        except TokkitError:
+            return "a shard is missing or damaged"
+        return None
 
-    def is_valid(shard: Shard) -> bool:
-        return (
-            shard.last_input < (len(plan.inputs) if changed is None else changed)
-            and is_whole(shard.ids, shard.tokens * width)
-            and is_whole(shard.offsets, (shard.documents + 1) * 8)
-            and (shard.mask is None or is_whole(shard.mask, shard.tokens))
-        )
-
-    shards = list(takewhile(is_valid, earlier.shards))
-    if len(shards) < len(earlier.shards):
-        cause = "a shard is missing or cut short"
-        if changed is not None:
-            cause = f"{plan.inputs[changed].path} has changed"
-        message = f"{folder}: {cause}, so the shards from number {len(shards)} on are made again."
+    kept, cause = len(earlier.shards), None
+    for number, shard in enumerate(earlier.shards):
+        if cause := fault_of(shard):
+            kept = number
+            break
+    # A run that goes on appends to the list of bad records, so that list must have no gap.
+    # A finished corpus is not given up just for the list.
+    if cause or not earlier.complete:
+        while kept and earlier.shards[kept - 1].skipped_before > listed:
+            kept, cause = kept - 1, f"{manifest.BAD_RECORDS} is missing or cut short"
+    if cause:
+        message = f"{folder}: {cause}, so the shards from number {kept} on are made again."
         warnings.warn(message, TokkitWarning, stacklevel=2)
-    return shards
+    return earlier.shards[:kept]

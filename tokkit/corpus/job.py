@@ -16,7 +16,7 @@ from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.manifest import Manifest
 from tokkit.corpus.shards import ShardWriter
 from tokkit.corpus.workers import on_threads
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, wording
 from tokkit.formats.tokkit_json import function_name
 from tokkit.spec import Spec
 from tokkit.spec.functions import with_python_stages
@@ -104,9 +104,21 @@ def run(
     if warned > _MAX_WARNINGS:
         message = f"{warned:,} chats gave warnings. Only the first {_MAX_WARNINGS} were shown."
         warnings.warn(message, TokkitWarning, stacklevel=3)
-    if plan.skipped > _MAX_WARNINGS:
-        message = f"Skipped {plan.skipped:,} bad records. {out / manifest.BAD_RECORDS} lists them."
-        warnings.warn(message, TokkitWarning, stacklevel=3)
+    _report_skipped(out, plan.skipped)
+
+
+def _report_skipped(out: Path, skipped: int) -> None:
+    log = out / manifest.BAD_RECORDS
+    if skipped and (listed := folder.listed_bad_records(out)) < skipped:
+        message = (
+            f"{log} is missing or cut short: it lists {listed:,} of {skipped:,} bad records. "
+            "The shards are not affected. "
+            f"To list all the records again, pass {wording('force=True', '--force')}."
+        )
+        warnings.warn(message, TokkitWarning, stacklevel=4)
+    elif skipped > _MAX_WARNINGS:
+        message = f"Skipped {skipped:,} bad records. {log} lists them."
+        warnings.warn(message, TokkitWarning, stacklevel=4)
 
 
 def _remaining(plan: Manifest, tok: Tokenizer) -> Iterator[Block]:
@@ -121,7 +133,8 @@ def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
     for bad in block.bad[: max(_MAX_WARNINGS - plan.skipped, 0) if skip else 1]:
         problem = f"{source.path}, {source.unit} {bad.number}: {bad.cause}"
         if not skip:
-            raise TokkitError(f"{problem}. Correct it, or pass skip_bad=True, and run again.")
+            option = wording("skip_bad=True", "--skip-bad")
+            raise TokkitError(f"{problem}. Correct it, or pass {option}, and run again.")
         warnings.warn(f"Skipped {problem}.", TokkitWarning, stacklevel=4)
 
 

@@ -1,5 +1,12 @@
-"""manifest.json: what a corpus was made from, and which shards are finished."""
+"""manifest.json: what a corpus was made from, and which shards are finished.
 
+Rewriting it after each shard would take quadratic time. So a run appends each shard to a journal,
+and moves the journal's entries into the manifest at its end.
+"""
+
+import os
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,9 +18,10 @@ from tokkit.formats.text import read_text
 
 FILENAME = "manifest.json"
 BAD_RECORDS = "bad-records.jsonl"
+JOURNAL = "manifest.journal"
 TEXT_VERSION = 1
 VERSION = 2
-"""Version 2 adds chats and their masks. Plain text is still written as version 1."""
+"""Version 2 adds chats and the journal. A finished corpus of text is still version 1."""
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]
@@ -84,6 +92,10 @@ class _Head(msgspec.Struct):
     version: int
 
 
+def shard_name(number: int, kind: str) -> str:
+    return f"shard-{number:05}.{kind}.npy"
+
+
 def read(folder: Path) -> Manifest:
     path = folder / FILENAME
     try:
@@ -105,8 +117,36 @@ def read(folder: Path) -> Manifest:
     )
 
 
+def digest(manifest: Manifest) -> str:
+    """Equal for two corpora of the same tokenizer, options and input files."""
+    return sha256(msgspec.json.encode(manifest)).hexdigest()
+
+
+def append_to_journal(folder: Path, shard: Shard) -> None:
+    with (folder / JOURNAL).open("ab") as file:
+        file.write(msgspec.json.encode(shard) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_with_journal(folder: Path) -> Manifest:
+    """The manifest, with the shards that an unfinished run has added since."""
+    manifest = read(folder)
+    if not manifest.complete and manifest.version >= VERSION:
+        # A killed run may have written half a line, or no journal yet.
+        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
+            for line in (folder / JOURNAL).read_bytes().splitlines():
+                shard = msgspec.json.decode(line, type=Shard)
+                if shard.ids == shard_name(len(manifest.shards), "ids"):
+                    manifest.shards.append(shard)
+    return manifest
+
+
 def write(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest, which then lists every shard, and delete the journal."""
+    manifest.version = TEXT_VERSION if manifest.complete and not manifest.settings.chat else VERSION
     manifest.documents = sum(shard.documents for shard in manifest.shards)
     manifest.tokens = sum(shard.tokens for shard in manifest.shards)
     with atomic.writing(folder / FILENAME, overwrite=True) as file:
         file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    (folder / JOURNAL).unlink(missing_ok=True)

@@ -12,8 +12,9 @@ from tokkit.errors import TokkitError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tokkit.corpus.arrays import ShardArrays
+
 Array: TypeAlias = "NDArray[Any]"
-_Arrays: TypeAlias = "tuple[Array, Array, Array | None]"
 
 _OPEN_SHARDS = 64
 """The most shards that stay mapped. Each keeps up to three files open."""
@@ -27,6 +28,7 @@ class Corpus(Sequence[Array]):
 
         # Shards are opened lazily, and the working directory may change before that.
         self.folder = Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
+        self._stamp: object = self._manifest_stamp()
         found = manifest.read(self.folder)
         if not found.complete:
             raise TokkitError(
@@ -40,12 +42,19 @@ class Corpus(Sequence[Array]):
         """How many bad records were left out. bad-records.jsonl lists them."""
         self.shard_count = len(found.shards)
         """How many shards there are."""
+        self._digest = manifest.digest(found)
         self._shards = found.shards
         self._starts = list(accumulate((shard.documents for shard in found.shards), initial=0))
-        self._open: dict[int, _Arrays] = {}
+        self._open: dict[int, ShardArrays] = {}
 
-    def __reduce__(self) -> tuple[type["Corpus"], tuple[Path]]:
-        return type(self), (self.folder,)
+    def __reduce__(self) -> tuple[type["Corpus"], tuple[Path], str]:
+        return type(self), (self.folder,), self._digest
+
+    def __setstate__(self, digest: str) -> None:
+        """A data loader's worker must not read a newer corpus than the process that started it."""
+        if digest != self._digest:
+            # The error waits for the first read, because one in unpickling hangs a process pool.
+            self._digest, self._stamp = digest, ()
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self):,} documents, {self.tokens:,} ids>"
@@ -79,7 +88,7 @@ class Corpus(Sequence[Array]):
 
     def shard_mask(self, number: int, /) -> Array:
         """The masks of a shard's chats, end to end: one `uint8` for each of its `ids`."""
-        if (mask := self._arrays(number)[2]) is None:
+        if (mask := self._arrays(number).mask) is None:
             raise TokkitError(
                 f"{self.folder}: this corpus is plain text, and has no masks. "
                 "To tokenize chats, pass chat=True to tokenize_corpus."
@@ -93,28 +102,38 @@ class Corpus(Sequence[Array]):
         offsets, at = self.shard(number)[1], document - self._starts[number]
         return number, slice(offsets[at], offsets[at + 1])
 
-    def _arrays(self, number: int) -> _Arrays:
+    def _arrays(self, number: int) -> "ShardArrays":
         if (arrays := self._open.get(number)) is None:
-            shard = self._shards[number]
+            from tokkit.corpus.arrays import open_shard
+
             if len(self._open) >= _OPEN_SHARDS:
                 self._open = {}
-            arrays = self._open[number] = (
-                self._mapped(shard.ids, self.dtype, shard.tokens),
-                self._mapped(shard.offsets, "int64", shard.documents + 1),
-                self._mapped(shard.mask, "uint8", shard.tokens) if shard.mask else None,
-            )
+            try:
+                arrays = open_shard(self.folder, self._shards[number], self.dtype)
+            finally:
+                # A run changes the manifest before any shard, so this check comes second.
+                if self._manifest_stamp() != self._stamp:
+                    self._check_same_corpus()
+            self._open[number] = arrays
         return arrays
 
-    def _mapped(self, name: str, dtype: str, length: int) -> Array:
-        import numpy as np
+    def _manifest_stamp(self) -> tuple[int, ...] | None:
+        """Changes whenever the manifest is written, and costs far less than reading it."""
+        from tokkit.corpus import manifest
 
         try:
-            array = np.asarray(np.lib.format.open_memmap(self.folder / name, mode="r"))
-            if (array.dtype.name, array.shape) == (dtype, (length,)):
-                return array
-            cause = f"the manifest says that it holds {length:,} values of {dtype}"
-        except (OSError, ValueError) as error:
-            cause = str(error)
-        raise TokkitError(
-            f"{self.folder / name}: missing or damaged ({cause}). Tokenize the corpus again."
-        )
+            status = (self.folder / manifest.FILENAME).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _check_same_corpus(self) -> None:
+        from tokkit.corpus import manifest
+
+        stamp = self._manifest_stamp()
+        if manifest.digest(manifest.read(self.folder)) != self._digest:
+            raise TokkitError(
+                f"{self.folder}: this corpus was rewritten after it was opened. "
+                "Open it again with tokkit.Corpus."
+            ) from None
+        self._stamp = stamp

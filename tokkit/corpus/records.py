@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from tokkit.corpus.blocks import OTHER_ENCODING, BadRecord, Block, Lines, Records
+from tokkit.corpus.blocks import BadRecord, Block, Lines, Records, encoding_hint
+from tokkit.errors import wording
 
 _KINDS = {
     type(None): "null",
@@ -44,7 +45,8 @@ def texts_of(block: Block, field: str) -> list[Any]:
     for line in lines:
         try:
             texts.append(decode(line).text)
-        except (ValueError, RecursionError):
+        # In msgspec 0.19, a DecodeError is not a ValueError.
+        except (msgspec.DecodeError, ValueError, RecursionError):
             texts.append(_parse_slowly(line, block.first + len(texts), field))
     return texts
 
@@ -63,7 +65,7 @@ def _decode_line(line: bytes, number: int) -> str | BadRecord | None:
     try:
         return line.removesuffix(b"\n").removesuffix(b"\r").decode() or None
     except UnicodeDecodeError:
-        return BadRecord(number, f"not valid UTF-8 ({OTHER_ENCODING})")
+        return BadRecord(number, f"not valid UTF-8 ({encoding_hint()})")
 
 
 def _parse_slowly(line: bytes, number: int, field: str) -> str | BadRecord | None:
@@ -71,7 +73,7 @@ def _parse_slowly(line: bytes, number: int, field: str) -> str | BadRecord | Non
     if not isinstance(record := parse_object(line, number, field), dict):
         return record
     if not isinstance(value := record[field], str):
-        hint = " (for chats, pass chat=True)" if isinstance(value, list) else ""
+        hint = f" ({_chat_hint()})" if isinstance(value, list) else ""
         return BadRecord(number, f"{field!r} is {kind_of(value)}, not a string{hint}")
     return value
 
@@ -96,6 +98,10 @@ def parse_object(line: bytes, number: int, field: str) -> dict[str, Any] | BadRe
     if field not in record:
         names = ", ".join(f"{name!r:.40}" for name in list(record)[:10]) or "none"
         is_chat = "messages" in record and field == "text"
-        remedy = "for chats, pass chat=True" if is_chat else "choose with field=..."
+        remedy = _chat_hint() if is_chat else f"choose with {wording('field=...', '--field')}"
         return BadRecord(number, f"no field {field!r} (it has {names}: {remedy})")
     return record
+
+
+def _chat_hint() -> str:
+    return f"for chats, pass {wording('chat=True', '--chat')}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tokkit import charset
 from tokkit.corpus.reading import Corpus
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, wording
 from tokkit.tokenizer import Tokenizer, usable_cores
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ def tokenize_corpus(
 
     Args:
         input_format: By default the file's extension decides. With `text` a file is one document.
-            With `lines` each line is a document. Any format but Parquet may be gzipped.
+            With `lines` each line is a document. Any format but Parquet may be compressed with
+            gzip, bzip2, xz or zstd.
         field: The JSON key or the Parquet column to encode: `text`, or for chats `messages`.
         chat: Each record is a chat, perhaps with `tools`. Its loss mask is written beside its ids.
         template: Passed to `encode_chat_with_mask` for each chat, as is `replies`.
@@ -59,7 +60,7 @@ def tokenize_corpus(
     # Imported here, so that `import tokkit` does not pay for NumPy.
     from tokkit.corpus import job, sources
     from tokkit.corpus.encoding import dtype_for
-    from tokkit.corpus.manifest import TEXT_VERSION, VERSION, ChatSettings, Manifest, Settings
+    from tokkit.corpus.manifest import ChatSettings, Manifest, Settings
 
     if input_format not in (None, *sources.FORMATS):
         raise ValueError(f"input_format must be one of {sources.FORMATS}, not {input_format!r}")
@@ -77,9 +78,11 @@ def tokenize_corpus(
     if chat:
         _check_chat_options(tokenizer, inputs, template, replies, add_eos)
     elif template is not None or replies != "all":
-        raise TokkitError("a template and a choice of replies are only for chats. Pass chat=True.")
+        raise TokkitError(
+            "a template and a choice of replies are only for chats. "
+            f"Pass {wording('chat=True', '--chat')}."
+        )
     plan = Manifest(
-        version=VERSION if chat else TEXT_VERSION,
         dtype=dtype_for(tokenizer),
         vocab_size=tokenizer.vocab_size,
         settings=Settings(
@@ -102,8 +105,9 @@ def tokenize_corpus(
         job.run(tokenizer, folder, plan, workers, skip_bad=skip_bad, force=force, progress=progress)
     except OSError as error:
         raise TokkitError(
-            f"{folder}: cannot be written ({error.strerror}). Check that it is a folder, with "
-            "rights and free space, and run again: finished shards are kept."
+            f"{folder}: cannot be written ({error.strerror}). Check that it is a folder with "
+            "rights and free space. On Windows, also close any program that reads its shards. "
+            "Then run again: finished shards are kept."
         ) from error
     return Corpus(folder)
 
@@ -115,11 +119,13 @@ def _check_chat_options(
     if replies not in ("all", "last"):
         raise ValueError(f"replies must be 'all' or 'last', not {replies!r}")
     if add_eos:
-        raise TokkitError("a chat ends as its template says. Do not pass add_eos=True for chats.")
+        option = wording("add_eos=True", "--add-eos")
+        raise TokkitError(f"a chat ends as its template says. Do not pass {option} for chats.")
     for source in inputs:
         if source.format not in ("jsonl", "parquet"):
+            option = wording("input_format='jsonl'", "--input-format jsonl")
             raise TokkitError(
                 f"{source.path}: chats are read from JSON Lines or Parquet. If this file is JSON "
-                "Lines, pass input_format='jsonl'."
+                f"Lines, pass {option}."
             )
     tok._chat.format(template, has_tools=False)

@@ -1,6 +1,7 @@
-"""Writes encoded blocks into shards. A shard is finished once the manifest lists it."""
+"""Writes encoded blocks into shards. A shard is finished once the journal lists it."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -40,14 +41,14 @@ class ShardWriter(ExitStack):
             count = min(int(block.ends.searchsorted(start + room)), len(block.ends) - 1) + 1
             count = max(count, done + 1)
             end, number = int(block.ends[count - 1]), int(block.numbers[count - 1])
-            passed = [bad for bad in block.bad[logged:] if bad.number < number]
+            passed = block.bad[logged : bisect_left(block.bad, number, key=lambda bad: bad.number)]
             self._log(block.input, passed)
             self._append(block, slice(start, end), block.ends[done:count] - start)
             self._last = (block.input, number, self._plan.skipped)
             start, done, logged = end, count, logged + len(passed)
             if self._tokens >= self._plan.settings.shard_tokens:
                 self._end_shard()
-                manifest.write(self._folder, self._plan)
+                manifest.append_to_journal(self._folder, self._plan.shards[-1])
         self._log(block.input, block.bad[logged:])
         if start < len(block.ids):
             self._append(block, slice(start, None), block.ends[:0])
@@ -60,7 +61,7 @@ class ShardWriter(ExitStack):
         manifest.write(self._folder, self._plan)
 
     def _names(self) -> dict[str, str]:
-        return {kind: f"shard-{len(self._plan.shards):05}.{kind}.npy" for kind in self._dtypes}
+        return {kind: manifest.shard_name(len(self._plan.shards), kind) for kind in self._dtypes}
 
     def _append(self, block: Encoded, part: slice, ends: NDArray[Any]) -> None:
         if not self._arrays:
@@ -104,7 +105,8 @@ def _growing_array(path: Path, dtype: str) -> Iterator[BinaryIO]:
     """A .npy file to append values to. NumPy pads the header so that any length fits in later."""
     kind = np.dtype(dtype)
     header = {"descr": kind.str, "fortran_order": False, "shape": (0,)}
-    with atomic.writing(path, overwrite=True) as file:
+    # The manifest outlives `force`, so a corpus that was made private stays private.
+    with atomic.writing(path, overwrite=True, rights_of=path.with_name(manifest.FILENAME)) as file:
         np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
         yield file

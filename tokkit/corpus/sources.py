@@ -1,10 +1,8 @@
 """Reads input files as blocks, in bounded memory."""
 
 import codecs
-import gzip
 import os
 import stat
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -15,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from tokkit import charset
-from tokkit.corpus import parquet
-from tokkit.corpus.blocks import BLOCK_SIZE, OTHER_ENCODING, BadRecord, Block, Lines, Part, Records
+from tokkit.corpus import compression, parquet
+from tokkit.corpus.blocks import BLOCK_SIZE, BadRecord, Block, Lines, Part, Records, encoding_hint
 from tokkit.corpus.manifest import Input, Settings
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, wording
 from tokkit.limits import MAX_CORPUS_LINE
 from tokkit.tokenizer import Tokenizer
 
@@ -28,14 +26,14 @@ _ENDINGS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".txt", ".text", ".md", ".rst"), "text"),
 }
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _LONG_TEXT = 1 << 17
-_GZIP = b"\x1f\x8b"
 _LFS_POINTER = b"version https://git-lfs"
 
 
 class _Undecodable(Exception):
     def __init__(self, line: int, problem: str) -> None:
-        self.record = BadRecord(line, f"{problem} ({OTHER_ENCODING})")
+        self.record = BadRecord(line, f"{problem} ({encoding_hint()})")
 
 
 def check_input(name: str | os.PathLike[str], format: str | None) -> Input:
@@ -45,49 +43,97 @@ def check_input(name: str | os.PathLike[str], format: str | None) -> Input:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise TokkitError(f"{path}: not a regular file. Name files, not folders or pipes.")
-        with path.open("rb") as file:
-            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise TokkitError(f"{path}: a Git LFS pointer, not the data. Run `git lfs pull`.")
+        format = format or _format_by_ending(path)
+        _check_content(path, format)
         absolute = str(path.resolve()).encode().decode()
     except OSError as error:
         raise TokkitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     except UnicodeError:
         raise TokkitError(f"{path!r}: this path is not UTF-8. Rename the file.") from None
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if (format := format or _ENDINGS.get(ending)) is None:
+    if format is None:
         raise TokkitError(
-            f"{path}: its ending is none of {', '.join(_ENDINGS)}, with or without .gz. Unpack it "
-            f"if it is compressed otherwise, or pass input_format=... ({', '.join(FORMATS)})."
+            f"{path}: its ending is none of {', '.join(_ENDINGS)}. "
+            f"Pass {wording('input_format=...', '--input-format')} ({', '.join(FORMATS)})."
         )
     if format == "parquet" and find_spec("pyarrow") is None:
         raise TokkitError("reading Parquet needs pyarrow. Install tokkit's `parquet` extra.")
     return Input(absolute, format, status.st_size, status.st_mtime_ns)
 
 
+def _format_by_ending(path: Path) -> str | None:
+    name = Path(path.name.lower())
+    return _ENDINGS.get(Path(name.stem).suffix if name.suffix in _COMPRESSED else name.suffix)
+
+
+def _check_content(path: Path, format: str | None) -> None:
+    """Refuse a binary file. Read as text, it would only give bad records."""
+    with path.open("rb") as raw:
+        content = compression.decompressed(raw, str(path))
+        start = content.read(compression.SIGNATURE_SIZE)
+    if start.startswith(_LFS_POINTER):
+        raise TokkitError(f"{path}: a Git LFS pointer, not the data. Run `git lfs pull`.")
+    # Brotli has no signature.
+    kind = "Brotli" if path.suffix.lower() == ".br" else compression.kind_of(start)
+    if kind == "Parquet" and content is raw:
+        if format != "parquet":
+            option = wording("input_format='parquet'", "--input-format parquet")
+            raise TokkitError(f"{path}: this is a Parquet file. Pass {option}.")
+    elif kind:
+        where = "is" if content is raw else "holds compressed"
+        remedy = "Save it as Parquet" if kind == "Arrow" else "Unpack it"
+        raise TokkitError(f"{path}: it {where} {kind} data, which tokkit does not read. {remedy}.")
+
+
 def blocks(
     index: int, source: Input, done: int, settings: Settings, tok: Tokenizer
 ) -> Iterator[Block]:
-    """A file's blocks, after the first `done` records."""
+    """A file's blocks, after the first `done` records. The file must not change meanwhile."""
     if source.format == "parquet":
-        yield from parquet.blocks(index, source, done, settings)
-        return
+        found = parquet.blocks(index, source, done, settings)
+    else:
+        found = _text_blocks(index, source, done, settings, tok)
+    while True:
+        try:
+            block = next(found, None)
+        finally:
+            # If reading failed, a change to the file is the real cause.
+            _check_unchanged(source)
+        if block is None:
+            return
+        yield block
+
+
+def _check_unchanged(source: Input) -> None:
+    try:
+        status = Path(source.path).stat()
+    except OSError as error:
+        raise _unreadable(source, error) from None
+    if (status.st_size, status.st_mtime_ns) != (source.size, source.modified_ns):
+        raise TokkitError(
+            f"{source.path}: this file changed during the run. "
+            "Wait until nothing writes to it, and run again."
+        ) from None
+
+
+def _unreadable(source: Input, error: OSError) -> TokkitError:
+    return TokkitError(
+        f"{source.path}: cannot be read ({error.strerror}). Put it back, and run again."
+    )
+
+
+def _text_blocks(
+    index: int, source: Input, done: int, settings: Settings, tok: Tokenizer
+) -> Iterator[Block]:
     try:
         with Path(source.path).open("rb") as raw:
-            gzipped = raw.peek(len(_GZIP)).startswith(_GZIP)
-            chunks = _utf8(gzip.GzipFile(fileobj=raw) if gzipped else raw, settings.encoding)
+            chunks = _utf8(compression.decompressed(raw, source.path), settings.encoding)
             if source.format != "text":
                 yield from _lines(index, chunks, done, raw.tell, json=source.format == "jsonl")
             elif not done:
                 texts = _decoded(chunks, "utf-8")
                 yield from _parts(index, texts, raw.tell, tok)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise TokkitError(
-            f"{source.path}: this gzip file is cut short or damaged ({error}). Download it again."
-        ) from None
     except OSError as error:
-        raise TokkitError(
-            f"{source.path}: cannot be read ({error.strerror}). Put it back, and run again."
-        ) from None
+        raise _unreadable(source, error) from None
     except _Undecodable as error:
         line, cause = error.record
         raise TokkitError(f"{source.path}, line {line}: {cause}. Save it as UTF-8.") from None

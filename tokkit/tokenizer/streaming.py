@@ -2,7 +2,9 @@
 
 import codecs
 import operator
+from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 from os.path import commonprefix
 from typing import Any
 
@@ -26,7 +28,9 @@ class Stream:
             else [stop]
         )
         self._stop_ids = frozenset(_stop_id(one) for one in stops if not isinstance(one, str))
-        self._stop_strings = [_StopString(one) for one in stops if isinstance(one, str)]
+        strings = tuple(one for one in stops if isinstance(one, str))
+        self._stop_strings = _automaton(strings) if strings else None
+        self._state = 0
         self._source = decoder.incremental(skip_special)
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
@@ -68,45 +72,69 @@ class Stream:
 
     def _release(self, new: str) -> str:
         """The text before a stop string, or before what may still become one."""
-        text = self._held + new
-        found = [
-            len(self._held) + end - len(stop.text)
-            for stop in self._stop_strings
-            if (end := stop.feed(new))
-        ]
-        if found:
+        if (stops := self._stop_strings) is None:
+            return new
+        if not self._state and stops.first_characters.isdisjoint(new):
+            return new
+        text, starts = self._held + new, []
+        for end, character in enumerate(new, len(self._held) + 1):
+            self._state = stops.advance(self._state, character)
+            if length := stops.longest_match[self._state]:
+                starts.append(end - length)
+        if starts:
             self._stopped, self._held = True, ""
-            return text[: min(found)]
-        cut = len(text) - max((stop.matched for stop in self._stop_strings), default=0)
+            return text[: min(starts)]
+        cut = len(text) - stops.depth[self._state]
         self._held = text[cut:]
         return text[:cut]
 
 
-class _StopString:
-    """A Knuth-Morris-Pratt search, which looks at no character twice."""
+class _StopStrings:
+    """An Aho-Corasick automaton, so a character costs the same for any number of stop strings.
 
-    def __init__(self, text: str) -> None:
-        if not text:
+    A state stands for the longest end of the text that begins a stop string. State 0 is none.
+    """
+
+    def __init__(self, strings: Iterable[str]) -> None:
+        self._children: list[dict[str, int]] = [{}]
+        self.depth = [0]
+        """The length of each state's text."""
+        self.longest_match = [0]
+        """The length of the longest stop string that ends each state's text, or 0."""
+        for string in strings:
+            self._insert(string)
+        self.first_characters = frozenset(self._children[0])
+        self._fallback = [0] * len(self.depth)
+        waiting = deque(self._children[0].values())
+        while waiting:
+            parent = waiting.popleft()
+            for character, state in self._children[parent].items():
+                fallback = self._fallback[state] = self.advance(self._fallback[parent], character)
+                self.longest_match[state] = (
+                    self.longest_match[state] or self.longest_match[fallback]
+                )
+                waiting.append(state)
+
+    def advance(self, state: int, character: str) -> int:
+        while state and character not in self._children[state]:
+            state = self._fallback[state]
+        return self._children[state].get(character, 0)
+
+    def _insert(self, string: str) -> None:
+        if not string:
             raise TokkitError("An empty stop string would end the text at once. Leave it out.")
-        self.text = text
-        self.matched = 0
-        self._borders = [0, 0]
-        for character in text[1:]:
-            self._borders.append(self._advance(self._borders[-1], character))
+        state = 0
+        for depth, character in enumerate(string, 1):
+            state = self._children[state].setdefault(character, len(self.depth))
+            if state == len(self.depth):
+                self._children.append({})
+                self.depth.append(depth)
+                self.longest_match.append(0)
+        self.longest_match[state] = len(string)
 
-    def feed(self, new: str) -> int:
-        """Where in the new text the stop string ends, or 0 if it does not."""
-        if self.matched or self.text[0] in new:
-            for end, character in enumerate(new, 1):
-                self.matched = self._advance(self.matched, character)
-                if self.matched == len(self.text):
-                    return end
-        return 0
 
-    def _advance(self, matched: int, character: str) -> int:
-        while matched and self.text[matched] != character:
-            matched = self._borders[matched]
-        return matched + (self.text[matched] == character)
+_automaton = lru_cache(maxsize=4)(_StopStrings)
+"""A server makes a stream for each request, mostly with the same stop strings."""
 
 
 def _stop_id(stop: Any) -> int:

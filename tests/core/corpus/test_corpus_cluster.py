@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 from support import chats
 from tokkit import TokkitError, TokkitWarning, tokenize_corpus
+from tokkit.errors import worded_for_command_line
 
 
 @pytest.fixture
@@ -69,3 +70,6 @@ def test_chats_give_the_same_files_and_warnings_on_a_cluster(cluster, files_in, 
         with pytest.warns(TokkitWarning, match="drops .*tools"):
             tokenize_corpus(tok, path, tmp_path / name, chat=True, scheduler=address)
     assert files_in(tmp_path / "out") == files_in(tmp_path / "local")
+
+    with worded_for_command_line(), pytest.raises(TokkitError, match="for chats, pass --chat"):
+        tokenize_corpus(tok, path, tmp_path / "text", scheduler=cluster.scheduler_address)

@@ -143,7 +143,6 @@ def test_a_line_of_several_blocks_is_whole_and_one_over_the_limit_is_bad(read, t
         ("absent.jsonl", None, "cannot be read .No such file"),
         ("", None, "not a regular file"),
         ("a.csv", b"text\na", "its ending is none of.*input_format="),
-        ("a.jsonl.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "gzip file is cut short"),
         ("a.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
         ("a.txt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],

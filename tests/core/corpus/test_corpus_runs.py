@@ -16,6 +16,7 @@ import pytest
 
 from support.command_line import TOKKIT
 from tokkit import Corpus, Tokenizer, TokkitError, TokkitWarning, tokenize_corpus
+from tokkit.corpus import manifest as corpus_manifest
 from tokkit.spec import AddedToken, Lowercase
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipped:tokkit.TokkitWarning")
@@ -221,3 +222,163 @@ def test_a_corpus_stays_readable_from_another_working_folder(tok, expected, tmp_
     corpus = tokenize_corpus(tok, "one.txt", "tokens")
     monkeypatch.chdir(tmp_path.parent)
     assert [corpus[0].tolist()] == expected(["ab"])
+
+
+def cut_short(path):
+    with path.open("r+b") as file:
+        file.truncate(path.read_bytes().index(b"\n", path.stat().st_size * 3 // 5) + 1)
+
+
+def cut_inside_a_line(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def append_to(path):
+    with path.open("ab") as file:
+        file.write(b'{"text": "more"}\n')
+
+
+def overwrite_the_start(path):
+    with path.open("r+b") as file:
+        file.write(b'{"text": "X')
+    os.utime(path, (1, 1))
+
+
+@pytest.mark.parametrize("change", [cut_short, cut_inside_a_line, append_to, overwrite_the_start])
+def test_an_input_that_changes_while_it_is_read_is_an_error(change, tok, large, tmp_path):
+    (path := tmp_path / "a.jsonl").write_bytes(large[0].read_bytes())
+    changes = [change]
+
+    def run():
+        def progress(done, total):
+            return changes and changes.pop()(path)
+
+        options = {"threads": 1, "skip_bad": True, "shard_tokens": 500_000, "progress": progress}
+        return tokenize_corpus(tok, path, tmp_path / "out", **options)
+
+    with pytest.raises(TokkitError, match=r"a\.jsonl: this file changed during the run"):
+        run()
+    with pytest.raises(TokkitError, match="not finished"):
+        Corpus(tmp_path / "out")
+    with pytest.warns(TokkitWarning, match="has changed, so the shards from number 0"):
+        corpus = run()
+    assert len(corpus) == path.read_bytes().count(b"\n")
+
+
+@pytest.mark.parametrize("name", ["b.txt", "c.parquet", "d.jsonl.gz"])
+def test_an_input_that_changes_before_its_turn_is_an_error(name, tok, large, mixed, tmp_path):
+    def empty_it(done, total):
+        (tmp_path / name).write_bytes(b"")
+
+    with pytest.raises(TokkitError, match=f"{name}: this file changed during the run"):
+        files = [large[0], tmp_path / name]
+        tokenize_corpus(tok, files, tmp_path / "out", threads=1, progress=empty_it)
+
+
+def test_an_open_corpus_never_gives_the_ids_of_one_that_replaced_it(tok, tmp_path):
+    (path := tmp_path / "a.txt").write_text("A")
+    corpus = tokenize_corpus(tok, [path, path], tmp_path / "out", shard_tokens=1)
+    pickled = pickle.dumps(corpus)
+    assert corpus[0].tolist() == [32]
+    corpus._open.clear()  # Windows cannot replace a file that is mapped.
+    lowercasing = Tokenizer(replace(tok.spec, normalizers=[Lowercase()]))
+    tokenize_corpus(lowercasing, [path, path], tmp_path / "out", shard_tokens=1, force=True)
+    for stale in (corpus, pickle.loads(pickled)):
+        with pytest.raises(TokkitError, match="rewritten after it was opened"):
+            stale[1]
+    tokenize_corpus(tok, [path, path], tmp_path / "out", shard_tokens=1, force=True)
+    assert corpus[1].tolist() == pickle.loads(pickled)[1].tolist() == [32]
+
+
+def test_the_manifest_is_written_twice_for_any_number_of_shards(tok, tmp_path, monkeypatch):
+    written, write = [], corpus_manifest.write
+    monkeypatch.setattr(corpus_manifest, "write", lambda *given: written.append(write(*given)))
+    (path := tmp_path / "a.jsonl").write_text('{"text": "a"}\n' * 300)
+    assert tokenize_corpus(tok, path, tmp_path / "out", shard_tokens=1).shard_count == 300
+    assert len(written) == 2
+    assert not (tmp_path / "out/manifest.journal").exists()
+
+
+def interrupt(tok, files, out, **options):
+    """Runs until the first input is done."""
+
+    def stop(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tokenize_corpus(tok, files, out, progress=stop, **options)
+
+
+@pytest.mark.parametrize("tail", [b"", b'{"ids":"shard-000', bytes(50), b"\xff\n"])
+def test_a_run_resumes_from_the_whole_lines_of_its_journal(tail, tok, small, files_in, tmp_path):
+    out, files = tmp_path / "out", [small, small]
+    interrupt(tok, files, out, shard_tokens=1)
+    # The first release knows no journal, and refuses this version.
+    assert json.loads((out / "manifest.json").read_bytes())["version"] == 2
+    with (out / "manifest.journal").open("ab") as journal:
+        journal.write(tail)
+    os.utime(out / "shard-00004.ids.npy", (0, 0))
+    interrupt(tok, files, out, shard_tokens=1)
+    tokenize_corpus(tok, files, out, shard_tokens=1)
+    assert (out / "shard-00004.ids.npy").stat().st_mtime == 0
+    tokenize_corpus(tok, files, tmp_path / "whole", shard_tokens=1)
+    assert files_in(out) == files_in(tmp_path / "whole")
+
+
+def test_force_forgets_the_journal(tok, small, files_in, tmp_path):
+    interrupt(tok, [small, small], tmp_path / "out", shard_tokens=1)
+    for name in ("out", "whole"):
+        interrupt(tok, [small, small], tmp_path / name, shard_tokens=7, force=True)
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage"),
+    [
+        ("ids", lambda data: bytes(len(data))),
+        ("offsets", lambda data: bytes(len(data))),
+        ("offsets", lambda data: data[:128].ljust(len(data), b"\0")),
+        ("ids", lambda data: data.replace(b"<u2", b"<i2")),
+        ("ids", lambda data: data.replace(b"}", b"(", 1)),
+    ],
+)
+def test_the_same_command_repairs_a_damaged_shard(kind, damage, tok, small, files_in, tmp_path):
+    out = tmp_path / "out"
+    tokenize_corpus(tok, small, out, shard_tokens=1)
+    whole, path = files_in(out), out / f"shard-00001.{kind}.npy"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(TokkitError, match="run the command that made it"):
+        Corpus(out)[1]
+    with pytest.warns(TokkitWarning, match="from number 1 on are made again"):
+        tokenize_corpus(tok, small, out, shard_tokens=1)
+    assert files_in(out) == whole
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [os.unlink, lambda path: os.truncate(path, 9), lambda path: path.write_bytes(b"\0\n" * 9)],
+)
+def test_a_lost_list_of_bad_records_is_noticed(lose, tok, mixed, files_in, tmp_path):
+    out, options = tmp_path / "out", {"shard_tokens": 1, "skip_bad": True}
+    tokenize_corpus(tok, mixed, tmp_path / "whole", **options)
+    interrupt(tok, mixed, out, **options)
+    lose(out / "bad-records.jsonl")
+    with pytest.warns(TokkitWarning, match="cut short, so the shards from number 1 on are made"):
+        tokenize_corpus(tok, mixed, out, **options)
+    assert files_in(out) == files_in(tmp_path / "whole")
+
+    lose(out / "bad-records.jsonl")
+    with pytest.warns(TokkitWarning, match="lists 0 of 6 bad records.*force=True"):
+        assert len(tokenize_corpus(tok, mixed, out, **options)) == 11
+    tokenize_corpus(tok, mixed, out, force=True, **options)
+    assert files_in(out) == files_in(tmp_path / "whole")
+
+
+def test_a_private_corpus_stays_private_under_force(tok, small, tmp_path):
+    out = tokenize_corpus(tok, small, tmp_path / "out").folder
+    files = [out / "manifest.json", *out.glob("shard-*")]
+    for path in files:
+        path.chmod(0o600)
+    before = [path.stat().st_mode for path in files]
+    tokenize_corpus(tok, small, out, force=True)
+    assert [path.stat().st_mode for path in files] == before

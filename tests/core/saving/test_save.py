@@ -67,6 +67,17 @@ def test_a_saved_file_has_the_rights_of_any_new_file(tmp_path):
     assert len({stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}) == 1
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_replaced_file_keeps_its_rights_even_while_it_is_written(mode, tmp_path):
+    (path := tmp_path / "a.json").touch()
+    path.chmod(mode)
+    before = path.stat().st_mode
+    TOK.save(path, force=True)
+    assert path.stat().st_mode == before
+    with atomic.writing(path, overwrite=True):
+        assert [each.stat().st_mode for each in tmp_path.iterdir()] == [before, before]
+
+
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "a").write_text("old")
     with pytest.raises(KeyboardInterrupt), atomic.writing(tmp_path / "a", overwrite=True) as file:

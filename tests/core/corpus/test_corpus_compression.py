@@ -1,0 +1,102 @@
+"""A compressed input is read whole, or refused by name. It never becomes bad records."""
+
+import bz2
+import gzip
+import lzma
+import shutil
+import sys
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+
+from tokkit import TokkitError, tokenize_corpus
+
+FIRST, SECOND = b'{"text": "ab"}\n{"te', b'xt": "12"}\n'
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": partial(pa.compress, codec="zstd", asbytes=True),
+}
+each_packer = pytest.mark.parametrize("ending", PACKERS)
+
+
+@pytest.fixture
+def read(tok, tmp_path):
+    def read(name, content=None, **options):
+        if content is not None:
+            (tmp_path / name).write_bytes(content)
+        options |= {"skip_bad": True, "force": True}
+        corpus = tokenize_corpus(tok, tmp_path / name, tmp_path / "out", **options)
+        return [document.tolist() for document in corpus]
+
+    return read
+
+
+@each_packer
+def test_its_first_bytes_say_how_a_file_is_compressed(ending, read, expected):
+    pack = PACKERS[ending]
+    assert read(f"a.jsonl.{ending.upper()}", pack(FIRST + SECOND)) == expected(["ab", "12"])
+    assert read("a.jsonl", pack(FIRST) + pack(b"") + pack(SECOND)) == expected(["ab", "12"])
+    assert read(f"a.txt.{ending}", pack("é\n".encode("utf-16"))) == expected(["é\n"])
+    assert read(f"plain.jsonl.{ending}", FIRST + SECOND) == expected(["ab", "12"])
+
+
+@each_packer
+def test_content_of_several_blocks_is_read_whole(ending, read, large, tok):
+    lines = large[0].read_bytes().splitlines(keepends=True)[:800]
+    found = read(f"a.jsonl.{ending}", PACKERS[ending](b"".join(lines)))
+    assert found == tok.encode_batch(large[1][:800])
+
+
+def test_padding_between_xz_streams_and_a_skippable_zstd_frame_are_passed_over(read, expected):
+    xz = lzma.compress(FIRST) + bytes(200_000) + lzma.compress(SECOND) + bytes(4)
+    zstd = b"P*M\x18\x02\0\0\0xx" + PACKERS["zst"](FIRST + SECOND)
+    assert read("a.jsonl.xz", xz) == read("a.jsonl.zst", zstd) == expected(["ab", "12"])
+
+
+@each_packer
+def test_a_damaged_stream_is_an_error_wherever_it_stands(ending, read):
+    whole = PACKERS[ending](b'{"text": "ab"}\n' * 100)
+    for damaged in (whole[:-5], whole + whole[:-5], whole + b"x" + whole[1:]):
+        with pytest.raises(
+            TokkitError, match=rf"a\.jsonl\.{ending}: this \w+ file is cut short or"
+        ):
+            read(f"a.jsonl.{ending}", damaged)
+
+
+def test_a_missing_decompressor_is_named(read, monkeypatch):
+    for name in ("backports.zstd", "compression.zstd"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(TokkitError, match=r"needs the module \w+\.zstd.*Unpack the file"):
+        read("a.jsonl.zst", PACKERS["zst"](FIRST + SECOND))
+
+
+@pytest.mark.parametrize("options", [{}, {"input_format": "jsonl"}, {"input_format": "text"}])
+def test_other_binary_files_are_refused_by_name(options, read, tmp_path):
+    data, table = FIRST + SECOND, pa.table({"text": ["ab"]})
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.jsonl").write_bytes(data)
+    for archive in ("zip", "tar", "gztar"):
+        shutil.make_archive(tmp_path / "a", archive, tmp_path / "in")
+    pq.write_table(table, tmp_path / "parquet.jsonl")
+    pa.feather.write_feather(table, tmp_path / "a.feather")
+    with pa.ipc.new_stream(tmp_path / "a.arrow", table.schema) as stream:
+        stream.write(table)
+    for name, content, message in [
+        ("a.zip", None, "it is zip data.*Unpack it"),
+        ("a.tar", None, "it is tar data"),
+        ("a.tar.gz", None, "it holds compressed tar data"),
+        ("a.jsonl.gz", gzip.compress(gzip.compress(data)), "it holds compressed gzip data"),
+        ("a.jsonl.lz4", pa.compress(data, "lz4", asbytes=True), "it is LZ4 data"),
+        ("a.jsonl.br", pa.compress(data, "brotli", asbytes=True), "it is Brotli data"),
+        ("a.jsonl.lzma", lzma.compress(data, lzma.FORMAT_ALONE), "it is LZMA data"),
+        ("a.feather", None, "it is Arrow data.*Save it as Parquet"),
+        ("a.arrow", None, "it is Arrow data"),
+        ("parquet.jsonl", None, "this is a Parquet file. Pass input_format='parquet'"),
+    ]:
+        with pytest.raises(TokkitError, match=f"{name}: {message}"):
+            read(name, content, **options)
