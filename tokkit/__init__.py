@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tokkit.errors import TokkitError, TokkitWarning, wording
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 from tokkit.formats.gguf.roles import GGUF_ROLE_KEYS
 from tokkit.hookspecs import API_VERSION, Claim, Family, Format, Resolver, WriteContext, hookimpl
 from tokkit.loading import load, read_source
@@ -102,7 +102,7 @@ __all__ = [
     "list_plugins",
     "load",
     "parse_reply",
+    "python_or_cli",
     "read_source",
     "tokenize_corpus",
-    "wording",
 ]

@@ -15,17 +15,19 @@ class TokkitWarning(UserWarning):
     """Something works, but perhaps not as its author meant. The message gives the remedy."""
 
 
-def wording(python: str, command_line: str) -> str:
-    """The words of a message that suit its reader: a Python caller, or a user of `tokkit`.
+def python_or_cli(python: str, command_line: str) -> str:
+    """Gives `command_line` while the `tokkit` command runs, and `python` otherwise.
 
-    Call it as you make the message: `f"Pass {wording('force=True', '--force')}."`
+    Use it to name an option in an error or a warning, as in
+    `f"Pass {python_or_cli('force=True', '--force')}."`. Call it when you make the message, and not
+    on import.
     """
     return command_line if _is_command_line else python
 
 
 @contextmanager
 def worded_for_command_line() -> Iterator[None]:
-    """Inside this block, `wording` gives the command line's words in the whole process."""
+    """Inside this block, `python_or_cli` gives the command line's words in the whole process."""
     global _is_command_line
     before, _is_command_line = _is_command_line, True
     try:

@@ -17,7 +17,7 @@ from tokkit.chat.messages import (
     reasoning_of,
 )
 from tokkit.chat.traits import Traits
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
 _ROLES |= {"assistant": "assistant", "model": "assistant", "ipython": "tool", "function": "tool"}
@@ -265,7 +265,8 @@ def _parsed(place: str, arguments: Any) -> Any:
         problem = "not a JSON object"
     raise TokkitError(
         f"The arguments of {place} are {problem}: {arguments!r:.80}. Correct them, or pass "
-        "adapt_messages=False to give them to the template as they are."
+        f"{python_or_cli('adapt_messages=False', '--no-adapt-messages')} to give them to the "
+        "template as they are."
     )
 
 

@@ -11,7 +11,7 @@ from itertools import compress, count
 from tokkit.chat.templates import traced
 from tokkit.engine.engines import Engines
 from tokkit.engine.interface import Trace
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Spec
 from tokkit.spec.framing import Frame
@@ -84,7 +84,9 @@ class Markers:
         if leaked:
             raise TokkitError(
                 f"A message holds {leaked.text!r}, which this tokenizer cannot encode as ordinary "
-                "text. Remove it, or pass trust_content=True if you wrote all the content."
+                "text. Remove it, or pass "
+                f"{python_or_cli('trust_content=True', '--trust-content')} if you wrote all "
+                "the content."
             )
         return tokens
 

@@ -15,7 +15,7 @@ from uuid import UUID
 from tokkit.chat.templates import traced
 from tokkit.chat.templates.estimates import ITEM
 from tokkit.chat.tools import tool_schema
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 
 Message: TypeAlias = dict[str, Any]
 
@@ -67,8 +67,10 @@ class ChatRequest(NamedTuple):
         """The request for `render_chat`'s arguments."""
         if add_generation_prompt and continue_final_message:
             raise TokkitError(
-                "add_generation_prompt opens a new message and continue_final_message goes on "
-                "with the last one. Pass only one of them."
+                f"{python_or_cli('add_generation_prompt', '--add-generation-prompt')} opens a new "
+                "message and "
+                f"{python_or_cli('continue_final_message', '--continue-final-message')} "
+                "goes on with the last one. Pass only one of them."
             )
         if variables is not None and not isinstance(variables, Mapping):
             raise TokkitError(f"variables must be a dict, not {type(variables).__name__}.")

@@ -1,7 +1,7 @@
 """Ending a prompt inside its last message, for `continue_final_message`."""
 
 from tokkit.chat.messages import REASONING_FIELDS, ChatRequest
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 
 # Appended to a prefill to find its end. Templates may test for transformers' spelling of it.
 _END = "CONTINUE_FINAL_MESSAGE_TAG"
@@ -36,7 +36,8 @@ def up_to_end_tag(text: str, prefill: str) -> str:
     if end < 0 or prefill.strip() not in text:
         raise TokkitError(
             "The chat template drops or rewrites the last message, so it cannot be continued. "
-            "Leave continue_final_message out, or pass another template."
+            f"Leave {python_or_cli('continue_final_message', '--continue-final-message')} out, "
+            "or pass another template."
         )
     # A template that trimmed the space after the tag would have trimmed the prefill's too.
     trims = not text.startswith(" ", end + len(_END))

@@ -12,7 +12,7 @@ from tokkit.chat.prompts import Prompt
 from tokkit.chat.templates import traced
 from tokkit.chat.warnings import warn_caller
 from tokkit.engine.engines import Engines
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.spec import Spec, framing
 from tokkit.spec.vocabulary import pieces_by_id
 
@@ -63,17 +63,22 @@ class Prompter:
             )
         if templates:
             raise TokkitError(
-                f"This tokenizer has no default chat template. {names} Choose with template=..."
+                f"This tokenizer has no default chat template. {names} "
+                f"Choose with {python_or_cli('template=...', '--template.')}"
             )
         if self._spec.fallback_chat_template is None:
             raise TokkitError(
                 "This tokenizer has no chat template, so it may belong to a base model. Load an "
-                "instruction-tuned model's tokenizer, or pass Jinja source to load() as "
-                "chat_template=... or to this call as template=..."
+                "instruction-tuned model's tokenizer, or pass Jinja source "
+                + python_or_cli(
+                    "to load() as chat_template=... or to this call as template=...",
+                    "with --template.",
+                )
             )
         warn_caller(
             f"The file has no chat template, so the {self._spec.family} family's fallback is used. "
-            "Pass the model's own to load() as chat_template=..."
+            "Pass the model's own "
+            + python_or_cli("to load() as chat_template=...", "with --template.")
         )
         return self._jinja(self._spec.fallback_chat_template)
 
@@ -120,7 +125,8 @@ class Prompter:
             warn_caller(
                 f"The chat template drops the reasoning of {_abridged(lost)}, so a model would "
                 "not learn it. Many templates keep only the last turn's: make one sample for each "
-                'reply, with the chat up to it and replies="last".'
+                "reply, with the chat up to it and "
+                + python_or_cli('replies="last".', "--replies last.")
             )
         last = text[spans[-1].start : spans[-1].end]
         if not chat_format.marks_generation and chat_format.turns(request).lacks_stop(last):
@@ -163,7 +169,8 @@ def _render_checked(
         if dropped := [*losses.dropped(prompt, chat_format.source or ""), *prompt.left_out]:
             warn_caller(
                 f"The chat template drops {_abridged(dropped)}, so the model never sees that. "
-                "Put it into a message that the template writes, or pass another with template=..."
+                "Put it into a message that the template writes, or pass another with "
+                + python_or_cli("template=...", "--template.")
             )
         if (index := losses.reply_after_results(prompt)) is not None:
             warn_caller(

@@ -42,7 +42,7 @@ def command(
     tok = source.load(add_bos=add_bos, add_eos=add_eos)
     with warnings.catch_warnings(record=True) as caught:
         written = save(tok, out, format, lossy=lossy, force=force, plugins=())
-    notes = [output.with_options(str(warning.message)) for warning in caught]
+    notes = [str(warning.message) for warning in caught]
     for note in notes:
         output.warn(note)
     if as_json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tokkit.cli import options, output
 from tokkit.errors import TokkitWarning
 from tokkit.escapes import quoted
+from tokkit.loading.overrides import ARGUMENT
 
 if TYPE_CHECKING:
     from tokkit.inspection.description import Description
@@ -38,7 +39,7 @@ def command(source: options.TokenizerSource, as_json: options.Json = False) -> N
         warnings.simplefilter("always", TokkitWarning)
         facts = describe(source.load())
     found = dict.fromkeys([*(str(warning.message) for warning in caught), *facts.warnings])
-    facts = replace(facts, warnings=[output.with_options(message) for message in found])
+    facts = replace(facts, warnings=list(found))
     if as_json:
         output.as_json(asdict(facts))
         return
@@ -59,7 +60,8 @@ def _settings(facts: "Description") -> Iterator[tuple[str, str]]:
         return ", ".join(f"{facts.pieces[id_] or ''} {id_}".lstrip() for id_ in ids) or "none"
 
     def because(field: str) -> str:
-        return f" ({facts.origins[field]})" if field in facts.origins else ""
+        origin = facts.origins.get(field)
+        return f" ({'an option' if origin == ARGUMENT else origin})" if origin else ""
 
     yield "format", facts.format or "none"
     yield "family", (facts.family or "none") + because("family")

@@ -49,7 +49,7 @@ def _list(as_json: bool) -> None:
         for plugin, package in zip(plugins, packages, strict=True):
             output.line(f"{plugin.name:{name_width}}  {package:{package_width}}  {_state(plugin)}")
     if engine_problem:
-        (output.warn if as_json else output.line)(output.with_options(engine_problem))
+        (output.warn if as_json else output.line)(engine_problem)
 
 
 def _facts(plugin: Plugin) -> dict[str, Any]:

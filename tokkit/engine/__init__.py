@@ -4,7 +4,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 
 KERNEL_INTERFACE = 7
 """Goes up, here and in kernel/bindings.cpp, whenever what passes between the two changes."""
@@ -23,7 +23,8 @@ def load_kernel() -> Any:
     except ImportError as error:
         raise TokkitError(
             f"The native engine is not available ({error}). Install tokkit again on a machine "
-            "with a C++20 compiler, or pass " + wording('engine="python".', "--engine python.")
+            "with a C++20 compiler, or pass "
+            + python_or_cli('engine="python".', "--engine python.")
         ) from error
     if _tokkit_kernel.INTERFACE != KERNEL_INTERFACE:
         raise TokkitError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 from tokkit.loading.settings import Settings
 from tokkit.loading.tokens import TokenIndex
 from tokkit.spec import AddedToken, Slot, Spec
@@ -62,7 +62,8 @@ def _add_tokens(tokens: TokenIndex, settings: Settings, complete: bool, label: s
         if (text := _content(settings.tokenizer.get(key))) and tokens.id(text) is None:
             warnings.warn(
                 f"{label} has no token {text!r:.80}, which the folder's settings name as {key}. "
-                "Correct the name, or give it an id with special_tokens=.",
+                "Correct the name, or give it an id with "
+                + python_or_cli("special_tokens=.", "--special-token."),
                 TokkitWarning,
                 stacklevel=2,
             )
@@ -143,7 +144,8 @@ def _with_policy(
         elif wanted and not getattr(spec, field):
             warnings.warn(
                 f"{label} adds no {role.upper()} token and was followed, but tokenizer_config.json "
-                f"sets {key}. Pass {field}=True if the model wants it, or {field}=False.",
+                f"sets {key}. Pass {python_or_cli(f'{field}=True', f'--add-{role}')} if the "
+                f"model wants it, or {python_or_cli(f'{field}=False', f'--no-add-{role}')}.",
                 TokkitWarning,
                 stacklevel=2,
             )

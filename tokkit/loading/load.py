@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.formats import tokkit_json
 from tokkit.hookspecs import Format
 from tokkit.loading import names, overrides
@@ -140,7 +140,8 @@ def _build_spec(source: Source, registry: Registry, name: str | None) -> Spec:
         known = ", ".join(each.name for each in registry.families) or "none is enabled"
         raise TokkitError(
             f"no family claims this {source.format or 'Source'} with the model {source.model!r}. "
-            f"Install a plugin for it, pass family= ({known}), or load the model's tokenizer.json."
+            f"Install a plugin for it, pass {python_or_cli('family=', '--family')} ({known}), "
+            "or load the model's tokenizer.json."
         )
     spec = registry.build(family, replace(source, family=name))
     origins = {

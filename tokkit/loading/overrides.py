@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.loading.configure import with_origin
 from tokkit.loading.tokens import TokenIndex
 from tokkit.spec import AddedToken, ByteLevel, Spec, Split
@@ -18,8 +18,8 @@ def with_pattern(spec: Spec, pattern: str) -> Spec:
         return spec
     if not any(isinstance(stage, ByteLevel) for stage in spec.splitters):
         raise TokkitError(
-            "pattern= is for byte-level tokenizers, and this one is not. Leave it out, or change "
-            "the splitters of its Spec."
+            f"{python_or_cli('pattern=', '--pattern')} is for byte-level tokenizers, and this one "
+            f"is not. Leave it out{python_or_cli(', or change the splitters of its Spec', '')}."
         )
     splitters = tuple(
         replace(stage, split=Split(pattern=pattern)) if isinstance(stage, ByteLevel) else stage
@@ -35,8 +35,8 @@ def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
         token = AddedToken(id=id_, text=text)
         if clash := tokens.clash(token):
             raise TokkitError(
-                f"special_tokens does not fit this tokenizer: {clash}. Give each token the id "
-                "that it has already, or an unused one."
+                f"{python_or_cli('special_tokens', '--special-token')} does not fit this "
+                f"tokenizer: {clash}. Give each token the id that it has already, or an unused one."
             )
         tokens.add(replace(tokens.by_id.get(id_, token), special=True))
     return replace(spec, added_tokens=tokens.added)

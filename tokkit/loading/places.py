@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.lazy import cached_property
 from tokkit.limits import MAX_FILE_SIZE
 
@@ -132,7 +132,8 @@ def locate(source: object, revision: str | None) -> tuple[Folder, str | None]:
 def refuse_revision(revision: str | None) -> None:
     if revision is not None:
         raise TokkitError(
-            f"revision={revision!r} is for Hub ids, and this source is local. Leave it out."
+            f"{python_or_cli('revision=', '--revision ')}{revision!r} is for Hub ids, "
+            "and this source is local. Leave it out."
         )
 
 
@@ -154,7 +155,10 @@ def _hub_address(text: str, revision: str | None) -> tuple[str, str | None] | No
 
     named = unquote(found["revision"] or "") or revision
     if revision not in (None, named):
-        raise TokkitError(f"{text} names the revision {named!r}. Leave revision= out.")
+        raise TokkitError(
+            f"{text} names the revision {named!r}. "
+            f"Leave {python_or_cli('revision=', '--revision')} out."
+        )
     return unquote(found["repository"] + (found["path"] or "")), named
 
 

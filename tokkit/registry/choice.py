@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 from tokkit.hookspecs import Claim, Family, Format, WriteContext
 from tokkit.registry.discovery import (
     DISABLE_VARIABLE,
@@ -90,7 +90,8 @@ class Registry:
             if plugin.error:
                 raise TokkitError(
                     f"{plugin} cannot be used: {plugin.error}. Uninstall one of them, or name its "
-                    f"distribution in disable=[...] or in {DISABLE_VARIABLE}."
+                    f"distribution in {python_or_cli('disable=[...] or in ', '')}"
+                    f"{DISABLE_VARIABLE}."
                 )
         if len(parts) > 1:
             kind = noun(kind_of(parts[0]))
@@ -98,9 +99,11 @@ class Registry:
                 repr(part.name) + ("" if plugin is self._core else f" of {plugin}")
                 for plugin, part in zip(plugins, parts, strict=True)
             )
+            flag = "--read-as" if isinstance(parts[0], Format) else "--family"
+            choice = python_or_cli(f"{kind}={parts[0].name!r}", f"{flag} {parts[0].name}")
             raise TokkitError(
                 f"{rivals} have an equal claim to be its {kind}. "
-                f"Choose with {kind}={parts[0].name!r}, or disable a plugin."
+                f"Choose with {choice}, or disable a plugin."
             )
         return parts[0]
 

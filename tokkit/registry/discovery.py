@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar, get_args
 import pluggy
 
 from tokkit import hookspecs
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import API_VERSION, Family, Format, Resolver
 from tokkit.spec.replies import ReplyFormat
@@ -106,7 +106,10 @@ def expect(value: object, kind: type[_Result], function: str) -> _Result:
 def how_to_disable(plugin: Plugin) -> str:
     if plugin.distribution is None:
         return "To do without it, leave it out of plugins=."
-    return f"To do without it, pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}."
+    return "To do without it, " + python_or_cli(
+        f"pass disable=[{plugin.name!r}] or set {DISABLE_VARIABLE}.",
+        f"set {DISABLE_VARIABLE}={plugin.name}.",
+    )
 
 
 def _normal(name: str | None) -> str:

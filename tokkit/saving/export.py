@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tokkit import atomic
-from tokkit.errors import TokkitError, TokkitWarning
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 from tokkit.formats import FORMATS, tokkit_json
 from tokkit.formats.tokkit_json import codec, digests
 from tokkit.formats.tokkit_json.functions import unlisted_functions
@@ -54,7 +54,10 @@ def save(
             if target.exists() and not force:
                 raise FileExistsError
             if target.exists() and not target.is_file():
-                raise TokkitError("this is no regular file. Name one, or use `export` for bytes.")
+                raise TokkitError(
+                    "this is no regular file. Name one"
+                    + python_or_cli(", or use `export` for bytes.", ".")
+                )
             if chosen.name == tokkit_json.FORMAT.name:
                 data = _as_tokkit_json(tok.spec, registry, _digest_beside(given))
             else:
@@ -65,7 +68,8 @@ def save(
                 file.write(data)
         except FileExistsError:
             raise TokkitError(
-                "the file exists. Choose another name, or pass force=True to replace it."
+                "the file exists. Choose another name, "
+                f"or pass {python_or_cli('force=True', '--force')} to replace it."
             ) from None
         except OSError as error:
             raise TokkitError(
@@ -89,8 +93,8 @@ def _written_and_checked(tok: Tokenizer, format: Format, registry: Registry, los
         notes += minor
     if fatal and not lossy:
         raise TokkitError(
-            f"as {format.name}, {fatal}. Pass lossy=True to write it all the same, "
-            "or choose another format: tokkit.json holds everything."
+            f"as {format.name}, {fatal}. Pass {python_or_cli('lossy=True', '--lossy')} to write it "
+            "all the same, or choose another format: tokkit.json holds everything."
         )
     for note in filter(None, (fatal, *notes)):
         warnings.warn(f"As {format.name}, {note}.", TokkitWarning, stacklevel=4)

@@ -6,6 +6,7 @@ from typing import Any
 from unicodedata import is_normalized
 
 from tokkit.engine.python import normalize
+from tokkit.errors import python_or_cli
 from tokkit.formats.tokkit_json import function_name
 from tokkit.spec import BPE, ScoredBPE, Spec
 from tokkit.spec.framing import frame_slots
@@ -196,7 +197,8 @@ def _framing(original: Spec, copy: Spec) -> Iterator[str]:
     if before != after:
         yield (
             f"other ids go around a text: [{after}] instead of [{before}]. "
-            "Pass add_bos= and add_eos= when you load it"
+            f"Pass {python_or_cli('add_bos= and add_eos=', '--add-bos and --add-eos')} "
+            "when you load it"
         )
     elif original.pair_template:
         before, after = (_row(spec, pair=True) for spec in (original, copy))

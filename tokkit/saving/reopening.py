@@ -2,6 +2,7 @@
 
 import warnings
 
+from tokkit.errors import python_or_cli
 from tokkit.hookspecs import Format
 from tokkit.loading.load import load
 from tokkit.patterns.translation import translate
@@ -20,7 +21,7 @@ def reopen(
         tokens = {token.text: token.id for token in spec.added_tokens if token.special}
         notes.append(
             f"the file does not hold the split pattern{' or the control tokens' * bool(tokens)}. "
-            f"Whoever opens it needs pattern={pattern!r}"
+            f"Whoever opens it needs {python_or_cli('pattern=', 'the pattern ')}{pattern!r}"
         )
     passed = [plugin for plugin in registry.plugins if plugin.distribution is None]
     with warnings.catch_warnings():

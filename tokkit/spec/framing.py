@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.spec.spec import Slot, Spec
 
 
@@ -107,7 +107,10 @@ def _slots(contents: Sequence[int | Literal["A", "B"]], type_id: int) -> list[Sl
 def _required(id_: int | None, role: str) -> tuple[int]:
     if id_ is None:
         raise TokkitError(
-            f"add_{role}=True, but this tokenizer has no {role.upper()} token. "
-            f"Leave add_{role} out, or give its Spec a value for {role}_id."
+            python_or_cli(
+                f"add_{role}=True, but this tokenizer has no {role.upper()} token. "
+                f"Leave add_{role} out, or give its Spec a value for {role}_id.",
+                f"this tokenizer has no {role.upper()} token. Leave --add-{role} out.",
+            )
         )
     return (int(id_),)

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 
-from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hookimpl
+from tokkit import Claim, Family, Source, Spec, TokkitError, TokkitWarning, hookimpl, python_or_cli
 from tokkit.spec import Slot
 from tokkit_plugins.gpt2_bpe.names import NAMES
 from tokkit_plugins.gpt2_bpe.ranks import RANKS
@@ -61,7 +61,8 @@ def _pre_tokenizer(source: Source, name: str) -> gguf_bpe.PreTokenizer:
         warnings.warn(
             f"This GGUF's tokenizer.ggml.pre is {repr(name) if name else 'missing'}, so text is "
             "split by llama.cpp's default rule, which is probably not the model's own. Pass "
-            "pattern=... or family=..., or load the model's tokenizer.json.",
+            f"{python_or_cli('pattern=... or family=...', '--pattern or --family')}, "
+            "or load the model's tokenizer.json.",
             TokkitWarning,
             stacklevel=2,
         )
@@ -70,8 +71,10 @@ def _pre_tokenizer(source: Source, name: str) -> gguf_bpe.PreTokenizer:
         return NAMES["gpt-2"]
     if name not in NAMES:
         raise TokkitError(
-            f"unknown pre-tokenizer {name[:80]!r}. Pass pattern=..., or family=... if it splits "
-            "like a known family, load the model's tokenizer.json, or install a plugin for it."
+            f"unknown pre-tokenizer {name[:80]!r}. "
+            f"Pass {python_or_cli('pattern=...', '--pattern')}, "
+            f"or {python_or_cli('family=...', '--family')} if it splits like a known family, "
+            "load the model's tokenizer.json, or install a plugin for it."
         )
     return NAMES[name]
 
@@ -82,8 +85,10 @@ def _ranks(source: Source) -> byte_level.RankFile:
     if source.pattern is None:
         raise TokkitError(
             f"these {len(source.pieces):,} tiktoken ranks are none that tokkit knows, and the "
-            "format does not say how text is split. Pass the model's pattern=... and its "
-            "special_tokens=..., or download the file again if it may be cut short."
+            "format does not say how text is split. Pass the model's "
+            f"{python_or_cli('pattern=...', '--pattern')} and its "
+            f"{python_or_cli('special_tokens=...', '--special-token')}, "
+            "or download the file again if it may be cut short."
         )
     return byte_level.RankFile(name="", pattern=source.pattern)
 

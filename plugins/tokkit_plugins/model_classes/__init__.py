@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tokkit import Claim, Family, PieceKind, Source, Spec, TokkitError, hookimpl
+from tokkit import Claim, Family, PieceKind, Source, Spec, TokkitError, hookimpl, python_or_cli
 from tokkit.spec import AddedToken, Metaspace, Slot, Unigram
 from tokkit_plugins.model_classes.table import CHARSMAP, CLASSES, If, ModelClass
 from tokkit_plugins.toolkit import byte_level, classes, patterns, search
@@ -102,7 +102,8 @@ def _unigram(source: Source, row: ModelClass, tokens: dict[str, str]) -> tuple[S
     if tokens["unk"] not in pieces:
         raise TokkitError(
             f"the model has no piece {tokens['unk']!r:.40}, which its class takes for unknown. "
-            "Correct unk_token in tokenizer_config.json, or pass family='spm'."
+            "Correct unk_token in tokenizer_config.json, or pass "
+            + python_or_cli("family='spm'.", "--family spm.")
         )
 
     charsmap = source.metadata["normalizer_spec"]["precompiled_charsmap"]

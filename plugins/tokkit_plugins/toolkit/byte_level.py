@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokkit import Claim, Family, Source, Spec, TokkitError
+from tokkit import Claim, Family, Source, Spec, TokkitError, python_or_cli
 from tokkit.spec import BPE, ByteLevel, ScoredBPE, Split, UnicodeForm
 from tokkit_plugins.toolkit import classes, gguf_bpe
 from tokkit_plugins.toolkit.conventions import (
@@ -64,7 +64,8 @@ def from_ranks(source: Source, ranks: RankFile) -> Spec:
     for text, id_ in specials.items():
         if 0 <= id_ < len(source.pieces) and source.pieces[id_]:
             raise TokkitError(
-                f"special_tokens gives {text!r} the id {id_}, which is a rank in the file. "
+                f"{python_or_cli('special_tokens', '--special-token')} gives {text!r} "
+                f"the id {id_}, which is a rank in the file. "
                 f"Number them from {len(source.pieces)}."
             )
     pattern = ranks.pattern if source.pattern is None else source.pattern

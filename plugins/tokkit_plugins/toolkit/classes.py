@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
-from tokkit import Format, Source, TokkitError, TokkitWarning
+from tokkit import Format, Source, TokkitError, TokkitWarning, python_or_cli
 
 __all__ = ["declared_class", "folder_format", "unsupported", "warn_of_missing_steps"]
 
@@ -67,7 +67,8 @@ def unsupported(source: Source, family: str) -> TokkitError:
     """The error to raise when the user has named a family that cannot read the file."""
     return TokkitError(
         f"the family {family} cannot read a {source.format} file with the model "
-        f"{source.model[:40]!r}. Leave family= out, and tokkit chooses one."
+        f"{source.model[:40]!r}. Leave {python_or_cli('family=', '--family')} out, "
+        "and tokkit chooses one."
     )
 
 
@@ -77,7 +78,8 @@ def warn_of_missing_steps(source: Source) -> None:
         remedy = "Install" if source.spec else "Load the model's tokenizer.json, or install"
         warnings.warn(
             f"This folder's {step}, which tokkit does not do, so the ids may not be the model's. "
-            f"{remedy} a plugin for it. Pass family=... to use the file as it is.",
+            f"{remedy} a plugin for it. Pass {python_or_cli('family=...', '--family')} "
+            "to use the file as it is.",
             TokkitWarning,
             stacklevel=2,
         )

@@ -7,7 +7,7 @@ from typing import Any
 from tokkit import limits
 from tokkit.chat.templates.estimates import ESTIMATES, ITEM, REFUSED
 from tokkit.chat.templates.traced import COLLECTIONS
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 
 SMALL = 512
 """Shorter strings are not counted: the time limit bounds how many a template can make."""
@@ -60,7 +60,7 @@ class Budget:
             raise TokkitError(
                 f"The chat template uses {name!r}, which no real template needs and tokkit does "
                 "not run. Check where the template came from, or pass another with "
-                + wording("template=...", "--template.")
+                + python_or_cli("template=...", "--template.")
             )
         if estimate := ESTIMATES.get(name):
             try:

@@ -23,7 +23,7 @@ from tokkit.chat.templates.budget import SMALL, Budget, LimitError
 from tokkit.chat.templates.estimates import ITEM
 from tokkit.chat.templates.instrument import Instrument
 from tokkit.chat.templates.traced import Traced
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 
 
 class _Run(NamedTuple):
@@ -81,13 +81,14 @@ def _past_limit(what: LimitError, messages: int) -> TooCostlyError:
         )
     return TooCostlyError(
         f"The chat template {what}, which no real template does. "
-        "Check where it came from, or pass another with " + wording("template=...", "--template.")
+        "Check where it came from, or pass another with "
+        + python_or_cli("template=...", "--template.")
     )
 
 
 @lru_cache(maxsize=64)
 def compile_template(source: str) -> Template:
-    remedy = "Pass a working one with " + wording(
+    remedy = "Pass a working one with " + python_or_cli(
         "template=..., or to load() with chat_template=...", "--template."
     )
     try:

@@ -17,7 +17,7 @@ from typing import Any, SupportsIndex
 from jinja2 import Undefined
 from markupsafe import Markup
 
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 
 # A character's origin is a number made of these flags, and of a source's number above them. The
 # template's own characters have 0. A string's origins are kept as the code points of a second
@@ -163,7 +163,7 @@ def untraceable(what: str) -> UntraceableError:
     return UntraceableError(
         f"The chat template uses {what}, after which its own text cannot be told from the "
         "messages'. Change the template, or pass "
-        f"{wording('trust_content=True', '--trust-content')} if you wrote all the content."
+        f"{python_or_cli('trust_content=True', '--trust-content')} if you wrote all the content."
     )
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.frozen import Frozen
 from tokkit.hookspecs import Family
 from tokkit.spec import Spec
@@ -32,7 +32,10 @@ class NamedFunction(Frozen, kw_only=False):
         return TokkitError(
             f"one of its stages is the Python function {self.name!r:.200}, which no plugin offers, "
             "and tokkit never imports code that a file names. Install the plugin that it was made "
-            "with, or pass plugins=[...] with a Family that lists it in `functions`."
+            "with"
+            + python_or_cli(
+                ", or pass plugins=[...] with a Family that lists it in `functions`.", "."
+            )
         )
 
 
