@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from tokkit.errors import wording
+from tokkit.errors import python_or_cli
 
 BLOCK_SIZE = 1 << 20
 """The approximate number of input bytes in a block."""
@@ -16,7 +16,7 @@ CHAT_FIELDS = {"tools": list, "documents": list, "chat_template_kwargs": dict}
 
 
 def encoding_hint() -> str:
-    return f"if it is in another encoding, pass {wording('encoding=...', '--encoding')}"
+    return f"if it is in another encoding, pass {python_or_cli('encoding=...', '--encoding')}"
 
 
 class BadRecord(NamedTuple):

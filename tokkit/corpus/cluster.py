@@ -18,7 +18,7 @@ from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.encoding import encode
 from tokkit.corpus.manifest import Settings
 from tokkit.corpus.workers import in_order
-from tokkit.errors import TokkitError, TokkitWarning, worded_for_command_line, wording
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli, worded_for_command_line
 from tokkit.tokenizer import Tokenizer
 
 _RESUME = "Run the same command again to go on from the last finished shard."
@@ -29,7 +29,7 @@ class _TokenizerPlugin(WorkerPlugin):  # type: ignore[misc]
 
     def __init__(self, tok: Tokenizer) -> None:
         self._pickled = pickle.dumps(tok)
-        self._is_for_command_line = wording("", "yes") == "yes"
+        self._is_for_command_line = python_or_cli("", "yes") == "yes"
 
     def setup(self, worker: Any) -> None:
         self.tok: Tokenizer = pickle.loads(self._pickled)

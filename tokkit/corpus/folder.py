@@ -14,7 +14,7 @@ from tokkit.corpus import manifest
 from tokkit.corpus.arrays import open_shard
 from tokkit.corpus.manifest import Manifest, Shard
 from tokkit.corpus.shards import NAME_PATTERN
-from tokkit.errors import TokkitError, TokkitWarning, wording
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 
 _LOG_ENTRY = re.compile(rb"\{[^\0]*\}\r?\n")
 
@@ -84,7 +84,7 @@ def _check_same_job(folder: Path, earlier: Manifest, plan: Manifest) -> None:
         if old.chat and new.chat:
             difference = "another chat template, or another choice of replies"
     elif changed:
-        option = wording(changed[0], "--" + changed[0].replace("_", "-"))
+        option = python_or_cli(changed[0], "--" + changed[0].replace("_", "-"))
         difference = f"{option} set to {getattr(old, changed[0])!r}"
     elif [(i.path, i.format) for i in earlier.inputs] != [(i.path, i.format) for i in plan.inputs]:
         difference = "other input files, or another order of them"
@@ -96,7 +96,7 @@ def _check_same_job(folder: Path, earlier: Manifest, plan: Manifest) -> None:
 
 
 def _start_over() -> str:
-    force = wording("force=True", "--force")
+    force = python_or_cli("force=True", "--force")
     return f"Choose another folder, or pass {force} to replace that corpus."
 
 

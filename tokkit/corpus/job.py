@@ -16,7 +16,7 @@ from tokkit.corpus.blocks import Block, Encoded
 from tokkit.corpus.manifest import Manifest
 from tokkit.corpus.shards import ShardWriter
 from tokkit.corpus.workers import on_threads
-from tokkit.errors import TokkitError, TokkitWarning, wording
+from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
 from tokkit.formats.tokkit_json import function_name
 from tokkit.spec import Spec
 from tokkit.spec.functions import with_python_stages
@@ -113,7 +113,7 @@ def _report_skipped(out: Path, skipped: int) -> None:
         message = (
             f"{log} is missing or cut short: it lists {listed:,} of {skipped:,} bad records. "
             "The shards are not affected. "
-            f"To list all the records again, pass {wording('force=True', '--force')}."
+            f"To list all the records again, pass {python_or_cli('force=True', '--force')}."
         )
         warnings.warn(message, TokkitWarning, stacklevel=4)
     elif skipped > _MAX_WARNINGS:
@@ -133,7 +133,7 @@ def _report_bad(plan: Manifest, block: Encoded, skip: bool) -> None:
     for bad in block.bad[: max(_MAX_WARNINGS - plan.skipped, 0) if skip else 1]:
         problem = f"{source.path}, {source.unit} {bad.number}: {bad.cause}"
         if not skip:
-            option = wording("skip_bad=True", "--skip-bad")
+            option = python_or_cli("skip_bad=True", "--skip-bad")
             raise TokkitError(f"{problem}. Correct it, or pass {option}, and run again.")
         warnings.warn(f"Skipped {problem}.", TokkitWarning, stacklevel=4)
 

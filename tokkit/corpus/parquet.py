@@ -7,7 +7,7 @@ from typing import Any
 
 from tokkit.corpus.blocks import BLOCK_SIZE, CHAT_FIELDS, BadRecord, Block, Lines, Records
 from tokkit.corpus.manifest import Input, Settings
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 
 _MAX_ROWS = 1024
 """Rows in a block. Byte sizes alone are no guide, since Parquet stores a repeated value once."""
@@ -47,7 +47,7 @@ def _chosen_columns(schema: Any, settings: Settings, path: str) -> list[str]:
         raise TokkitError(
             f"{path}: no column{'' if settings.chat else ' of text'} is called {settings.field!r}. "
             f"Choose among {', '.join(map(repr, names[:20])) or 'none'} "
-            f"with {wording('field=...', '--field.')}"
+            f"with {python_or_cli('field=...', '--field.')}"
         )
     wanted = {settings.field, *(CHAT_FIELDS if settings.chat else ())}
     return [name for name in names if name in wanted]

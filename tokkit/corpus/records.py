@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tokkit.corpus.blocks import BadRecord, Block, Lines, Records, encoding_hint
-from tokkit.errors import wording
+from tokkit.errors import python_or_cli
 
 _KINDS = {
     type(None): "null",
@@ -98,10 +98,10 @@ def parse_object(line: bytes, number: int, field: str) -> dict[str, Any] | BadRe
     if field not in record:
         names = ", ".join(f"{name!r:.40}" for name in list(record)[:10]) or "none"
         is_chat = "messages" in record and field == "text"
-        remedy = _chat_hint() if is_chat else f"choose with {wording('field=...', '--field')}"
+        remedy = _chat_hint() if is_chat else f"choose with {python_or_cli('field=...', '--field')}"
         return BadRecord(number, f"no field {field!r} (it has {names}: {remedy})")
     return record
 
 
 def _chat_hint() -> str:
-    return f"for chats, pass {wording('chat=True', '--chat')}"
+    return f"for chats, pass {python_or_cli('chat=True', '--chat')}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tokkit import charset
 from tokkit.corpus.reading import Corpus
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.tokenizer import Tokenizer, usable_cores
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def tokenize_corpus(
     elif template is not None or replies != "all":
         raise TokkitError(
             "a template and a choice of replies are only for chats. "
-            f"Pass {wording('chat=True', '--chat')}."
+            f"Pass {python_or_cli('chat=True', '--chat')}."
         )
     plan = Manifest(
         dtype=dtype_for(tokenizer),
@@ -119,11 +119,11 @@ def _check_chat_options(
     if replies not in ("all", "last"):
         raise ValueError(f"replies must be 'all' or 'last', not {replies!r}")
     if add_eos:
-        option = wording("add_eos=True", "--add-eos")
+        option = python_or_cli("add_eos=True", "--add-eos")
         raise TokkitError(f"a chat ends as its template says. Do not pass {option} for chats.")
     for source in inputs:
         if source.format not in ("jsonl", "parquet"):
-            option = wording("input_format='jsonl'", "--input-format jsonl")
+            option = python_or_cli("input_format='jsonl'", "--input-format jsonl")
             raise TokkitError(
                 f"{source.path}: chats are read from JSON Lines or Parquet. If this file is JSON "
                 f"Lines, pass {option}."

@@ -16,7 +16,7 @@ from tokkit import charset
 from tokkit.corpus import compression, parquet
 from tokkit.corpus.blocks import BLOCK_SIZE, BadRecord, Block, Lines, Part, Records, encoding_hint
 from tokkit.corpus.manifest import Input, Settings
-from tokkit.errors import TokkitError, wording
+from tokkit.errors import TokkitError, python_or_cli
 from tokkit.limits import MAX_CORPUS_LINE
 from tokkit.tokenizer import Tokenizer
 
@@ -53,7 +53,7 @@ def check_input(name: str | os.PathLike[str], format: str | None) -> Input:
     if format is None:
         raise TokkitError(
             f"{path}: its ending is none of {', '.join(_ENDINGS)}. "
-            f"Pass {wording('input_format=...', '--input-format')} ({', '.join(FORMATS)})."
+            f"Pass {python_or_cli('input_format=...', '--input-format')} ({', '.join(FORMATS)})."
         )
     if format == "parquet" and find_spec("pyarrow") is None:
         raise TokkitError("reading Parquet needs pyarrow. Install tokkit's `parquet` extra.")
@@ -76,7 +76,7 @@ def _check_content(path: Path, format: str | None) -> None:
     kind = "Brotli" if path.suffix.lower() == ".br" else compression.kind_of(start)
     if kind == "Parquet" and content is raw:
         if format != "parquet":
-            option = wording("input_format='parquet'", "--input-format parquet")
+            option = python_or_cli("input_format='parquet'", "--input-format parquet")
             raise TokkitError(f"{path}: this is a Parquet file. Pass {option}.")
     elif kind:
         where = "is" if content is raw else "holds compressed"
