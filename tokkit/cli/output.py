@@ -11,13 +11,6 @@ from tokkit.escapes import draws, inert, visible
 _BROKEN_PIPE = 141
 """What a shell reports for a program that SIGPIPE ended."""
 
-_KEYWORD = re.compile(
-    r"(?<= )(family|format|dialect|engine|pattern|revision|special_tokens|template|trust_content"
-    r"|add_bos|add_eos|parse_special|force|lossy|field|encoding|input_format|skip_bad|chat)"
-    r"=(?:\.\.\.|(True|False)|[\"']([\w.-]+)[\"']|(?= ))"
-)
-_TEMPLATE_KEYWORD = re.compile(r"to load\(\) as chat_template=\.\.\.( or to this call as \S+)?")
-
 
 def data(content: bytes) -> None:
     """Print exactly these bytes. On a terminal, escape control characters."""
@@ -58,27 +51,12 @@ def ids(values: list[int], in_json: bool) -> None:
 
 def warn(message: str) -> None:
     """Print a warning as one line of standard error."""
-    print(f"tokkit: warning: {visible(with_options(message))}", file=sys.stderr)
+    print(f"tokkit: warning: {visible(message)}", file=sys.stderr)
 
 
 def error_line(message: str) -> None:
     """Print an error as one line of standard error."""
-    print(f"tokkit: error: {visible(with_options(message))}", file=sys.stderr)
-
-
-def with_options(message: str) -> str:
-    """The library's message, with a remedy such as `pattern=...` spelt `--pattern`."""
-    return _KEYWORD.sub(_option, _TEMPLATE_KEYWORD.sub("with --template.", message))
-
-
-def _option(found: re.Match[str]) -> str:
-    keyword, flag, value = found.groups()
-    name = {"special_tokens": "special-token", "format": "read-as"}.get(keyword, keyword)
-    option = ("--no-" if flag == "False" else "--") + name.replace("_", "-")
-    if value:
-        return f"{option} {value}"
-    ends_sentence = found[0].endswith("...") and found.end() == len(found.string)
-    return option + "." if ends_sentence else option
+    print(f"tokkit: error: {visible(message)}", file=sys.stderr)
 
 
 def _json_character(found: re.Match[str]) -> str:

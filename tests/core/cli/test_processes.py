@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,22 @@ def test_plugins_lists_the_working_the_broken_and_the_disabled(tmp_path):
     assert re.search(r"families: legacy-llama2c-binary; formats: tokenizer\.bin$", out, re.M)
     assert "\x1b" not in out
     assert (facts["spm"]["families"], facts["spm"]["error"]) == (["spm"], None)
+
+
+def test_two_formats_with_an_equal_claim_are_told_apart_by_read_as(model, tmp_path):
+    source = (
+        "import tokkit\n"
+        "@tokkit.hookimpl\n"
+        "def tokkit_formats():\n"
+        f"    read = lambda file: tokkit.read_source({str(model)!r})\n"
+        "    matches = lambda file: file.read(4) == b'TWIN'\n"
+        "    return [tokkit.Format(name=name, matches=matches, read=read) for name in 'ab']\n"
+    )
+    install(tmp_path, "tokkit-twins", "twins", source)
+    (tmp_path / "file").write_text("TWIN")
+    count = partial(piped, "count", tmp_path / "file", "ab", PYTHONPATH=str(tmp_path))
+    assert b"Choose with --read-as a, or" in count().stderr
+    assert count("--read-as", "a").returncode == 0
 
 
 def test_plugins_says_when_there_is_no_kernel():
