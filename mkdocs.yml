@@ -5,6 +5,7 @@ watch: [tokkit, adapters]
 
 nav:
   - Quick start: index.md
+  - Six families, side by side: families.md
   - Guides:
       - Loading: loading.md
       - Chat and BOS/EOS: chat.md
@@ -21,11 +22,13 @@ nav:
       - Coming from another library: migrating.md
   - Look-up:
       - Formats and families: compatibility.md
+      - Loading rules: reference/loading-rules.md
       - Chat rules: reference/chat-rules.md
       - Reply rules: reference/reply-rules.md
       - llama-cpp-python rules: reference/llama-cpp-rules.md
       - transformers rules: reference/transformers-rules.md
       - Plugin rules: reference/plugin-rules.md
+      - tokkit.json: reference/tokkit-json.md
       - Limits: limits.md
       - Performance: performance.md
       - Commands: reference/commands.md
@@ -36,6 +39,7 @@ nav:
           - The plugin toolkit: reference/toolkit.md
           - Adapters: reference/adapters.md
   - Architecture: architecture.md
+  - Changelog: changelog.md
 
 # With --strict, each of these fails the build.
 validation:
@@ -67,7 +71,7 @@ markdown_extensions:
   - tables
   - toc: { permalink: true, toc_depth: 3 }
 
-hooks: [scripts/command_reference.py]
+hooks: [scripts/command_reference.py, scripts/family_drawings.py]
 
 plugins:
   - search:
