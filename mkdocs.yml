@@ -31,6 +31,7 @@ nav:
       - tokkit.json: reference/tokkit-json.md
       - Limits: limits.md
       - Performance: performance.md
+      - The benchmark: reference/benchmark.md
       - Commands: reference/commands.md
       - API:
           - tokkit: reference/tokkit.md

@@ -1,4 +1,4 @@
-"""tokkit beside its peers. A run without filters rewrites docs/performance.md."""
+"""tokkit beside its peers. A run without filters rewrites the figures in the docs."""
 
 import argparse
 import math
@@ -45,7 +45,7 @@ def parse():
     add("--peers", default=ROOT / ".venv-peers/bin/python", help="the Python that has peers.txt")
     add("--results", type=Path, default=ROOT / "build/bench.json", help="where to save the run")
     add("--show", type=Path, metavar="JSON", help="measure nothing: report on a saved run")
-    add("--no-page", action="store_true", help="leave the page alone, even after a whole run")
+    add("--no-page", action="store_true", help="leave the docs alone, even after a whole run")
     options = parser.parse_args()
     if options.repeats < 1 or not options.megabytes > 0:
         parser.error("--repeats and --megabytes must be positive")
@@ -111,8 +111,8 @@ def main():
     if results.faults():
         sys.exit(1)
     if results.whole and not options.no_page:
-        page.write(results, ROOT / "docs")
-        print("Wrote docs/performance.md and its chart.")
+        page.write(results, ROOT)
+        print(f"Wrote the chart, {', '.join(page.PAGES)}.")
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""tokkit beside its peers. docs/performance.md states the method, and run.py is the command."""
+"""tokkit beside its peers. docs/reference/benchmark.md has the method, and run.py runs it."""

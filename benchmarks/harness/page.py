@@ -1,4 +1,4 @@
-"""The measured parts of docs/performance.md, which stand between markers in its prose."""
+"""The measured parts of the docs, which stand between markers in their prose."""
 
 import re
 
@@ -6,21 +6,27 @@ from harness import chart, tables
 from harness.rows import CORPORA
 
 CHART = "images/performance.svg"
+PAGES = {
+    "README.md": ["headline"],
+    "docs/performance.md": ["headline", "ratios"],
+    "docs/reference/benchmark.md": ["figures", "agreement"],
+}
 
 
-def write(results, docs):
-    """Fill the page in and draw its chart. The figures of a page all come from one run."""
+def write(results, root):
+    """Fill the pages in and draw their chart. All their figures come from one run."""
     if not results.whole or results.faults():
-        raise ValueError("the page takes only a whole run, in which tokkit's ids were right")
-    path = docs / "performance.md"
-    text = path.read_text(encoding="utf-8")
-    for name, content in _sections(results).items():
-        marked = re.search(f"<!-- {name} -->\n(.*)<!-- /{name} -->", text, re.DOTALL)
-        if not marked:
-            raise ValueError(f"{path} has lost its <!-- {name} --> markers")
-        text = f"{text[: marked.start(1)]}\n{content}\n\n{text[marked.end(1) :]}"
-    (docs / CHART).write_text(chart.draw(results), encoding="utf-8")
-    path.write_text(text, encoding="utf-8")
+        raise ValueError("the pages take only a whole run, in which tokkit's ids were right")
+    sections = _sections(results)
+    for page, names in PAGES.items():
+        text = (root / page).read_text(encoding="utf-8")
+        for name in names:
+            marked = re.search(f"<!-- {name} -->\n(.*)<!-- /{name} -->", text, re.DOTALL)
+            if not marked:
+                raise ValueError(f"{page} has lost its <!-- {name} --> markers")
+            text = f"{text[: marked.start(1)]}\n{sections[name]}\n\n{text[marked.end(1) :]}"
+        (root / page).write_text(text, encoding="utf-8")
+    (root / "docs" / CHART).write_text(chart.draw(results), encoding="utf-8")
 
 
 def _sections(results):
@@ -29,7 +35,7 @@ def _sections(results):
         f"{CORPORA[name]} {size:.0f} MB" for name, size in setting["megabytes"].items()
     )
     summary = [
-        f"Measured on {setting['machine']}, as the best of {setting['repeats']}."
+        f"Each figure is the best of {setting['repeats']}."
         f" Corpora{', given with `--corpus`' * setting['own_corpus']}: {sizes}.",
         f"![Bulk encoding by tokkit and by the fastest peer, for each vocabulary]({CHART})",
         tables.verdict(results),
@@ -39,6 +45,7 @@ def _sections(results):
         {f"- {tool} failed in a run on {name}." for name, tool, _ in results.failures}
     )
     return {
+        "headline": f"{tables.headline(results)}\n\nMeasured on {setting['machine']}.",
         "ratios": "\n\n".join(summary),
         "figures": "\n\n".join([tables.details(results), *failures]),
         "agreement": tables.agreement(results),

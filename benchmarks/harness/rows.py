@@ -107,3 +107,13 @@ ROWS = {
     "tiktoken": Row("tiktoken", "Bulk English against tiktoken", 3, rival="tiktoken"),
 }
 WORKS = tuple(dict.fromkeys(row.work for row in ROWS.values()))
+HEADLINES = (
+    ("Encoding a corpus, on one thread", "the fastest peer", tuple(CORPORA)),
+    ("Encoding an English corpus with Llama 3", "tiktoken", ("tiktoken",)),
+    ("Encoding 200 characters", "the fastest peer", ("call",)),
+    ("Decoding", "the fastest peer", ("decode",)),
+    ("Offsets of 8 KB", "tokenizers 0.23", ("offsets",)),
+    ("A padded batch with offsets", "`AutoTokenizer`", ("adapter",)),
+    ("From import to the first decoded text", "tokenizers 0.23", ("load-json",)),
+)
+"""The short table that the README and the performance page open with: work, rival and rows."""

@@ -1,6 +1,6 @@
 """Results as Markdown tables, padded so that they read as well in a terminal."""
 
-from harness.rows import BULK_MEAN_TARGET, CORPORA, ROWS, VOCABULARIES
+from harness.rows import BULK_MEAN_TARGET, CORPORA, HEADLINES, ROWS, VOCABULARIES
 from harness.tools import PEERS
 
 
@@ -30,6 +30,20 @@ def verdict(results):
             f" which {outcome} its target of {BULK_MEAN_TARGET:g}x."
         )
     return text
+
+
+def headline(results):
+    """The few rows that most users ask about, each as its range over the vocabularies."""
+    lines = []
+    for work, rival, rows in HEADLINES:
+        if found := [cell.ratio for cell in results.cells() if cell.row in rows]:
+            ends = dict.fromkeys(map(_rounded_down, (min(found), max(found))))
+            lines.append([work, rival, " to ".join(ends)])
+    return table(["Work", "Compared with", "tokkit's speed"], lines)
+
+
+def _rounded_down(value):
+    return f"{int(value)}x" if value >= 10 else f"{int(value * 10 + 1e-9) / 10:.1f}x"
 
 
 def ratios(results):

@@ -10,7 +10,7 @@ from harness import page, tables
 from harness.results import Results
 from harness.rows import ROWS
 
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+ROOT = Path(__file__).parents[2]
 SETTING = {"machine": "an abacus", "repeats": 2, "megabytes": {"english": 9}, "own_corpus": False}
 
 
@@ -93,8 +93,9 @@ def test_a_vocabulary_may_have_a_target_of_its_own():
 
 
 def test_the_page_is_written_from_a_whole_run_only(tmp_path):
-    (tmp_path / "images").mkdir()
-    path = Path(shutil.copy(PAGE, tmp_path))
+    for folder in ("docs/images", "docs/reference"):
+        (tmp_path / folder).mkdir(parents=True)
+    paths = [shutil.copy(ROOT / name, tmp_path / name) for name in page.PAGES]
     results = run(RACE)
     with pytest.raises(ValueError, match="whole run"):
         page.write(results, tmp_path)
@@ -102,12 +103,14 @@ def test_the_page_is_written_from_a_whole_run_only(tmp_path):
     results.whole = True
     results.write(tmp_path / "run.json")
     page.write(results, tmp_path)
-    once = path.read_bytes()
+    readme, ratios, figures = once = [path.read_bytes() for path in paths]
     page.write(Results.read(tmp_path / "run.json"), tmp_path)
-    assert path.read_bytes() == once
-    assert "2.00x ✓".encode() in once
-    assert once.endswith(PAGE.read_bytes().partition(b"<!-- /agreement -->")[2])
+    assert [path.read_bytes() for path in paths] == once
+    assert b"| the fastest peer | 2.0x " in readme
+    assert "2.00x ✓".encode() in ratios
+    method = (ROOT / "docs/reference/benchmark.md").read_bytes().partition(b"<!-- /agreement -->")
+    assert figures.endswith(method[2])
 
-    shapes = ElementTree.parse(tmp_path / page.CHART).iter()
+    shapes = ElementTree.parse(tmp_path / "docs" / page.CHART).iter()
     widths = {shape.get("class"): shape.get("width") for shape in shapes}
     assert float(widths["ours"]) == 2 * float(widths["theirs"])
