@@ -1,6 +1,5 @@
 """Streams give `decode`'s text, piece by piece."""
 
-import sys
 from functools import cache
 
 import numpy as np
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 
 import tokkit
 from support import assets, chats
+from support.work import lines_run
 from tokkit import TokkitError
 from tokkit.spec import ByteLevel, SuffixDecoder, Trim
 
@@ -101,22 +101,11 @@ def test_of_two_stop_strings_in_one_token_the_earlier_cuts():
 
 
 def test_a_token_takes_as_many_steps_with_a_thousand_stop_strings_as_with_one():
-    def lines_run(stops):
-        stream, events = BYTES.stream(stop=stops), []
-
-        def trace(frame, event, argument):
-            events.append(event)
-            return trace
-
-        earlier = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            chunks(stream, b"never stop at a step " * 20)
-        finally:
-            sys.settrace(earlier)
-        return len(events)
-
-    assert lines_run([f"stop {n}" for n in range(1000)]) < 1.1 * lines_run(["stop 0"])
+    one, many = (
+        lines_run(chunks, BYTES.stream(stop=stops), b"never stop at a step " * 20)
+        for stops in (["stop 0"], [f"stop {n}" for n in range(1000)])
+    )
+    assert many < 1.1 * one
 
 
 def test_a_stop_id_ends_the_stream_and_releases_what_was_held():

@@ -14,6 +14,7 @@ import pytest
 import transformers
 
 from support.texts import AWKWARD
+from support.work import lines_run
 from support.workers import send_batches
 
 SHORT, LONG = "Héllo, wörld!", "The quick brown fox doesn't jump  over 12345 lazy dogs near Zürich."
@@ -253,3 +254,12 @@ def test_what_truncation_cuts_off_is_in_a_rows_overflowing(pair, ours, stock):
 @pytest.mark.parametrize("ids", [range(500, 503), array("i", [500, 501]), deque([500, 501])])
 def test_any_sequence_of_ids_decodes(ids, ours, stock):
     assert ours("gpt2").decode(ids) == stock("gpt2").decode(list(ids))
+
+
+def test_finding_the_tokens_of_ten_times_the_characters_takes_ten_times_the_work(ours):
+    def find_every_tenth(size):
+        batch = ours("bert")("It rains. " * (size // 10))
+        assert all(batch.char_to_token(at) == at // 10 * 3 + 1 for at in range(0, size, 10))
+
+    find_every_tenth(10)
+    assert lines_run(find_every_tenth, 20_000) < 11 * lines_run(find_every_tenth, 2_000)

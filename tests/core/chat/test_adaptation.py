@@ -12,7 +12,7 @@ from openai.types.chat import ChatCompletionMessage
 
 from support import assets, chats
 from support.chats import TOOLS, assistant, call, markers_in, result, user
-from tokkit import TokkitError, TokkitWarning, limits
+from tokkit import TokkitError, TokkitWarning, limits, load
 
 pytestmark = pytest.mark.filterwarnings("error::tokkit.TokkitWarning")
 
@@ -298,6 +298,12 @@ def test_probes_show_what_a_template_supports(name, expected):
 def test_a_switch_that_the_template_consumes_is_not_lost():
     messages = [{"role": "system", "content": "/no_think"}, user("Hi")]
     assert "/no_think" in real("HuggingFaceTB-SmolLM3-3B").render_chat(messages)
+
+
+def test_smollm2s_template_never_reads_the_tools_and_gets_a_warning():
+    tok = load(assets.hub("HuggingFaceTB/SmolLM2-135M-Instruct"))
+    with pytest.warns(TokkitWarning, match="drops the tools"):
+        tok.encode_chat([user("Hi")], tools=TOOLS)
 
 
 def test_a_chat_too_long_for_a_slow_template_is_named(monkeypatch):
