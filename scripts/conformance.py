@@ -1,7 +1,7 @@
 """Compare tokkit with the reference of every real tokenizer file, and print a Markdown table.
 
 It takes far more text than the tests do, and for one vocabulary of each family and reference
-every code point. The exit status is 1 if any ids differ.
+every code point. It also compares the two engines' offsets. The exit status is 1 on any mismatch.
 """
 
 import argparse
@@ -181,19 +181,20 @@ def sweep() -> Iterator[str]:
 
 
 def cases(subject: Subject, tokenizer: tokkit.Tokenizer, real: list[str], swept: bool):
-    """Each text, and whether control tokens are parsed in it."""
+    """Each text, whether control tokens are parsed in it, and whether offsets are compared."""
     added = comparison.added_texts(tokenizer)
     if subject.small:
         # Few and long, because llama.cpp compiles its patterns anew for each stretch of text.
         texts = [*comparison.generated(10, seed=1, parts=2000), "".join(AWKWARD), " ".join(added)]
-        yield from ((text, True) for text in texts)
+        yield from ((text, True, True) for text in texts)
         return
     generated = comparison.generated(1000, *added, *subject.fragments, seed=1, parts=30)
-    yield from ((text, False) for text in (*AWKWARD, *generated, *real))
+    yield from ((text, False, True) for text in (*AWKWARD, *generated, *real))
     if subject.reference != "sentencepiece":
-        yield from ((text, True) for text in (*AWKWARD, *generated[: len(generated) // 4]))
+        yield from ((text, True, True) for text in (*AWKWARD, *generated[: len(generated) // 4]))
     if swept:
-        yield from ((text, False) for text in sweep())
+        # The Python engine would take too long to give offsets for all of these.
+        yield from ((text, False, number % 16 == 0) for number, text in enumerate(sweep()))
 
 
 def difference(tokenizer: tokkit.Tokenizer, got: list[int], wanted: list[int]) -> str:
@@ -202,17 +203,32 @@ def difference(tokenizer: tokkit.Tokenizer, got: list[int], wanted: list[int]) -
     return f"near {tokenizer.decode(wanted[near])!a}: wanted {wanted[near]}, got {got[near]}"
 
 
+def places(tokenizer: tokkit.Tokenizer, text: str, parse_special: bool) -> tuple[list, ...]:
+    tokens = tokenizer.tokenize(text, parse_special=parse_special)
+    return tokens.ids, tokens.offsets, tokens.word_ids
+
+
+def columns(engines: list[str]) -> list[str]:
+    """What mismatches are counted for."""
+    return [*engines, "offsets"] if len(engines) > 1 else engines
+
+
 def check(subject: Subject, engines: list[str], real: list[str], swept: bool) -> tuple[str, int]:
     """The subject's row, and how many texts differed. The first few are described on stderr."""
     texts = tokens = 0
-    wrong = dict.fromkeys(engines, 0)
+    wrong = dict.fromkeys(columns(engines), 0)
     families = set()
     for path in subject.files():
         oracle = subject.oracle(path)
         first = tokkit.load(path, engine=engines[0])
         tokenizers = [first, *(tokkit.Tokenizer(first.spec, engine=name) for name in engines[1:])]
         families.add(first.family or "none")
-        for text, parse_special in cases(subject, first, real, swept):
+        for text, parse_special, with_offsets in cases(subject, first, real, swept):
+            if "offsets" in wrong and with_offsets:
+                native, python = (places(each, text, parse_special) for each in tokenizers)
+                wrong["offsets"] += native != python
+                if native != python and wrong["offsets"] <= 5:
+                    print(f"{subject.name}, offsets: {text[:80]!a}", file=sys.stderr)
             if (wanted := oracle.encode(text, parse_special=parse_special)) is None:
                 continue
             texts, tokens = texts + 1, tokens + len(wanted)
@@ -248,8 +264,8 @@ def main() -> int:
 
     warnings.filterwarnings("ignore", ".*tokenizer.ggml.pre", tokkit.TokkitWarning)
     header = ["Vocabulary", "Family", "Reference", "Texts", "Tokens", "Every code point"]
-    print(row([*header, *(f"Mismatches, {engine}" for engine in engines)]))
-    print(row([*["---"] * 3, "--:", "--:", "---", *["--:"] * len(engines)]))
+    print(row([*header, *(f"Mismatches, {name}" for name in columns(engines))]))
+    print(row([*["---"] * 3, "--:", "--:", "---", *["--:"] * len(columns(engines))]))
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         for subject in subjects(Path(scratch)):
