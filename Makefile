@@ -82,8 +82,9 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(KERNEL)
 
+# Options go in CONFORMANCE: make conformance CONFORMANCE="--only gemma my-texts.jsonl"
 conformance: $(VENV)/.test
-	$(BIN)/python scripts/conformance.py
+	$(BIN)/python scripts/conformance.py $(CONFORMANCE)
 
 # Options go in BENCH: make bench BENCH='--work bulk --vocabulary llama3'
 bench: $(VENV)/.bench $(VENV)-peers/.installed
