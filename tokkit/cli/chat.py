@@ -23,7 +23,7 @@ def command(
         str,
         typer.Argument(
             metavar="MESSAGES",
-            help="JSON, or the name of a file with it. Without it, or for -, standard input.",
+            help="JSON, or a JSON file. If it is left out or is -, read standard input.",
             show_default=False,
         ),
     ] = inputs.STDIN,
@@ -32,23 +32,26 @@ def command(
     template: options.Template = None,
     variable: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="For the template: JSON or text. Repeatable."),
+        typer.Option(
+            metavar="NAME=VALUE", help="Set a template variable to JSON or text. Repeatable."
+        ),
     ] = None,
     add_generation_prompt: Annotated[
         bool | None,
         typer.Option(
             "--add-generation-prompt/--no-add-generation-prompt",
-            help="Open the assistant's reply. By default yes, unless continuing.",
+            help="Open the assistant's reply. By default yes, unless the last message goes on.",
         ),
     ] = None,
     continue_final_message: Annotated[
-        bool, typer.Option("--continue-final-message", help="End inside the last message.")
+        bool,
+        typer.Option("--continue-final-message", help="Let the model continue the last message."),
     ] = False,
     as_ids: Annotated[bool, typer.Option("--ids", help="Print the prompt's ids.")] = False,
-    as_count: Annotated[bool, typer.Option("--count", help="Print how many ids it has.")] = False,
+    as_count: Annotated[bool, typer.Option("--count", help="Print the number of ids.")] = False,
     add_bos: options.AddBos = None,
     trust_content: Annotated[
-        bool, typer.Option("--trust-content", help="Read markers in the messages as tokens too.")
+        bool, typer.Option("--trust-content", help="Read control tokens in messages as tokens.")
     ] = False,
     adapt_messages: Annotated[
         bool, typer.Option(help="Give the messages the form that the template needs.")

@@ -24,7 +24,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="IDS",
-            help="Ids with spaces or commas between, or a JSON list. Without any, standard input.",
+            help="Ids with spaces or commas between, or a JSON list. By default, standard input.",
         ),
     ] = None,
     are_files: options.AreFiles = False,

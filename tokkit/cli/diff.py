@@ -29,12 +29,12 @@ def command(
     b: options.TokenizerSource,
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILES", help="Texts to encode, instead of the built-in probes."),
+        typer.Argument(metavar="FILES", help="Files to encode, instead of built-in test texts."),
     ] = None,
     encoding: options.Encoding = None,
     parse_special: options.ParseSpecial = False,
     ids_only: Annotated[
-        bool, typer.Option("--ids-only", help="Leave out vocabulary, policy and templates.")
+        bool, typer.Option("--ids-only", help="Compare only the ids of the texts.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:

@@ -12,7 +12,7 @@ from tokkit.errors import TokkitError
 from tokkit.loading import load
 from tokkit.tokenizer import Tokenizer
 
-_SOURCE_HELP = "A tokenizer file, a model's folder, or a Hub id."
+_SOURCE_HELP = "A tokenizer file, a model's folder, a Hub id, or a name such as gpt-4o."
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AddBos = Annotated[
@@ -28,7 +28,9 @@ ParseSpecial = Annotated[
 ]
 Texts = Annotated[
     list[str] | None,
-    typer.Argument(metavar="TEXT", help="The text. Without it, or for -, standard input."),
+    typer.Argument(
+        metavar="TEXT", help="The text. If it is left out or is -, read standard input."
+    ),
 ]
 AreFiles = Annotated[
     bool, typer.Option("--file", "-f", help="Take the arguments as names of files.")
@@ -52,15 +54,22 @@ class TokenizerSource:
 
     source: str
     family: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The family to build it with.")
+        str | None, typer.Option(metavar="NAME", help="Use this family, and not the detected one.")
     ] = None
     read_as: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help="Its format. In a folder, this picks the file."),
+        typer.Option(
+            metavar="FORMAT",
+            help="Read the tokenizer in this format, such as vocab.json. "
+            "In a folder, this picks the file.",
+        ),
     ] = None
     dialect: Annotated[
         Literal["file", "original"],
-        typer.Option(help="Match the format's own tool (file), or the training tokenizer."),
+        typer.Option(
+            help="file gives the ids of the format's own tool. "
+            "original gives those that the model was trained with."
+        ),
     ] = "file"
     pattern: Annotated[
         str | None, typer.Option(metavar="REGEX", help="The split pattern of a byte-level BPE.")
