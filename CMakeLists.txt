@@ -1,5 +1,14 @@
 cmake_minimum_required(VERSION 3.21)
+
+if(CMAKE_HOST_WIN32 AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  include(cmake/find-windows-compiler.cmake)
+endif()
+
 project(tokkit LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "MSVC cannot compile the kernel. Set CXX to clang-cl or to MinGW's g++.")
+endif()
 
 option(TOKKIT_WERROR "Treat warnings as errors" OFF)
 set(TOKKIT_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as address,undefined")
@@ -11,9 +20,25 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_tokkit_kernel NOMINSIZE NB_SUPPRESS_WARNINGS tokkit/engine/kernel/bindings.cpp)
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _CRT_SECURE_NO_WARNINGS)
+endif()
+if(MINGW)
+  # Older Pythons define MS_WIN64 only for MSVC. Python does not look for MinGW's DLLs on PATH.
+  add_compile_definitions(MS_WIN64=)
+  add_link_options(-static)
+  # GCC cannot align the stack for AVX on Windows (GCC bug 54412), so an aligned move would crash.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+endif()
+
+nanobind_add_module(
+  _tokkit_kernel FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS tokkit/engine/kernel/bindings.cpp
+)
 target_link_libraries(_tokkit_kernel PRIVATE Threads::Threads)
-target_compile_options(_tokkit_kernel PRIVATE -Wall -Wextra $<$<BOOL:${TOKKIT_WERROR}>:-Werror>)
+# To clang-cl, -Wall means every warning that it has.
+target_compile_options(
+  _tokkit_kernel PRIVATE $<IF:$<BOOL:${MSVC}>,-W4,-Wall> -Wextra $<$<BOOL:${TOKKIT_WERROR}>:-Werror>
+)
 
 if(TOKKIT_SANITIZE)
   target_compile_definitions(_tokkit_kernel PRIVATE _GLIBCXX_ASSERTIONS)

@@ -7,7 +7,7 @@ import typer
 
 from tokkit.cli import options, output
 from tokkit.cli.new_plugin import write_package
-from tokkit.engine import has_kernel, load_kernel
+from tokkit.engine import has_kernel, how_to_get_kernel, load_kernel
 from tokkit.errors import TokkitError
 from tokkit.loading.reading import list_plugins
 from tokkit.registry import DISABLE_VARIABLE, KINDS, Plugin
@@ -76,8 +76,8 @@ def _state(plugin: Plugin) -> str:
 def _engine_problem() -> str | None:
     if not has_kernel():
         return (
-            "Only the Python engine is installed. It gives the same ids, more slowly. For the "
-            "native engine, install tokkit again on a machine with a C++20 compiler."
+            "Only the Python engine is installed. It gives the same ids, more slowly. "
+            f"{how_to_get_kernel()}."
         )
     try:
         load_kernel()

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tokkit.decoding import Detokenizer
 from tokkit.decoding.decoder import checked_id
-from tokkit.engine import has_kernel
-from tokkit.engine.engines import Engines
+from tokkit.engine.engines import Engines, uses_kernel
 from tokkit.engine.growth import check_growth
 from tokkit.engine.interface import RawText
 from tokkit.lazy import cached_property
@@ -52,7 +51,7 @@ class Tokenizer:
         self._options: dict[str, Any] = {"engine": engine, "cache_size": cache_size}
         self._engines = Engines(
             spec,
-            native=engine == "native" or (engine == "auto" and has_kernel()),
+            native=uses_kernel(engine),
             cache_size=_DEFAULT_CACHE_SIZE if cache_size is None else cache_size,
         )
         self._engine = self._engines.fastest

@@ -1,9 +1,6 @@
 // Buffers for the inner loops: never initialised, reused, and safe to overrun a little.
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -14,6 +11,8 @@
 #include <span>
 #include <string_view>
 #include <utility>
+
+#include "pages.hpp"
 
 // The macros do nothing without AddressSanitizer.
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -51,17 +50,6 @@ template <class T>
     asm("" : "+r"(mask));  // Or the compiler would see through it, and branch.
     const auto if_yes = std::bit_cast<Bits>(yes), if_no = std::bit_cast<Bits>(no);
     return std::bit_cast<T>(if_no ^ ((if_yes ^ if_no) & mask));
-}
-
-constexpr size_t kHugePage = 2 << 20;
-
-// Page faults and TLB misses cost more than the work done in a large table.
-inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
-#ifdef __linux__
-    if (bytes < kHugePage) return;
-    const size_t into_page = reinterpret_cast<std::uintptr_t>(data) % sysconf(_SC_PAGESIZE);
-    madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
-#endif
 }
 
 // A vector of plain values. kSlack bytes past its end may always be read and written, which lets
@@ -152,8 +140,7 @@ class Zeroed {
     explicit Zeroed(size_t count, size_t modest = 0) {
         const size_t bytes = count * sizeof(T), alignment = bytes < kHugePage ? 1 : kHugePage;
         const size_t mapped = bytes + alignment + kGuard;
-        void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-        if (pages == MAP_FAILED) throw std::bad_alloc();
+        void* pages = map_pages(mapped);
         pages_ = Pages(pages, {mapped});
         const auto address = reinterpret_cast<std::uintptr_t>(pages) + modest;
         data_ = reinterpret_cast<T*>((address + alignment - 1) / alignment * alignment - modest);
@@ -169,7 +156,7 @@ class Zeroed {
         size_t bytes;
         void operator()(void* pages) const {
             ASAN_UNPOISON_MEMORY_REGION(pages, bytes);
-            munmap(pages, bytes);
+            unmap_pages(pages, bytes);
         }
     };
     using Pages = std::unique_ptr<void, Unmap>;

@@ -165,13 +165,33 @@ template <class Work>
     work(Instructions{});
 }
 
+struct Registers {
+    u32 eax, ebx, ecx, edx;
+};
+
+inline Registers cpuid(u32 leaf) {
+    Registers r;
+    asm volatile("cpuid" : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx) : "a"(leaf), "c"(0));
+    return r;
+}
+
+// __builtin_cpu_supports would need a runtime library that clang-cl does not link.
+inline bool is_supported() {
+    constexpr u32 kOsXsave = 1 << 27, kXmmAndYmm = 0b110;
+    constexpr u32 kBmi = 1 << 3, kAvx2 = 1 << 5, kBmi2 = 1 << 8, kWanted = kBmi | kAvx2 | kBmi2;
+    if (cpuid(0).eax < 7 || !(cpuid(1).ecx & kOsXsave)) return false;
+    // The registers that the operating system saves when it switches threads.
+    u32 saved;
+    asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+    return (saved & kXmmAndYmm) == kXmmAndYmm && (cpuid(7).ebx & kWanted) == kWanted;
+}
+
 }  // namespace avx2
 
 // TOKKIT_PORTABLE=1 turns it off, so that one machine can test both.
 inline const bool use_avx2 = [] {
     const char* portable = std::getenv("TOKKIT_PORTABLE");
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-           !(portable && Text(portable) == "1");
+    return avx2::is_supported() && !(portable && Text(portable) == "1");
 }();
 #else
 namespace avx2 = portable;
