@@ -26,6 +26,8 @@ constexpr int kInterface = 7;
 // None where the list holds anything but valid ids.
 template <PyObject* (*Make)(const char*, Py_ssize_t)>
 nb::object decode(const Decoder& decoder, const nb::list& ids, bool skip_special) {
+    // The list is the caller's, and without the GIL another thread could change it meanwhile.
+    const nb::ft_object_guard locked(ids);
     PyObject** items = PySequence_Fast_ITEMS(ids.ptr());
     Bytes out;
     const auto id_at = [items](size_t index) { return small_int(items[index]); };
@@ -227,10 +229,10 @@ NB_MODULE(_tokkit_kernel, m) {
         });
     nb::class_<Trace>(m, "Trace")
         .def_prop_ro("first_id", &Trace::first_id)
-        .def_prop_ro("ids", &Trace::ids)
-        .def_prop_ro("offsets", &Trace::offsets)
+        .def_prop_ro("ids", &Trace::ids, nb::lock_self())
+        .def_prop_ro("offsets", &Trace::offsets, nb::lock_self())
         .def("new_offsets", &Trace::new_offsets)
-        .def_prop_ro("word_ids", &Trace::word_ids);
+        .def_prop_ro("word_ids", &Trace::word_ids, nb::lock_self());
     nb::class_<Encoder>(m, "Encoder")
         .def("__init__",
              [](Encoder* self, const Pipeline& stages, Pipeline::Tokens tokens, Spelling spelling,

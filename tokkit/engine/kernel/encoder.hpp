@@ -10,7 +10,8 @@
 
 namespace tokkit {
 
-// A tokkit.engine.interface.Trace. Each list is made when it is first read.
+// A tokkit.engine.interface.Trace. Each list is made when it is first read. Without the GIL,
+// the bindings lock the object for that.
 class Trace {
   public:
     Trace(FlatTokens tokens, std::shared_ptr<Integers> integers)
@@ -40,7 +41,7 @@ class Trace {
     nb::object ids_, offsets_, word_ids_;
 };
 
-// A Pipeline as Python calls it. The GIL guards this class's own state, and a fork holds the GIL.
+// A Pipeline as Python calls it. Only the list of idle workers changes after construction.
 class Encoder {
   public:
     Encoder(std::shared_ptr<Pipeline> pipeline, Spelling spelling, nb::object raw_text_type,
@@ -148,22 +149,34 @@ class Encoder {
     static constexpr size_t kLargeScratch = 512 << 10;
 
     struct Lease {
-        explicit Lease(Encoder& encoder) : pipeline(*encoder.pipeline_), idle(encoder.idle_) {
-            if (idle.empty()) idle.push_back(std::make_unique<Tracer::Worker>(pipeline));
-            worker = std::move(idle.back());
-            idle.pop_back();
+        explicit Lease(Encoder& encoder) : encoder(encoder), worker(encoder.take_idle()) {
+            if (!worker) worker = std::make_unique<Tracer::Worker>(*encoder.pipeline_);
         }
         Lease(Lease&&) = default;
         ~Lease() {
+            const auto lock = encoder.lock_idle();
             // After an error, a worker may hold half a text.
             if (worker && worker->longest_input <= kLargeScratch && !std::uncaught_exceptions())
-                idle.push_back(std::move(worker));
-            pipeline.rest(idle);
+                encoder.idle_.push_back(std::move(worker));
+            encoder.pipeline_->rest(encoder.idle_);
         }
-        Pipeline& pipeline;
-        Workers& idle;
+        Encoder& encoder;
         std::unique_ptr<Tracer::Worker> worker;
     };
+
+    // Where there is a GIL, the caller holds it, and so does a fork. Free-threaded Python forks
+    // only once every thread has paused in Python's own code, so never while this lock is held.
+    std::unique_lock<std::mutex> lock_idle() {
+        return kHasGil ? std::unique_lock<std::mutex>() : std::unique_lock(idle_mutex_);
+    }
+
+    std::unique_ptr<Tracer::Worker> take_idle() {
+        const auto lock = lock_idle();
+        if (idle_.empty()) return nullptr;
+        auto worker = std::move(idle_.back());
+        idle_.pop_back();
+        return worker;
+    }
 
     PythonText read(nb::handle str) const { return text_of(str, str.type().is(raw_text_type_)); }
 
@@ -276,6 +289,7 @@ class Encoder {
     // Null if offsets are not trimmed.
     std::shared_ptr<const Trimming> trimming_;
     Workers idle_;
+    std::mutex idle_mutex_;
     std::shared_ptr<Integers> integers_ = std::make_shared<Integers>();
 };
 

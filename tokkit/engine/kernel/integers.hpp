@@ -8,6 +8,8 @@ namespace tokkit {
 // Making and freeing an object takes longer than finding its token. So each id, and each span near
 // the start of a text, has one object that all lists share. It is made when it is first needed,
 // which keeps the common ones together. The GIL guards them.
+//
+// Free-threaded Python shares none, because threads would contend for their reference counts.
 class Integers {
   public:
     // `opening` and `closing` go around the ids.
@@ -15,14 +17,9 @@ class Integers {
         nb::object list = checked(PyList_New(opening.size() + ids.size() + closing.size()));
         PyObject** items = PySequence_Fast_ITEMS(list.ptr());
         for (PyObject* number : opening) *items++ = Py_NewRef(number);
-        for (size_t first = 0; first < ids.size(); first += kBlock) {
-            // A rare id's object is far away, so ask for a block of them before touching any.
-            const size_t count = std::min(ids.size() - first, kBlock);
-            PyObject* found[kBlock];
-            for (size_t i = 0; i < count; ++i)
-                __builtin_prefetch(found[i] = number(ids[first + i]));
-            for (size_t i = 0; i < count; ++i) *items++ = Py_NewRef(found[i]);
-        }
+        if constexpr (kHasGil) items = write_shared(ids, items);
+        else
+            for (const u32 id : ids) *items++ = unshared(id);
         for (PyObject* number : closing) *items++ = Py_NewRef(number);
         return list;
     }
@@ -38,7 +35,7 @@ class Integers {
     // The same as a list of (start, end).
     nb::object spans(std::span<const std::int32_t> values) {
         const size_t size = values.size() / 2;
-        if (size) share_spans(values.end()[-2], 2 * size);
+        if (kHasGil && size) share_spans(values.end()[-2], 2 * size);
         nb::object list = checked(PyList_New(size));
         // Making tuples sets off the garbage collector, which has nothing to find in any of this.
         PyObject_GC_UnTrack(list.ptr());
@@ -62,6 +59,23 @@ class Integers {
     // At most 131,072 spans are kept, in about 8 MB.
     static constexpr size_t kSmallPosition = 1 << 14, kShortSpan = 8;
 
+    PyObject** write_shared(std::span<const u32> ids, PyObject** items) {
+        for (size_t first = 0; first < ids.size(); first += kBlock) {
+            // A rare id's object is far away, so ask for a block of them before touching any.
+            const size_t count = std::min(ids.size() - first, kBlock);
+            PyObject* found[kBlock];
+            for (size_t i = 0; i < count; ++i)
+                __builtin_prefetch(found[i] = number(ids[first + i]));
+            for (size_t i = 0; i < count; ++i) *items++ = Py_NewRef(found[i]);
+        }
+        return items;
+    }
+
+    // A new reference.
+    static PyObject* unshared(u32 value) {
+        return checked(PyLong_FromUnsignedLong(value)).release().ptr();
+    }
+
     PyObject* number(u32 value) {
         if (value < numbers_.size() && numbers_[value].is_valid()) [[likely]]
             return numbers_[value].ptr();
@@ -70,13 +84,12 @@ class Integers {
 
     [[gnu::noinline]] PyObject* new_number(u32 value) {
         if (value >= numbers_.size()) numbers_.resize(std::bit_ceil(value + 1));
-        return (numbers_[value] = checked(PyLong_FromUnsignedLong(value))).ptr();
+        return (numbers_[value] = nb::steal(unshared(value))).ptr();
     }
 
     // A new reference.
     PyObject* position(u32 value) {
-        if (value < kSmallPosition) return Py_NewRef(number(value));
-        return checked(PyLong_FromUnsignedLong(value)).release().ptr();
+        return kHasGil && value < kSmallPosition ? Py_NewRef(number(value)) : unshared(value);
     }
 
     // Makes up to `most` more shared spans, of those that start at `last` or before. They are made

@@ -12,6 +12,12 @@ namespace tokkit {
 
 namespace nb = nanobind;
 
+#ifdef Py_GIL_DISABLED
+constexpr bool kHasGil = false;
+#else
+constexpr bool kHasGil = true;
+#endif
+
 inline nb::object checked(PyObject* result) {
     if (!result) throw nb::python_error();
     return nb::steal(result);

@@ -1,4 +1,5 @@
-// Reading a vocabulary and its merges as Python holds them.
+// Reading a vocabulary and its merges as Python holds them. The lists are copies that only the
+// engine has, so their items can be borrowed even without the GIL.
 #pragma once
 
 #include "bpe.hpp"
@@ -64,6 +65,8 @@ class MergeReader {
 
     void operator()(const nb::list& merges) {
         for (const nb::handle merge : merges) {
+            // A pair is not copied, and may be a list.
+            const nb::ft_object_guard locked(merge);
             PyObject* pair = merge.ptr();
             const bool is_pair = (PyTuple_Check(pair) || PyList_Check(pair)) && Py_SIZE(pair) == 2;
             PyObject** halves = is_pair ? PySequence_Fast_ITEMS(pair) : nullptr;
