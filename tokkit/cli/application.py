@@ -58,7 +58,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         try:
             if sys.stdout is None:
                 raise TokkitError("standard output is closed. To discard it, redirect it instead.")
-            sys.exit(app(arguments, prog_name="tokkit", standalone_mode=False) or 0)
+            # On Windows, Typer would expand `~`, variables and wildcards, even in a text to encode.
+            settings = {"standalone_mode": False, "windows_expand_args": False}
+            sys.exit(app(arguments, prog_name="tokkit", **settings) or 0)
         except (TokkitError, TokkitWarning) as error:
             output.error_line(str(error))
         except typer.TyperException as error:

@@ -78,7 +78,7 @@ def command(
     with _progress(quiet) as progress:
         corpus = tokenize_corpus(
             tok,
-            files,
+            inputs.file_names(files),
             out,
             input_format=input_format,
             field=field,

@@ -45,6 +45,7 @@ def command(
     from tokkit.inspection.comparison import compare
 
     sides = {"A": a.load(), "B": b.load()}
+    files = inputs.file_names(files or [])
     texts = (inputs.read(name, encoding).text for name in files) if files else None
     found = compare(*sides.values(), texts=texts, parse_special=parse_special)
     if ids_only:

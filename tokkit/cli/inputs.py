@@ -1,5 +1,6 @@
 """Where a command's input comes from: an argument, files or standard input."""
 
+import glob
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -26,13 +27,26 @@ def gather(
     """A command's inputs. The arguments are checked now. Each file is read when it is needed."""
     names = list(arguments or [STDIN])
     if are_files or names == [STDIN]:
-        return (read(name, encoding) for name in names)
+        return (read(name, encoding) for name in file_names(names))
     if len(names) > 1:
         raise TokkitError(
             f"expected one text, but got {len(names)} arguments. Put the text in quotes, or pass "
             "--file if they are files."
         )
     return iter([argument(names[0], encoding)])
+
+
+def file_names(arguments: Sequence[str]) -> list[str]:
+    """The arguments with `*` and `?` expanded, which the shells of Windows leave to the program."""
+    names = []
+    for name in arguments:
+        path = os.path.expanduser(name)  # noqa: PTH111
+        if set(name).isdisjoint("*?") or os.path.lexists(path):
+            names.append(name)
+        else:
+            matches = glob.glob(path.replace("[", "[[]"), recursive=True)  # noqa: PTH207
+            names += sorted(matches) or [name]
+    return names
 
 
 def argument(text: str, encoding: str | None = None) -> Input:
@@ -79,7 +93,8 @@ def _standard_input() -> bytes:
     if sys.stdin is None:
         raise TokkitError("standard input is closed. Give the input as an argument or a file.")
     if sys.stdin.isatty():
-        print("tokkit: reading standard input. End it with Ctrl-D.", file=sys.stderr)
+        keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+        print(f"tokkit: reading standard input. End it with {keys}.", file=sys.stderr)
     return sys.stdin.buffer.read()
 
 

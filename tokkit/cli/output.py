@@ -1,5 +1,6 @@
 """Everything that a command prints goes through here. A pipe gets UTF-8, and no colour."""
 
+import errno
 import json
 import os
 import re
@@ -33,6 +34,10 @@ def line(content: str) -> None:
 
 def terminal(content: str) -> None:
     """Print text that is already escaped. It may contain colour codes."""
+    if sys.platform == "win32" and "\x1b" in content:
+        import colorama
+
+        colorama.just_fix_windows_console()  # A console obeys the codes only once it is told to.
     encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
     _write(content.encode(encoding, "backslashreplace"))
 
@@ -73,6 +78,7 @@ def _write(content: bytes) -> None:
     except OSError as error:
         # Python flushes again as it exits, and would report the same failure.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
+        # Windows reports a pipe without a reader as an invalid argument.
+        if error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL):
             sys.exit(_BROKEN_PIPE)
         raise OSError(error.errno, error.strerror, "standard output") from None

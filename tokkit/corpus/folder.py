@@ -43,12 +43,16 @@ def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:
     elif not force and (found := next(_own_files(folder), None)):
         raise TokkitError(f"{folder}: it holds {found.name}, but no manifest. {_start_over()}")
 
+    kept = {name for shard in plan.shards for name in (shard.ids, shard.offsets, shard.mask)}
+    for path in _own_files(folder):
+        if path.name not in kept:
+            # Windows can neither rename nor delete a mapped file. Fail before anything is lost.
+            path.replace(path)
     if earlier is None or plan.shards != earlier.shards:
         # The journal lists shards that are dropped, so it must never meet the new manifest.
         (folder / manifest.JOURNAL).unlink(missing_ok=True)
     plan.skipped = plan.shards[-1].skipped_before if plan.shards else 0
     manifest.write(folder, plan)
-    kept = {name for shard in plan.shards for name in (shard.ids, shard.offsets, shard.mask)}
     if plan.skipped:
         kept.add(manifest.BAD_RECORDS)
         with (folder / manifest.BAD_RECORDS).open("r+b") as file:
