@@ -4,11 +4,12 @@ They are stored as plain data in `Spec.metadata`, so they survive pickling and a
 """
 
 from dataclasses import asdict, replace
+from typing import Any
 
 from tokkit.errors import TokkitError
 from tokkit.registry import Registry
 from tokkit.spec import Spec
-from tokkit.spec.replies import ReplyFormat
+from tokkit.spec.replies import CallFormat, ReplyFormat
 
 _KEY = "reply_formats"
 
@@ -22,13 +23,17 @@ def with_reply_formats(spec: Spec, registry: Registry) -> Spec:
 
 def stored_reply_formats(spec: Spec) -> list[ReplyFormat]:
     """The formats that `with_reply_formats` has stored."""
-    if _KEY not in spec.metadata:
-        return []
-    import msgspec
-
     try:
-        return msgspec.convert(spec.metadata[_KEY], list[ReplyFormat])
-    except msgspec.ValidationError as error:
+        return [_restored(fields) for fields in spec.metadata.get(_KEY, ())]
+    except (AttributeError, TypeError, ValueError) as error:
         raise TokkitError(
             f"{_KEY} in this tokenizer's metadata is invalid ({error}). Save the tokenizer again."
         ) from None
+
+
+def _restored(fields: dict[str, Any]) -> ReplyFormat:
+    import msgspec
+
+    calls = None if fields.get("calls") is None else CallFormat(**fields["calls"])
+    format = ReplyFormat(**fields | {"calls": calls})
+    return msgspec.convert(asdict(format), ReplyFormat)  # This checks the types of the fields.

@@ -1,6 +1,7 @@
 """`load`'s options take effect on every format, or are refused."""
 
 import gc
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -116,3 +117,28 @@ def test_the_garbage_collector_is_left_as_it_was():
         assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda tok: tok,
+        lambda tok: pickle.loads(pickle.dumps(tok)),
+        lambda tok: tokkit.load(tok.export("tokkit")),
+    ],
+    ids=["itself", "pickled", "saved"],
+)
+def test_a_reply_format_in_plugins_reaches_the_parser(copied):
+    calls = tokkit.CallFormat(start=["<do ${name}>"], end="</do>")
+    format = tokkit.ReplyFormat(name="kestrel", calls=calls)
+    template = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+    tok = copied(tokkit.load(CONTENT, chat_template=template, plugins=[format]))
+    chat = tokkit.Conversation(tok, [{"role": "user", "content": "Go."}])
+    (call,) = chat.add_reply(tok.encode('<do run>{"n": 1}</do>')).tool_calls
+    assert (call.name, call.arguments) == ("run", {"n": 1})
+
+
+def test_a_stored_reply_format_that_is_damaged_is_named():
+    spec = replace(tokkit.load(CONTENT).spec, metadata={"reply_formats": [{"calls": {}}]})
+    with pytest.raises(tokkit.TokkitError, match=r"reply_formats .* needs \$\{name\}"):
+        tokkit.parse_reply(tokkit.Tokenizer(spec), "", prompt="")
