@@ -46,6 +46,8 @@ def pre_name(spec: Spec, original: Mapping[str, str], context: WriteContext) -> 
             return name
         if (ordinary, same_merging) >= best_fit[:2]:
             fit = (ordinary, same_merging, _agreement(candidate, rare, wanted_rare))
+            if fit == (len(wanted), True, len(rare)):
+                return name
             best, best_fit = max((best, best_fit), (name, fit), key=lambda pair: pair[1])
     # The Spec's family is not installed here, so trust the name that its GGUF had.
     if original.get("pre") and not family_names:
