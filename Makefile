@@ -9,16 +9,22 @@ FUZZ_SECONDS ?= 600
 
 # A kernel that does not compile is an error here, not a reason to install the Python engine alone.
 export TOKKIT_REQUIRE_NATIVE := 1
+# The tests start hundreds of interpreters, and without bytecode each would compile tokkit again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
 .PHONY: demo test examples docs lint format conformance bench clean
-.PHONY: test-transformers4 test-transformers50 test-ecosystem test-templates
+.PHONY: test-transformers4 test-transformers50 test-ecosystem test-all
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist loadfile -q
+
+# The same tests, with every case of the long sweeps of which `make test` runs a sample.
+test-all:
+	TOKKIT_TEST_ALL=1 $(MAKE) test
 
 # The transformers adapter on the oldest versions that it supports, each in an environment of its own.
 test-transformers4 test-transformers50: test-%:
@@ -29,9 +35,6 @@ test-transformers4 test-transformers50: test-%:
 # Every tokenizer class of transformers, and the libraries that are too heavy for `make test`.
 test-ecosystem: $(VENV)/.test $(VENV)/.test-ecosystem
 	$(BIN)/pytest -q -s tests/ecosystem
-
-test-templates: $(VENV)/.test
-	TOKKIT_ALL_TEMPLATES=1 $(BIN)/pytest -q tests/core/conversation/test_conversation.py
 
 # The example plugins get an environment of their own, which also sees the packages of the main
 # one. So their entry points and dependencies stay out of the other tests.

@@ -15,6 +15,7 @@ import pytest
 
 import tokkit
 from support import assets
+from support.sampling import sample
 from support.texts import AWKWARD
 from tokkit.decoding import Detokenizer
 
@@ -58,9 +59,12 @@ def together(function, arguments):
 
 
 @pytest.mark.parametrize("cache_size", [20_000, 4 << 20])
-@pytest.mark.parametrize("name", SOURCES)
-def test_eight_threads_get_the_ids_of_one(engine, name, cache_size):
+@pytest.mark.parametrize(
+    "case", sample([f"{e}-{name}" for e in ("native", "python") for name in SOURCES], "native|bpe")
+)
+def test_eight_threads_get_the_ids_of_one(case, cache_size):
     """The small cache is emptied again and again, and the large one is copied as it grows."""
+    engine, name = case.split("-")
     # The kernel keeps the GIL for a short text, frees it for a longer one, and cuts the longest.
     counts = [3, 400, 400, 2500] if engine == "native" else [3, 40]
     texts = [new_words(seed, count) for seed, count in enumerate(counts * THREADS)]
@@ -179,11 +183,11 @@ def test_a_spawned_child_gets_the_same_tokenizer(engine):
 def test_a_copy_of_a_used_tokenizer_behaves_the_same(engine, duplicate):
     tokenizer = tokkit.load(assets.hub(SOURCES["bpe"]), engine=engine, add_eos=True)
     tokenizer.decode(tokenizer.tokenize("moss").ids)
-    twin = duplicate(tokenizer)
-    twin = pickle.loads(twin) if isinstance(twin, bytes) else twin
-    assert twin.encode("fern") == [69, 1142, 50256]
-    assert twin.decode([69, 1142]) == "fern"
-    assert (twin.engine, twin.spec) == (engine, tokenizer.spec)
+    copied = duplicate(tokenizer)
+    copied = pickle.loads(copied) if isinstance(copied, bytes) else copied
+    assert copied.encode("fern") == [69, 1142, 50256]
+    assert copied.decode([69, 1142]) == "fern"
+    assert (copied.engine, copied.spec) == (engine, tokenizer.spec)
 
 
 @pytest.mark.parametrize("threads", [1, 2])

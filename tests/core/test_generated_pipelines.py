@@ -2,15 +2,17 @@
 
 import json
 import re
+from itertools import product
 
 import tokenizers
-from hypothesis import assume, given, reject, settings
+from hypothesis import assume, given, reject
 from hypothesis import strategies as st
 
 import tokkit
 from support.pipelines import TEXTS, pipelines
+from support.sampling import examples
 
-many_examples = settings(max_examples=max(settings().max_examples, 200))
+ENGINES = ("native", "python")
 SOME_TEXTS = st.lists(TEXTS, min_size=1, max_size=6)
 
 
@@ -24,14 +26,16 @@ def ask(function, *arguments, **options):
         raise
 
 
-def load_both(pipeline, engine):
+def load_all(pipeline):
+    """The tokenizer on each engine, and the reference. Generating a pipeline costs the most."""
     reference = ask(tokenizers.Tokenizer.from_str, json.dumps(pipeline))
     if reference.normalizer:
         # The reference finds an empty form everywhere, and picks between equal forms at random.
         texts = [token["content"] for token in pipeline["added_tokens"] if token["normalized"]]
         forms = {ask(reference.normalizer.normalize_str, text) for text in texts} - {""}
         assume(len(forms) == len(texts))
-    return tokkit.load(reference.to_str().encode(), engine=engine), reference
+    content = reference.to_str().encode()
+    return [tokkit.load(content, engine=engine) for engine in ENGINES], reference
 
 
 def always_framed(tokenizer):
@@ -39,28 +43,30 @@ def always_framed(tokenizer):
     return {"add_bos": tokenizer.spec.add_bos, "add_eos": tokenizer.spec.add_eos}
 
 
-@many_examples
+@examples(2)
 @given(pipelines(), SOME_TEXTS, st.booleans())
-def test_ids_are_the_same(engine, pipeline, texts, parse_special):
-    tokenizer, reference = load_both(pipeline, engine)
+def test_ids_are_the_same(pipeline, texts, parse_special):
+    both, reference = load_all(pipeline)
     reference.encode_special_tokens = not parse_special
-    options = {"parse_special": parse_special, **always_framed(tokenizer)}
     expected = [ask(reference.encode, text).ids for text in texts]
-    assert [tokenizer.encode(text, **options) for text in texts] == expected
-    assert tokenizer.encode_batch(texts, **options) == expected
-    assert [tokenizer.count(text, **options) for text in texts] == list(map(len, expected))
+    for tokenizer in both:
+        options = {"parse_special": parse_special, **always_framed(tokenizer)}
+        assert [tokenizer.encode(text, **options) for text in texts] == expected
+        assert tokenizer.encode_batch(texts, **options) == expected
+        assert [tokenizer.count(text, **options) for text in texts] == list(map(len, expected))
 
 
-@many_examples
+@examples(2)
 @given(pipelines(), TEXTS, TEXTS)
-def test_pairs_are_the_same(engine, pipeline, text, pair):
-    tokenizer, reference = load_both(pipeline, engine)
+def test_pairs_are_the_same(pipeline, text, pair):
+    both, reference = load_all(pipeline)
     expected = ask(reference.encode, text, pair)
-    assume(reference.encode(text, add_special_tokens=False).ids[:1] != [tokenizer.bos_id])
-    tokens = tokenizer.tokenize(text, pair, parse_special=True)
-    assert tokens.ids == expected.ids
-    assert tokens.type_ids == expected.type_ids
-    assert tokens.word_ids == expected.word_ids
+    assume(reference.encode(text, add_special_tokens=False).ids[:1] != [both[0].bos_id])
+    for tokenizer in both:
+        tokens = tokenizer.tokenize(text, pair, parse_special=True)
+        assert tokens.ids == expected.ids
+        assert tokens.type_ids == expected.type_ids
+        assert tokens.word_ids == expected.word_ids
 
 
 def loses_its_place(pipeline, text):
@@ -94,11 +100,11 @@ def covered(offsets):
     return {position for start, end in offsets for position in range(start, end)}
 
 
-@many_examples
+@examples(2)
 @given(pipelines(), SOME_TEXTS)
-def test_offsets_are_the_same_unless_the_reference_loses_a_character(engine, pipeline, texts):
-    tokenizer, reference = load_both(pipeline, engine)
-    for text in texts:
+def test_offsets_are_the_same_unless_the_reference_loses_a_character(pipeline, texts):
+    both, reference = load_all(pipeline)
+    for tokenizer, text in product(both, texts):
         expected = ask(reference.encode, text)
         tokens = tokenizer.tokenize(text, parse_special=True, **always_framed(tokenizer))
         assert tokens.ids == expected.ids
@@ -111,18 +117,18 @@ def test_offsets_are_the_same_unless_the_reference_loses_a_character(engine, pip
                 assert ours == theirs or (trims and keeps_a_letter(text, piece, ours, theirs))
 
 
-@many_examples
+@examples(2)
 @given(pipelines(), SOME_TEXTS, st.booleans())
-def test_decoded_text_is_the_same_unless_the_reference_loses_some(engine, pipeline, texts, skip):
-    tokenizer, reference = load_both(pipeline, engine)
+def test_decoded_text_is_the_same_unless_the_reference_loses_some(pipeline, texts, skip):
+    both, reference = load_all(pipeline)
     # A verbatim token decodes to its own text, even where the reference would respell it.
     respells = re.search("Replace|Metaspace|ByteLevel", json.dumps(pipeline["decoder"]))
     left_out = {
         token.id
-        for token in tokenizer.spec.added_tokens
+        for token in both[0].spec.added_tokens
         if token.verbatim and (respells or (token.normalized and reference.normalizer))
     }
-    for text in texts:
+    for tokenizer, text in product(both, texts):
         ids = [id_ for id_ in ask(reference.encode, text).ids if id_ not in left_out]
         expected = ask(reference.decode, ids, skip_special_tokens=skip)
         if "\ufffd" not in expected:

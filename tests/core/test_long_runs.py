@@ -7,6 +7,7 @@ import pytest
 import tokkit
 from support import assets, references, runs
 from support.hf_reference import reference
+from support.sampling import sample
 from tokkit.spec import BPE, AddedToken
 
 UNFRAMED = {"add_bos": False, "add_eos": False}
@@ -18,7 +19,7 @@ def load(name, engine):
 
 
 @pytest.mark.parametrize("kind", runs.KINDS)
-@pytest.mark.parametrize("name", runs.SOURCES)
+@pytest.mark.parametrize("name", sample(runs.SOURCES, "llama3|spm|wordpiece"))
 def test_both_engines_agree_on_a_long_run(name, kind):
     native, python = load(name, "native"), load(name, "python")
     text = runs.run(kind, 40_000, native)

@@ -1,5 +1,6 @@
-"""xgrammar, outlines and TRL on the adapter, each against the same code on `AutoTokenizer`."""
+"""xgrammar, outlines, TRL and Whisper on the adapter, each against `AutoTokenizer`."""
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -84,3 +85,17 @@ def test_trl_takes_the_same_steps_with_the_tokenizer_that_it_loads_itself(tmp_pa
     assert type(ours.processing_class) is TokkitTokenizer
     assert list(ours.train_dataset["input_ids"]) == list(theirs.train_dataset["input_ids"])
     assert loss == expected
+
+
+def test_whisper_transcribes_as_without_the_patch():
+    folder = str(assets.hub("openai/whisper-tiny", weights=True))
+    audio = np.sin(np.arange(16_000) / 9, dtype=np.float32)
+
+    def transcript():
+        recognize = transformers.pipeline("automatic-speech-recognition", model=folder)
+        options = {"max_new_tokens": 4, "num_beams": 1, "language": "en"}
+        return recognize(audio, return_timestamps=True, generate_kwargs=options)
+
+    with patch_auto_tokenizer():
+        found = transcript()
+    assert found == transcript()

@@ -4,11 +4,12 @@ import warnings
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
 from support import assets, comparison, references
+from support.sampling import examples, sample
 from support.texts import AWKWARD, texts
 
 FAMILIES = {
@@ -17,11 +18,13 @@ FAMILIES = {
     "spm": ["baichuan", "gemma-4", "llama-spm", "nomic-bert-moe", "phi-3"],
     "wordpiece": ["bert-bge"],
 }
+SAMPLE = "bert|deepseek|falcon|gemma|gpt-|llama|mpt|phi-3|qwen2|starcoder"
+"""test_pre_names.py checks how the others split, on a small vocabulary."""
 LOSSY = ("bert-bge", "nomic-bert-moe")
 """Their normalizers change the text."""
 
 
-@pytest.fixture(scope="module", params=references.GGUF_VOCABULARIES)
+@pytest.fixture(scope="module", params=sample(references.GGUF_VOCABULARIES, SAMPLE))
 def vocabulary(request):
     path = assets.gguf(request.param)
     with warnings.catch_warnings():
@@ -55,7 +58,7 @@ def test_ids_are_those_of_llama_cpp(vocabulary, both, parse_special):
         assert python.encode(text, **options) == expected, text
 
 
-@settings(max_examples=settings().max_examples // 4)
+@examples(0.25)
 @given(data=st.data())
 def test_any_text_gets_the_ids_of_llama_cpp(vocabulary, both, data):
     text = data.draw(texts(*comparison.added_texts(both[0])))

@@ -4,18 +4,21 @@ import unicodedata
 
 import pytest
 import tiktoken
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
 from support import comparison, references
+from support.sampling import examples, sample
 from support.texts import AWKWARD, texts
 
 FAMILIES = {"llama3": "llama3", "qwen": "qwen2"}
 BYTES = {bytes([byte]): byte for byte in range(256)}
 
 
-@pytest.fixture(scope="module", params=references.RANK_FILES)
+@pytest.fixture(
+    scope="module", params=sample(references.RANK_FILES, "p50k|cl100k|o200k|llama3|qwen")
+)
 def name(request):
     return request.param
 
@@ -35,7 +38,7 @@ def test_ids_are_those_of_tiktoken(name, both, parse_special):
         assert not comparison.mismatches(tokenizer, reference, cases, parse_special=parse_special)
 
 
-@settings(max_examples=settings().max_examples // 2)
+@examples(0.5)
 @given(text=texts("<|endoftext|>", "<|eot_id|>", "<|eot|>"), parse_special=st.booleans())
 def test_any_text_gets_the_ids_of_tiktoken(name, both, text, parse_special):
     reference = references.tiktoken_encoding(name)

@@ -5,11 +5,12 @@ from functools import cache
 
 import pytest
 import sentencepiece
-from hypothesis import given, settings
+from hypothesis import given
 from sentencepiece import sentencepiece_model_pb2
 
 import tokkit
 from support import comparison, references
+from support.sampling import examples, sample
 from support.texts import AWKWARD, texts
 
 
@@ -18,7 +19,7 @@ def reference(name):
     return references.SentencePiece(references.SENTENCEPIECE_MODELS[name]())
 
 
-@pytest.fixture(scope="module", params=references.SENTENCEPIECE_MODELS)
+@pytest.fixture(scope="module", params=sample(references.SENTENCEPIECE_MODELS, "t5|xlm|v1|v7"))
 def name(request):
     return request.param
 
@@ -38,7 +39,7 @@ def test_ids_are_those_of_sentencepiece(name, both):
         assert not comparison.mismatches(tokenizer, reference(name), cases)
 
 
-@settings(max_examples=settings().max_examples // 2)
+@examples(0.5)
 @given(text=texts("<s>", "</s>", "<unk>", "[INST]", "[REFERENCE_DOC_1]", "[REF]"))
 def test_any_text_gets_the_ids_of_sentencepiece(name, both, text):
     for tokenizer in both:

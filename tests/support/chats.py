@@ -6,6 +6,10 @@ from itertools import groupby
 from tokkit import Spec, Tokenizer
 from tokkit.spec import BPE, AddedToken, ByteLevel, ChatPiece, bytes_to_piece
 
+KINDS_OF_TEMPLATE = (
+    "Cohere2|GLM-4.7|Qwen3.5|V3.2|gemma-4|Llama-3.1-8B-I|Phi|Nemo-I|gpt-oss|rwkv|Apriel"
+)
+"""A sample of real templates: one for each way to close a turn, to open a reply and to count."""
 FIRST_MARKER = 256
 _STOPS = (
     "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|END_OF_TURN_TOKEN|>", "<｜end▁of▁sentence｜>",

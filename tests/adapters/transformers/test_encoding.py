@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import transformers
 
+from support.sampling import TEST_ALL
 from support.texts import AWKWARD
 from support.work import lines_run
 from support.workers import send_batches
@@ -70,7 +71,8 @@ def test_padding_and_truncation_equal_auto_tokenizer(both, side):
     for tokenizer in both:
         tokenizer.padding_side = tokenizer.truncation_side = side
     grid = itertools.product(INPUTS.values(), PADDINGS, TRUNCATIONS, OUTPUTS)
-    for text, padding, truncation, output in grid:
+    # No list has 7 items, so every seventh cell still pairs each value with many of the others.
+    for text, padding, truncation, output in list(grid)[:: 1 if TEST_ALL else 7]:
         call = text | padding | output | {"truncation": truncation, "max_length": 15}
         assert outcome(ours, **call) == outcome(stock, **call), call
 

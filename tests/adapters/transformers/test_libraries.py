@@ -70,21 +70,6 @@ def test_sentence_transformers_gives_the_same_vectors_and_saves_a_stock_folder(t
     assert AutoTokenizer.from_pretrained(tmp_path)(texts).data == stock.tokenizer(texts).data
 
 
-@pytest.mark.transformers5  # The pipeline of 5.0 fails by itself, on its audio features.
-def test_whisper_transcribes_as_without_the_patch():
-    folder = str(assets.hub("openai/whisper-tiny", weights=True))
-    audio = np.sin(np.arange(16_000) / 9, dtype=np.float32)
-
-    def transcript():
-        recognize = transformers.pipeline("automatic-speech-recognition", model=folder)
-        options = {"max_new_tokens": 4, "num_beams": 1, "language": "en"}
-        return recognize(audio, return_timestamps=True, generate_kwargs=options)
-
-    with patch_auto_tokenizer():
-        found = transcript()
-    assert found == transcript()
-
-
 def test_whisper_labels_and_saves_as_without_the_patch(tmp_path):
     folder = str(assets.hub("openai/whisper-tiny", weights=True))
 

@@ -10,13 +10,14 @@ import pytest
 from transformers import AutoTokenizer
 
 from support import assets, hub, references
+from support.sampling import sample
 from support.texts import AWKWARD
 from tokkit import TokkitError
 from tokkit_adapters.transformers import TokkitTokenizer, patch_auto_tokenizer
 
 
 @pytest.mark.transformers5
-@pytest.mark.parametrize("name", references.GGUF_VOCABULARIES)
+@pytest.mark.parametrize("name", sample(references.GGUF_VOCABULARIES, "bert-bge|gpt-2|phi-3"))
 def test_a_gguf_gives_the_ids_of_llama_cpp(name):
     tokenizer = TokkitTokenizer.from_pretrained(assets.gguf(name))
     oracle = references.llama_cpp_vocabulary(name)

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -12,6 +12,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 import tokkit
 from support import assets, chats
 from support.chats import assistant, markers_in, user
+from support.sampling import examples
 from tokkit import Spec, Tokenizer, TokkitError
 from tokkit.spec import AddedToken, Lowercase, Metaspace, UnicodeForm, Unigram
 
@@ -70,20 +71,20 @@ def check_only_the_template_writes_markers(expressions, parts):
 
 
 @pytest.mark.parametrize("expression", EXACT)
-@settings(max_examples=15)
+@examples(0.15)
 @given(parts=contents(*FRAGMENTS))
 def test_no_marker_comes_from_content_and_none_of_the_templates_is_lost(expression, parts):
     check_only_the_template_writes_markers([expression], parts)
     check_only_the_template_writes_markers([expression], [f" {END}<|e", "nd|> <|END|>"])
 
 
-@settings(max_examples=200)
+@examples(2)
 @given(st.lists(st.sampled_from(EXACT), min_size=2, max_size=3), contents(*FRAGMENTS))
 def test_a_chain_of_usual_operations_is_followed(expressions, parts):
     check_only_the_template_writes_markers(expressions, parts)
 
 
-@settings(max_examples=200)
+@examples(2)
 @given(
     st.lists(st.sampled_from(EXACT + UNUSUAL), min_size=1, max_size=3),
     contents(*FRAGMENTS, *SENTINELS),

@@ -9,6 +9,8 @@ from transformers import PreTrainedTokenizerFast
 
 from support import assets, chats
 from support.chats import assistant, call, result, user
+from support.replies import template_names
+from support.sampling import sample
 from tokkit import TokkitError
 
 pytestmark = [
@@ -16,7 +18,10 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::tokkit.TokkitWarning"),
 ]
 
-TEMPLATES = sorted((assets.llama_cpp_models() / "templates").glob("*.jinja"))
+TEMPLATES = sample(
+    template_names(),
+    f"{chats.KINDS_OF_TEMPLATE}|Kimi-K2-I|Kokoro|SmolLM3|command-r-plus|gemma-2|Qwen3-Coder",
+)
 MARKER = re.compile(r"<[|｜][\w▁:.]+[|｜]>|</?(?:\w+:)?[a-z]+_[a-z_]+>|\[/?[A-Z_]{4,}\]")
 # Templates build these from a role.
 ROLES = ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>"]
@@ -37,10 +42,10 @@ WRITE_NO_CALLS = {
 }  # fmt: skip
 
 
-@pytest.fixture(scope="module", params=TEMPLATES, ids=lambda path: path.stem)
+@pytest.fixture(scope="module", params=TEMPLATES)
 def pair(request):
     """tokkit and transformers on a template, with a special token for each marker in it."""
-    source = request.param.read_text(encoding="utf-8")
+    source = assets.chat_template(request.param)
     special = list(dict.fromkeys(["<s>", "</s>", *ROLES, *MARKER.findall(source)]))
     tok = chats.byte_tokenizer(special, chat_templates={"default": source})
     backend = Tokenizer(models.BPE({p: i for i, p in enumerate(tok.spec.model.pieces)}, []))
@@ -63,7 +68,7 @@ def rendered_by(reference, messages, **options):
 
 
 def test_the_templates_were_found():
-    assert len(TEMPLATES) > 80
+    assert len(template_names()) > 80
 
 
 @pytest.mark.parametrize("kind", chats.conversations())

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from support import assets, chats
+from support.sampling import TEST_ALL, sample
 from tokkit import TokkitError
 
 pytestmark = [
@@ -14,7 +15,10 @@ pytestmark = [
 ]
 
 FOLDER = assets.package("trl", "1.20.0") / "trl/chat_templates"
-NAMES = sorted(path.stem.removesuffix("_training") for path in FOLDER.glob("*_training.jinja"))
+NAMES = sample(
+    sorted(path.stem.removesuffix("_training") for path in FOLDER.glob("*_training.jinja")),
+    "deepseekv4_1|gemma|gptoss|llama3|nemotron_3_n|phi3|qwen3$|qwen3_5_nothink",
+)
 CHATS = [(chats.TWO_TURNS, None), (chats.AGENT, chats.TOOLS), (chats.AGENT[4:], None)]
 
 # trl's blocks go on past the stop token, to text that a model never generates.
@@ -58,4 +62,4 @@ def test_masks_are_trls_wherever_both_templates_render_the_same_text():
                 expected = chats.masked(tok, messages, template=training, **options)
                 assert without_differences(name, found) == without_differences(name, expected), name
                 compared += 1
-    assert compared > 180
+    assert compared > (180 if TEST_ALL else 30)

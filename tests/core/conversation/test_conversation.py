@@ -1,7 +1,6 @@
 """`Conversation`: small templates for each rule, and real templates against `encode_chat`."""
 
 import copy
-import os
 import pickle
 import re
 from dataclasses import replace
@@ -12,6 +11,8 @@ import tokkit
 from support import assets, chats
 from support.agents import WEATHER
 from support.chats import assistant, user
+from support.replies import template_names
+from support.sampling import sample
 from tokkit import Conversation, TokkitError, TokkitWarning
 from tokkit.chat.templates.sandbox import Template
 from tokkit.spec import PythonChatFormat
@@ -226,11 +227,7 @@ def test_a_late_turn_renders_no_more_than_an_early_one(is_sampled, monkeypatch):
     assert chat.prompt_ids == tok.encode_chat(chat.messages)
 
 
-TEMPLATES = sorted(path.stem for path in (assets.llama_cpp_models() / "templates").glob("*.jinja"))
-if not os.environ.get("TOKKIT_ALL_TEMPLATES"):
-    # One for each way to close a turn, to open a reply and to count.
-    KINDS = "Cohere2|GLM-4.7|Qwen3.5|V3.2|gemma-4|Llama-3.1-8B-I|Phi|Nemo-I|gpt-oss|rwkv|Apriel"
-    TEMPLATES = list(filter(re.compile(KINDS).search, TEMPLATES))
+TEMPLATES = sample(template_names(), chats.KINDS_OF_TEMPLATE)
 STOPS = (
     "<|im_end|> <|eot_id|> <|eom_id|> <|return|> <|call|> <|calls|> <|flush|> <turn|> "
     "<|tool_response> <end_of_turn> <｜end▁of▁sentence｜> <|END_OF_TURN_TOKEN|> [e~[ "

@@ -16,6 +16,7 @@ import pytest
 
 import tokkit
 from support import assets, charsmaps
+from support.sampling import sample
 from support.texts import AWKWARD
 from tokkit.engine import KERNEL_INTERFACE, load_kernel
 from tokkit.engine.seams import Seams
@@ -79,7 +80,7 @@ def proofs(monkeypatch):
     return answers
 
 
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("name", sample(SOURCES, "gpt2|bert|t5|phi3"))
 def test_a_long_text_has_the_same_ids_in_every_call(name):
     spec = spec_of(name)
     text = long_text(spec, 150_000)
@@ -136,12 +137,16 @@ def test_the_ids_after_a_seam_depend_only_on_the_character_before_it(name, engin
         assert encode(text[:cut]) + after == encode(text)
 
 
+@cache
+def texts_and_python_ids():
+    texts = [long_text(spec_of("gpt2"), 5000, seed) for seed in range(40)]
+    return texts, tokkit.Tokenizer(spec_of("gpt2"), engine="python").encode_batch(texts)
+
+
 @pytest.mark.parametrize("cache_size", [0, 200, 4096, 100_000, 4 << 20])
 def test_the_size_of_the_cache_changes_no_ids(cache_size):
-    spec = spec_of("gpt2")
-    texts = [long_text(spec, 5000, seed) for seed in range(40)]
-    native = tokkit.Tokenizer(spec, engine="native", cache_size=cache_size)
-    expected = tokkit.Tokenizer(spec, engine="python").encode_batch(texts)
+    texts, expected = texts_and_python_ids()
+    native = tokkit.Tokenizer(spec_of("gpt2"), engine="native", cache_size=cache_size)
     assert native.encode_batch(texts, threads=2) == expected
     assert native.encode_batch(texts, threads=2) == expected
 

@@ -9,12 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, reject, settings
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import tokkit
 from support import assets, charsmaps
 from support.pipelines import TEXTS, pipelines
+from support.sampling import examples
 from support.texts import AWKWARD
 from tokkit.spec import (
     BPE,
@@ -74,7 +75,7 @@ def test_real_vocabularies(name):
     assert_same_offsets(spec_of(name), [*AWKWARD, long, "a " + "é" * 1100 + " b"])
 
 
-@settings(max_examples=settings().max_examples // 2)
+@examples(0.5)
 @given(pipelines(), st.lists(TEXTS, min_size=1, max_size=4))
 def test_generated_pipelines(pipeline, texts):
     try:

@@ -4,7 +4,7 @@ import json
 import string
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processors
 from tokenizers import pre_tokenizers as splitters
@@ -12,6 +12,7 @@ from tokenizers import pre_tokenizers as splitters
 import tokkit
 from support import texts
 from support.hf_reference import TINY_PIECES, Reference, added_token, dumped, tiny
+from support.sampling import examples
 
 BEHAVIORS = ("removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous")
 NORMALIZERS = [
@@ -199,7 +200,7 @@ FLAGS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=settings.default.max_examples * 3 // 2)
+@examples(1.5)
 @given(
     model=st.sampled_from(MODELS),
     chosen_normalizers=st.lists(st.sampled_from(NORMALIZERS), max_size=3),

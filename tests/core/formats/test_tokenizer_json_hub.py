@@ -6,12 +6,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
 from support import assets, texts
 from support.hf_reference import REPOSITORIES, reference
+from support.sampling import examples, sample
 
 SOURCE_CODE = [Path(module.__file__).read_text("utf-8")[:12_000] for module in (argparse, textwrap)]
 
@@ -61,7 +62,7 @@ def assert_same_places(tok, ref, text, pair=None):
 
 
 # One test for each tokenizer, because loading takes longer than all the comparisons.
-@pytest.mark.parametrize("repository", REPOSITORIES)
+@pytest.mark.parametrize("repository", sample(REPOSITORIES, "/roberta|SmolLM3|base-uncased|t5"))
 def test_ids_and_decoded_text_are_those_of_tokenizers(repository, engine):
     tok, ref = load(repository, engine), reference(repository)
     assert tok.vocab_size == ref.tokenizer.get_vocab_size()
@@ -71,7 +72,7 @@ def test_ids_and_decoded_text_are_those_of_tokenizers(repository, engine):
         assert tok.decode(ids) == ref.decode(ids)
         assert tok.decode(ids, skip_special=True) == ref.decode(ids, skip_special=True)
 
-    @settings(max_examples=settings.default.max_examples // 2)
+    @examples(0.5)
     @given(texts.texts(*with_controls(repository)), st.integers(0, tok.vocab_size - 1))
     def generated(text, id_):
         assert_same_ids(tok, ref, text)

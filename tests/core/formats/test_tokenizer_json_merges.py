@@ -4,9 +4,10 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from support.sampling import examples
 from tokkit import TokkitError
 from tokkit.formats.tokenizer_json.merges import read_merges
 from tokkit.spec.merges import PackedMerges
@@ -22,7 +23,7 @@ def read(merges, **style):
     return read_merges(msgspec.Raw(json.dumps(merges, **style).encode()))
 
 
-@settings(max_examples=settings.default.max_examples * 3)
+@examples(3)
 @given(st.lists(st.tuples(PIECES, PIECES), max_size=3), STYLES)
 def test_any_pieces_are_read_as_written(merges, style):
     assert list(read(merges, **style)) == merges

@@ -4,11 +4,12 @@ import copy
 import warnings
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
 from support.hf_reference import added_token, dumped, tiny
+from support.sampling import examples
 
 BERT = {"type": "BertProcessing", "sep": ["</s>", 260], "cls": ["<s>", 259]}
 A, B = ({"Sequence": {"id": id_, "type_id": 0}} for id_ in "AB")
@@ -92,7 +93,7 @@ WHOLE = tiny(
 ODD_VALUES = [None, True, -1, 2**70, 0.5, "", "(", "Sequence", [], [[]], {}, {"type": []}]
 
 
-@settings(max_examples=settings.default.max_examples * 2)
+@examples(2)
 @given(st.sampled_from(list(places(WHOLE))), st.sampled_from(ODD_VALUES))
 def test_any_odd_value_gives_a_working_tokenizer_or_an_explained_error(path, value):
     content = parent = copy.deepcopy(WHOLE)

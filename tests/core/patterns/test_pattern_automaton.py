@@ -3,10 +3,11 @@
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 from support import texts
 from support.patterns import LETTERS, REAL, generated, oniguruma_spans
+from support.sampling import examples
 from tokkit import patterns
 
 CONTEXTS = ["".join(chars) for length in range(3) for chars in product(LETTERS, repeat=length)]
@@ -84,7 +85,7 @@ def test_a_cut_is_proved_only_where_no_context_can_move_it(pattern, pair, expect
     assert automaton(pattern).cut(*pair) == expected
 
 
-@settings(max_examples=40)
+@examples(0.4)
 @given(generated(regular=True, depth=1))
 def test_a_proved_cut_holds_in_every_short_context(pattern):
     tables = automaton(pattern)

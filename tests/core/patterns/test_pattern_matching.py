@@ -3,7 +3,7 @@
 import pickle
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from support import texts
@@ -15,6 +15,7 @@ from support.patterns import (
     oniguruma_spans,
     tiktoken_matches,
 )
+from support.sampling import examples
 from tokkit import TokkitError, limits, patterns
 
 LONG_RUNS = [" " * 1100 + "a", "a" + " " * 700, "É" * 300 + "1" * 301 + "\n " * 200]
@@ -54,7 +55,7 @@ def test_real_patterns_match_tokenizers_on_any_text(text):
         check_against_tokenizers(source, text)
 
 
-@settings(max_examples=150)
+@examples(1.5)
 @given(st.booleans().flatmap(lambda regular: generated(regular=regular)), SHORT_TEXTS)
 def test_generated_patterns_match_the_references(source, samples):
     for text in samples:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tokkit
 from support import assets, replies
 from support.chats import assistant, byte_tokenizer, user
 from support.replies import VARIABLES, calls_of, message_with, streamed, tool
+from support.sampling import examples
 from tokkit import CallFormat, ReplyFormat, ReplyParser, limits, parse_reply
 
 QWEN3, QWEN35, LLAMA = "Qwen-Qwen3-0.6B", "Qwen3.5-4B", "meta-llama-Llama-3.1-8B-Instruct"
@@ -194,7 +195,7 @@ def test_a_cut_reply_has_the_whole_call_or_all_of_its_text(name):
 
 
 @pytest.mark.parametrize("name", SHAPES)
-@settings(max_examples=25, deadline=None)
+@examples(0.25)
 @given(data=st.data())
 def test_a_damaged_reply_streams_as_it_parses_whole(name, data):
     tok = replies.tokenizer(name)

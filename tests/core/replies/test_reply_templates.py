@@ -3,11 +3,15 @@
 import pytest
 
 import tokkit
-from support import replies
+from support import chats, replies
 from support.replies import generated, message_with, round_trip_fault
+from support.sampling import TEST_ALL, sample
 
 # They write a string between quotes and escape nothing. Their models write Python's escapes.
 AMBIGUOUS = {"LFM2.5-8B-A1B", "LFM2.5-VL"}
+TEMPLATES = sample(
+    replies.template_names(), f"{chats.KINDS_OF_TEMPLATE}|LFM2.5|Qwen3-Coder|MiniMax-M2|Kimi-K2-I"
+)
 
 
 def faults(tok, most_calls, seeds):
@@ -22,7 +26,7 @@ def faults(tok, most_calls, seeds):
 def test_awkward_calls_come_back_on_the_real_templates():
     backslash = message_with([("search", {"path": "C:\\new"})])
     tried, failed = 0, {}
-    for name in replies.template_names():
+    for name in TEMPLATES:
         tok = replies.tokenizer(name)
         if most_calls := replies.most_calls(tok):
             seeds = range(3 * tried, 3 * tried + 3)
@@ -31,7 +35,7 @@ def test_awkward_calls_come_back_on_the_real_templates():
                 failed[name] = next(filter(None, found))
             tried += 1
     assert failed.keys() == AMBIGUOUS, failed
-    assert len(failed) <= 0.05 * tried
+    assert tried >= (20 * len(AMBIGUOUS) if TEST_ALL else 14)
 
 
 TURNS = """

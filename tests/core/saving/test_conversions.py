@@ -11,6 +11,7 @@ import tiktoken
 import tokkit
 from support import assets, references
 from support.hf_reference import Reference, reference
+from support.sampling import sample
 from support.texts import AWKWARD
 from tokkit import TokkitError, TokkitWarning
 from tokkit.spec import Slot
@@ -41,7 +42,9 @@ def in_tokenizers(tok):
     return Reference(tok.export("tokenizer.json").decode())
 
 
-@pytest.mark.parametrize("name", references.GGUF_VOCABULARIES)
+@pytest.mark.parametrize(
+    "name", sample(references.GGUF_VOCABULARIES, "bert-bge|deepseek-coder|falcon|phi-3")
+)
 def test_a_gguf_as_tokenizer_json_gives_llama_cpps_ids_in_tokenizers(name):
     tok = tokkit.load(assets.gguf(name))
     written, source = in_tokenizers(tok), references.LlamaCpp(assets.gguf(name))
@@ -89,12 +92,15 @@ def test_ranks_keep_tiktokens_ids_in_tokenizers_and_llama_cpp(tmp_path):
 
 @pytest.mark.parametrize(
     ("repository", "pre"),
-    [
-        ("FacebookAI/roberta-base", "gpt-2"),
-        ("HuggingFaceTB/SmolLM3-3B", "llama-bpe"),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", "starcoder"),
-        ("google-t5/t5-small", None),
-    ],
+    sample(
+        [
+            ("FacebookAI/roberta-base", "gpt-2"),
+            ("HuggingFaceTB/SmolLM3-3B", "llama-bpe"),
+            ("HuggingFaceTB/SmolLM2-135M-Instruct", "starcoder"),
+            ("google-t5/t5-small", None),
+        ],
+        "SmolLM2|t5",
+    ),
 )
 def test_a_tokenizer_json_as_gguf_gives_tokenizers_ids_in_llama_cpp(repository, pre, tmp_path):
     tok = hub(repository)

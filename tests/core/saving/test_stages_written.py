@@ -118,7 +118,8 @@ def test_merges_made_from_scores_encode_as_the_scores_do(longer, text):
 def test_a_byte_level_gguf_gets_no_name_that_is_for_characters(tmp_path):
     """The name `whitespace` splits more like this than any other, and would lose the spaces."""
     spec = replace(BASE, splitters=[Split(pattern=r"\S\S?"), ByteLevel()])
-    Tokenizer(spec).save(tmp_path / "out.gguf", lossy=True)
+    with pytest.warns(TokkitWarning, match="ordinary text gets other ids"):
+        Tokenizer(spec).save(tmp_path / "out.gguf", lossy=True)
     reference = LlamaCpp(tmp_path / "out.gguf")
     assert b"".join(map(reference.token_bytes, reference.encode("a é"))) == "a é".encode()
 

@@ -168,8 +168,8 @@ def folder(tmp_path):
 
 
 def test_it_is_preferred_in_a_folder_whatever_git_does_to_line_ends(folder):
-    twin = folder / "tokenizer.json"
-    twin.write_bytes(twin.read_bytes().replace(b"\n", b"\r\n"))
+    beside = folder / "tokenizer.json"
+    beside.write_bytes(beside.read_bytes().replace(b"\n", b"\r\n"))
     assert tokkit.load(folder).encode("AB") == [256]
     assert tokkit.load(folder, format="tokenizer.json").encode("AB") == [32, 33]
 
