@@ -97,8 +97,10 @@ class Integers {
     void share_spans(size_t last, size_t most) {
         const size_t wanted = std::min(last + 1, kSmallPosition) * kShortSpan;
         for (; most && spans_.size() < wanted; --most) {
-            const u32 start = spans_.size() / kShortSpan, size = spans_.size() % kShortSpan + 1;
-            spans_.push_back(nb::steal(new_span(start, start + size)));
+            const u32 index = spans_.size(), start = index / kShortSpan;
+            nb::object pair = nb::steal(new_span(start, start + index % kShortSpan + 1));
+            // Making a tuple can run a finalizer, during which another call may add spans.
+            if (spans_.size() == index) spans_.push_back(std::move(pair));
         }
     }
 
