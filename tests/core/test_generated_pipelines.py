@@ -73,8 +73,11 @@ def loses_its_place(pipeline, text):
     """Whether the reference may shift offsets onto other characters, or past the text's end.
 
     Its BPE adds up lengths, which goes wrong after a dropped character or an affix spelt in bytes.
-    Its character map overlooks a deletion at the start of a stretch.
+    Its character map overlooks a deletion at the start of a stretch. Its normalization forms give
+    a mark that they reorder the place of another.
     """
+    if "\u0301\u0323" in text and re.search("NFK?[CD]|Bert", json.dumps(pipeline["normalizer"])):
+        return True
     model = pipeline["model"]
     if model["type"] == "BPE":
         affixed = model["continuing_subword_prefix"] or model["end_of_word_suffix"]

@@ -24,7 +24,7 @@ from tokkit.unicode.sets import LAST_CODE_POINT, Ranges, contains, union
 from tokkit.unicode.tables import VERSIONS, check_version
 
 Form: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
-Change: TypeAlias = tuple[str, int]
+Change: TypeAlias = tuple[str, int, int]
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _ASTRAL = ((0x10000, LAST_CODE_POINT),)
@@ -41,7 +41,7 @@ def normalize(form: Form, text: str, version: str) -> str:
         return text
     disputed, long_run = _disputed(version), _long_run()
     return "".join(
-        "".join([character for character, _ in _changes(form, block, version)])
+        "".join([character for character, _, _ in _changes(form, block, version)])
         if disputed.search(block) or long_run.search(block)
         else unicodedata.normalize(form, block)
         for block in re.findall(_BLOCK, text)
@@ -49,14 +49,15 @@ def normalize(form: Form, text: str, version: str) -> str:
 
 
 def normalize_changes(form: Form, text: str, version: str) -> list[Change]:
-    """Each character of the normalized text, and how it lines up with the input.
+    """Each character of the normalized text, how it lines up with the input, and its index there.
 
     0 takes the place of the input's next character, 1 is inserted, and -n takes the place of
-    n + 1. A mark keeps its number when it is reordered, as it does in `tokenizers`.
+    n + 1. A mark keeps its number when it is reordered, as it does in `tokenizers`. A composed
+    character has the index of its last part.
     """
     _check(form, version)
     if text.isascii():
-        return [(character, 0) for character in text]
+        return [(character, 0, index) for index, character in enumerate(text)]
     return list(_changes(form, text, version))
 
 
@@ -73,7 +74,8 @@ def _changes(form: Form, text: str, version: str) -> Iterator[Change]:
     for character in set(text):
         decomposed = table.get(ord(character)) or hangul.get(ord(character), character)
         parts[character] = [(decomposed[0], 0), *((part, 1) for part in decomposed[1:])]
-    ordered = _reorder(chain.from_iterable(map(parts.__getitem__, text)), version)
+    changes = ((*part, index) for index, character in enumerate(text) for part in parts[character])
+    ordered = _reorder(changes, version)
     return _compose(ordered, version) if form.endswith("C") else ordered
 
 
@@ -105,7 +107,7 @@ def _compose(changes: Iterable[Change], version: str) -> Iterator[Change]:
         if held and combining_class > blocking:
             starter = ord(held[0][0])
             if composite := composites.get((starter, code)) or hangul_composite(starter, code):
-                held[0] = (chr(composite), held[0][1] + change[1] - 1)
+                held[0] = (chr(composite), held[0][1] + change[1] - 1, max(held[0][2], change[2]))
                 continue
         if not combining_class:
             yield from held

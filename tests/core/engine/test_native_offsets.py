@@ -2,10 +2,12 @@
 
 import copy
 import dataclasses
+import gc
 import json
 import pickle
-from functools import cache
-from itertools import pairwise
+import unicodedata
+from functools import cache, partial
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -227,3 +229,47 @@ def test_spaces_and_their_markers(model, normalizers, splitters, texts):
     assert_same_offsets(spec, texts)
     token = AddedToken(id=alive.vocab_size, text="a x", normalized=True, rstrip=True)
     assert_same_offsets(dataclasses.replace(spec, added_tokens=[token]), texts)
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD", "NFKC"])
+def test_a_reordered_mark_lies_inside_its_offsets(form, engine):
+    """Normalization sorts marks by their class, and a letter may take a mark past another."""
+    marks = "\u0316\u0650\u0651\u0334\u0301\u0323"
+    texts = ["x" + base + "".join(each) + "y" for base in "eéب" for each in permutations(marks, 3)]
+    pieces = sorted({each for text in texts for each in unicodedata.normalize(form, text)})
+    spec = tokkit.Spec(model=BPE(pieces=pieces, merges=[]), normalizers=[UnicodeForm(form=form)])
+    tok = tokkit.Tokenizer(spec, engine=engine)
+    parts = partial(unicodedata.normalize, "NFD")
+    for text in texts:
+        tokens = tok.tokenize(text)
+        assert (tokens.offsets[0], tokens.offsets[-1]) == ((0, 1), (5, 6))
+        for ends in zip(*tokens.offsets, strict=True):
+            assert list(ends) == sorted(ends)
+        for piece, (start, end) in zip(tokens.pieces, tokens.offsets, strict=True):
+            assert set(parts(piece)) <= set(parts(text[start:end])), ascii(text)
+
+
+def test_a_merge_with_a_space_does_not_pass_for_one_with_the_marker(engine):
+    model = BPE(pieces=["a", "▁", "▁a"], merges=[(" ", "a")])
+    spec = tokkit.Spec(model=model, splitters=[Metaspace(split=False)])
+    with pytest.raises(tokkit.TokkitError, match="needs the (missing )?piece"):
+        tokkit.Tokenizer(spec, engine=engine).encode("a")
+
+
+def test_a_finalizer_may_ask_for_offsets_while_others_are_made():
+    tok = tokkit.Tokenizer(tokkit.Spec(model=BPE(pieces=["a"], merges=[])), engine="native")
+    expected = list(pairwise(range(4001)))
+
+    class Garbage:
+        def __del__(self):
+            seen.extend(tok.tokenize("a" * 4000).offsets for _ in range(4))
+
+    seen, tokens = [], tok.tokenize("a" * 4000)
+    gc.collect()
+    garbage = Garbage()
+    garbage.cycle = garbage
+    del garbage
+    assert tokens.offsets == expected
+    gc.collect()
+    assert seen == [expected] * 4
+    assert tok.tokenize("a" * 4100).offsets == list(pairwise(range(4101)))

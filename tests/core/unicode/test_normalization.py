@@ -24,7 +24,7 @@ def samples(count):
 def origins(changes):
     """The index in the input of each character of the output."""
     found, consumed = [], 0
-    for _, change in changes:
+    for _, change, _ in changes:
         found.append(consumed - 1 if change > 0 else consumed)
         consumed += 1 - change
     return found
@@ -36,7 +36,7 @@ def test_each_character_normalizes_as_in_tokenizers(form, characters):
     text += unicode.normalize("NFD", text, "17.0")
     expected = getattr(normalizers, form)().normalize_str(text)
     assert unicode.normalize(form, text, "9.0") == expected
-    assert "".join(c for c, _ in unicode.normalize_changes(form, text, "9.0")) == expected
+    assert "".join(c for c, *_ in unicode.normalize_changes(form, text, "9.0")) == expected
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -49,7 +49,7 @@ def test_sequences_and_their_offsets_are_those_of_tokenizers(form):
         splits = aligned.get_splits(offset_referential="original", offset_type="char")
         changes = unicode.normalize_changes(form, text, "9.0")
         assert unicode.normalize(form, text, "9.0") == reference.normalize_str(text)
-        assert [c for c, _ in changes] == [split[0] for split in splits]
+        assert [c for c, *_ in changes] == [split[0] for split in splits]
         assert origins(changes) == [split[1][0] for split in splits]
 
 
@@ -58,7 +58,7 @@ def test_sequences_and_their_offsets_are_those_of_tokenizers(form):
 def test_the_shortcut_through_python_changes_nothing(form, version):
     for text in samples(500):
         changes = unicode.normalize_changes(form, text, version)
-        assert unicode.normalize(form, text, version) == "".join(c for c, _ in changes)
+        assert unicode.normalize(form, text, version) == "".join(c for c, *_ in changes)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_long_run_of_marks_is_sorted():
 
 def test_lone_surrogates_pass_through():
     assert unicode.normalize("NFC", "\ud800e\u0301\udfff", "9.0") == "\ud800é\udfff"
-    assert unicode.normalize_changes("NFD", "\ud800", "9.0") == [("\ud800", 0)]
+    assert unicode.normalize_changes("NFD", "\ud800", "9.0") == [("\ud800", 0, 0)]
 
 
 def test_an_unknown_form_lists_the_known():

@@ -88,7 +88,9 @@ class UnicodeForm final : public LocalStep {
     void append(Text text, Bytes& out, std::optional<Aligner> aligner) const override {
         std::vector<Mark> marks;
         marks.reserve(text.size());
-        for_each_char(text, [&](u32 code, Text) { decompose(code, marks); });
+        for_each_char(text, [&](u32 code, Text bytes) {
+            decompose(code, bytes.data() - text.data(), marks);
+        });
         for (auto run = marks.begin(); run != marks.end();) {
             const auto end = std::find_if(run, marks.end(), [](Mark m) { return !m.order; });
             if (!std::ranges::is_sorted(run, end, {}, &Mark::order))
@@ -102,7 +104,7 @@ class UnicodeForm final : public LocalStep {
 
     bool isolated(Text text) const override {
         std::vector<Mark> marks;
-        if (!text.empty()) decompose(char_at(text.data()).code, marks);
+        if (!text.empty()) decompose(char_at(text.data()).code, 0, marks);
         return !marks.empty() && !marks[0].order && !facts(marks[0].code).joins_previous;
     }
 
@@ -122,30 +124,45 @@ class UnicodeForm final : public LocalStep {
         u8 order;
         // 1 if it is inserted, 0 if it replaces one character, and -n if it replaces n + 1.
         std::int8_t change;
+        // Where in the old text it stood. For a composed character, where its last part stood.
+        u32 source;
     };
 
     // An inserted character stems from the last one that was replaced. A composed character takes
-    // all of its parts, but for one that it leaves to an inserted character after it.
+    // all of its parts, but for one that it leaves to an inserted character after it. Characters
+    // that have changed places share one span.
     static void align(Text text, std::span<const Mark> marks, Aligner aligner) {
+        struct Run {
+            size_t size, begin, end, last_source;
+        };
+        std::vector<Run> runs;
         size_t last = 0, end = 0;
         for (size_t i = 0; i < marks.size(); ++i) {
             char bytes[4];
-            const size_t size = write_char(marks[i].code, bytes) - bytes, begin = end;
-            const int change = marks[i].change;
+            const auto [code, order, change, source] = marks[i];
+            Run run{size_t(write_char(code, bytes) - bytes), end, 0, source};
             for (int taken = change; taken <= 0 && end < text.size(); ++taken)
                 last = std::exchange(end, end + char_size(text[end]));
             const bool leaves_one = change < 0 && i + 1 < marks.size() && marks[i + 1].change > 0;
-            if (change > 0 || begin == end) aligner.add(size, last, std::max(end, last + 1));
-            else aligner.add(size, begin, leaves_one && last > begin ? last : end);
+            if (change > 0 || run.begin == end) run.begin = last, run.end = std::max(end, last + 1);
+            else run.end = leaves_one && last > run.begin ? last : end;
+            for (; !runs.empty() && runs.back().last_source > source; runs.pop_back()) {
+                const Run& moved = runs.back();
+                run.last_source = std::max(run.last_source, moved.last_source);
+                run.size += moved.size, run.begin = std::min<size_t>(moved.begin, source);
+                run.end = std::max(run.end, run.last_source + char_size(text[run.last_source]));
+            }
+            runs.push_back(run);
         }
+        for (const Run& run : runs) aligner.add(run.size, run.begin, run.end);
     }
 
     Facts& edit(u32 code) { return facts_[facts_.key(0, code)]; }
     Facts facts(u32 code) const { return facts_.find(facts_.key(0, code)); }
 
-    void decompose(u32 code, std::vector<Mark>& marks) const {
+    void decompose(u32 code, u32 source, std::vector<Mark>& marks) const {
         const auto add = [&, first = marks.size()](u32 part) {
-            marks.push_back({part, facts(part).combining_class, marks.size() > first});
+            marks.push_back({part, facts(part).combining_class, marks.size() > first, source});
         };
         if (const u32 syllable = code - kSyllable; syllable < kSyllables) {
             add(kLead + syllable / (kVowels * kTails));
@@ -175,6 +192,7 @@ class UnicodeForm final : public LocalStep {
             if (starter && (starter == &marks[size - 1] || marks[size - 1].order < mark.order)) {
                 if (const u32 code = composite(starter->code, mark.code); code) {
                     starter->code = code, starter->change += mark.change - 1;
+                    starter->source = std::max(starter->source, mark.source);
                     continue;
                 }
             }

@@ -69,8 +69,8 @@ class Pipeline {
         tokens_ = std::move(tokens);
     }
 
-    // Idle workers must not keep an old cache alive. All but the last were brought up to date
-    // together, so one of them speaks for the rest.
+    // Idle workers must not keep an old cache alive. All but the last always hold the same table,
+    // so the loop ends at the first one that is up to date.
     void rest(const auto& idle) {
         if (!idle.empty()) idle.back()->queue.follow(cache());
         for (size_t i = 0; i < idle.size() && idle[i]->queue.follow(cache());) ++i;

@@ -19,8 +19,9 @@ inline void append_piece(PythonText piece, Spelling spelling, Bytes& out) {
     if (spelling != Spelling::kSpaces) return;
     char* end = out.data() + start;
     for (Text rest = out.text().substr(start); !rest.empty();) {
+        // No piece has a space. One in a merge becomes a byte that no piece has either.
         const bool is_marker = rest.starts_with(kMarker);
-        *end++ = is_marker ? ' ' : rest[0];
+        *end++ = is_marker ? ' ' : rest[0] == ' ' ? kForeign[0] : rest[0];
         rest.remove_prefix(is_marker ? kMarker.size() : 1);
     }
     out.end_at(end);
@@ -95,7 +96,7 @@ class MergeReader {
         merges.with_units([&](const auto* units) {
             for (size_t begin = 0, end = 0; begin < merges.size; begin = ++end) {
                 // The first space but a leading one parts a merge. A str ends in a NUL of its own.
-                for (end += units[end] != 0; units[end] & ~0x20;) ++end;
+                for (end += units[end] != 0; units[end] != ' ' && units[end] != 0;) ++end;
                 const size_t middle = end;
                 while (units[end]) ++end;
                 add(merges.slice(begin, middle), merges.slice(std::min(middle + 1, end), end));

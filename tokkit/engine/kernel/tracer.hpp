@@ -23,8 +23,10 @@ class Tracer {
     struct Group {
         enum Kind : u8 { kWords, kPartsOfWord, kUncachedWord, kAddedToken };
         Kind kind;
-        // The index after its last word, and an uncached word's lead or an added token's id.
-        u32 end, value = 0;
+        // The index after its last word.
+        u32 end;
+        // The Stretch::lead of an uncached word, or the id of an added token.
+        u32 value = 0;
 
         bool is_cached() const { return kind == kWords || kind == kPartsOfWord; }
     };

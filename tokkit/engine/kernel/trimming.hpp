@@ -38,6 +38,7 @@ struct Trimming {
         auto [start, end] = span;
         if (except_prefix && (is_first || base + start == 0) && margins.leading == 1)
             margins.leading = 0;
+        // `tokenizers` does not trim an end that would move to before the start of the text.
         if (margins.trailing > base + end) margins.trailing = 0;
         while (margins.leading-- && start < end && may_go(text[start])) ++start;
         while (margins.trailing-- && start < end && may_go(text[end - 1])) --end;

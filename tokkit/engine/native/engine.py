@@ -109,7 +109,7 @@ def _stages_of(spec: Spec, cache_size: int) -> _Stages:
     """Tokenizers that differ only in their added tokens share the rest, so adding one is cheap."""
     stages = _LATEST.get(id(spec.model))
     if stages and stages.settings == _settings(spec, cache_size) and stages.suits(spec):
-        # The name also keeps new tables alive until the new stages take them.
+        # If these tables are new, this variable keeps them alive for the new stages to share.
         tables = compile_model(spec, spelling=stages.spelling)
         if tables is stages.tables:
             return stages
