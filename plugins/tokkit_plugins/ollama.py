@@ -12,6 +12,8 @@ _DEFAULT_OWNER = ("registry.ollama.ai", "library")
 _STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models")
 """The user's own, and that of the service which Ollama's installer sets up on Linux."""
 _MODEL_LAYER = "application/vnd.ollama.image.model"
+_MAX_MANIFEST = 1 << 22
+"""Bytes. A real manifest has about a thousand."""
 
 
 def _resolve(name: str) -> Path:
@@ -23,10 +25,11 @@ def _resolve(name: str) -> Path:
 
     # Like Ollama, ignore quotes around the variable, and letter case in the name.
     chosen = os.environ.get("OLLAMA_MODELS", "").strip().strip("\"'")
-    stores = [Path(each).expanduser() for each in ([chosen] if chosen else _STORES)]
+    # pathlib's `expanduser` would raise for an unknown user.
+    stores = [Path(os.path.expanduser(each)) for each in ([chosen] if chosen else _STORES)]  # noqa: PTH111
     pulled = []
     for store in stores:
-        for manifest in sorted(store.glob("manifests/*/*/*/*")):
+        for manifest in sorted(filter(Path.is_file, store.glob("manifests/*/*/*/[!.]*"))):
             if "/".join(manifest.parts[-4:]).lower() == wanted.lower():
                 return _gguf(store, manifest)
             pulled.append(_name(manifest))
@@ -46,6 +49,8 @@ def _name(manifest: Path) -> str:
 
 def _gguf(store: Path, manifest: Path) -> Path:
     try:
+        if (size := manifest.stat().st_size) > _MAX_MANIFEST:
+            raise ValueError(f"its {size:,} bytes are over the limit of {_MAX_MANIFEST:,}")
         layers = json.loads(manifest.read_bytes())["layers"] or []
         digests = [str(each["digest"]) for each in layers if each["mediaType"] == _MODEL_LAYER]
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

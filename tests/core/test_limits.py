@@ -50,6 +50,7 @@ def gguf(**keys):
 
 
 DOUBLE = {"type": "Replace", "pattern": {"String": "a"}, "content": "aa"}
+PREFIX = {"type": "PrefixSpace"}
 RANKS = b"".join(b"%s %d\n" % (base64.b64encode(bytes([byte])), byte) for byte in range(256))
 CUT_SHORT = "cut short|damaged"
 
@@ -63,6 +64,13 @@ FILES = {
     "many stages": (
         tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}] * 1000}),
         "over 64 normalizers",
+    ),
+    "many stages of version 2.0": (
+        tokenizer_json(
+            version="2.0",
+            piece_normalizer={"type": "Sequence", "piece_normalizers": [PREFIX] * 99},
+        ),
+        "over 64 splitters",
     ),
     "doubling normalizers": (
         tokenizer_json(normalizer={"type": "Sequence", "normalizers": [DOUBLE] * 60}),

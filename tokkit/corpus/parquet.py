@@ -25,8 +25,7 @@ def blocks(index: int, source: Input, done: int, settings: Settings) -> Iterator
             for first, batch in _batches(file, columns, done):
                 position = source.size * (first + len(batch) - 1) // file.metadata.num_rows
                 if settings.chat:
-                    data = _json_lines(batch)
-                    yield Lines(input=index, position=position, first=first, data=data, json=True)
+                    yield from _chats(batch, index, position, first)
                 else:
                     values = enumerate(batch.column(0).cast(pa.large_binary()).to_pylist(), first)
                     texts = [_text(value, row, settings.field) for row, value in values]
@@ -76,6 +75,21 @@ def _text(value: bytes | None, row: int, field: str) -> str | BadRecord:
         return BadRecord(row, "not valid UTF-8")
 
 
+def _chats(batch: Any, index: int, position: int, first: int) -> Iterator[Block]:
+    """One block, unless a row cannot be converted. The batch is then halved around that row."""
+    try:
+        data = _json_lines(batch)
+    except (OverflowError, ValueError, RecursionError) as error:
+        if half := len(batch) // 2:
+            yield from _chats(batch.slice(0, half), index, position, first)
+            yield from _chats(batch.slice(half), index, position, first + half)
+        else:
+            bad = BadRecord(first, f"one of its values cannot be read ({error})")
+            yield Records(input=index, position=position, first=first, texts=[bad])
+    else:
+        yield Lines(input=index, position=position, first=first, data=data, json=True)
+
+
 def _json_lines(batch: Any) -> bytes:
     """The rows as JSON Lines, so that both formats share one parser and its limits."""
     rows = (
@@ -106,5 +120,5 @@ def _json_value(value: Any, kind: Any) -> Any:
 
 
 def _as_string(value: Any) -> str:
-    """Dates and decimals are written out. Bytes that are no text make the row a bad record."""
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+    """Dates and decimals are written out. Bytes must be UTF-8."""
+    return value.decode() if isinstance(value, bytes) else str(value)

@@ -121,6 +121,23 @@ def test_a_bad_chat_is_named_or_skipped(run, monkeypatch, line, cause):
 
 
 @pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([0, 2**62, 0], pa.timestamp("us")),
+        pa.array([b"", b"\xff", b""]),
+        pa.array([b"", b"\xff", b""]).view(pa.string()),
+    ],
+    ids=["a date beyond Python's", "bytes", "a string that is not UTF-8"],
+)
+def test_a_parquet_row_that_cannot_be_converted_is_one_bad_record(run, values):
+    variables = pa.StructArray.from_arrays([values], ["unused"])
+    table = pa.Table.from_pylist(RECORDS).append_column("chat_template_kwargs", variables)
+    with pytest.warns(TokkitWarning, match="row 2: one of its values cannot be read"):
+        corpus = run(table, skip_bad=True)
+    assert contents(corpus) == list(map(expected, RECORDS[::2]))
+
+
+@pytest.mark.parametrize(
     ("saved", "name"), [("clean", "a.jsonl"), ("parquet structs", "a.parquet")]
 )
 def test_a_run_resumes_from_a_shard_whose_mask_is_lost(run, saved, name, files_in):

@@ -181,3 +181,10 @@ def test_a_corner_in_which_the_ids_differ_is_warned_of(tokens, model, text):
 def test_what_cannot_be_followed_is_refused_by_name(sections, message):
     with pytest.raises(tokkit.TokkitError, match=message):
         tokkit.load(dumped(version2(**sections)))
+
+
+def test_a_score_may_have_any_number_of_digits():
+    scores = ["-1." + "5" + "0" * 100_000, "-15e-" + "0" * 5000 + "1"]
+    rows = ", ".join(f'["{number}", {score}]' for number, score in enumerate(scores))
+    file = f'{{"version": "2.0", "model": {{"type": "Unigram", "unk_id": 0, "vocab": [{rows}]}}}}'
+    assert list(tokkit.load(file.encode()).spec.model.scores) == [-1.5, -1.5]

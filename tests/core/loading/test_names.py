@@ -91,6 +91,34 @@ def test_the_ollama_models_in_an_error_have_names_that_load(pull):
         tokkit.load("ollama:BGE")
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (" " * 5_000_000 + "{}", "over the limit of 4,194,304"),
+        ("[" * 100_000, "cannot be read"),
+        ('{"layers": [7]}', "cannot be read"),
+        (
+            '{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "../a"}]}',
+            "GGUF is missing",
+        ),
+    ],
+    ids=["large", "deep", "wrong type", "a path for a digest"],
+)
+def test_a_damaged_ollama_manifest_is_refused(pull, tmp_path, content, cause):
+    (tmp_path / "a").touch()
+    pull("registry.ollama.ai/library/bge/latest", b"").write_text(content)
+    with pytest.raises(TokkitError, match=cause):
+        tokkit.load("ollama:bge")
+
+
+def test_stray_files_in_an_ollama_store_are_no_models(pull):
+    folder = pull("registry.ollama.ai/library/bge/v1", b"").parent
+    (folder / ".DS_Store").touch()
+    (folder / "latest").mkdir()
+    with pytest.raises(TokkitError, match=r"It has bge:v1\. "):
+        tokkit.load("ollama:bge")
+
+
 def test_a_folder_of_a_class_without_a_vocabulary_asks_for_a_plugin(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "CanineTokenizer"}')
     with pytest.raises(TokkitError, match=r"no tokenizer file.*'CanineTokenizer'.*plugin"):

@@ -13,6 +13,7 @@ from support import assets, replies
 from support.chats import assistant, byte_tokenizer, user
 from support.replies import VARIABLES, calls_of, message_with, streamed, tool
 from support.sampling import examples
+from support.work import lines_run
 from tokkit import CallFormat, ReplyFormat, ReplyParser, limits, parse_reply
 
 QWEN3, QWEN35, LLAMA = "Qwen-Qwen3-0.6B", "Qwen3.5-4B", "meta-llama-Llama-3.1-8B-Instruct"
@@ -220,6 +221,23 @@ def test_a_long_argument_streams_as_it_comes(name, schema):
     deltas = [d for id_ in ids[: ids.index(ord("z")) + 150] for d in parser.push(id_)]
     assert "".join(delta.tool_call.arguments for delta in deltas) == '{"code": "' + "z" * 150
     assert deltas[0].tool_call.name == "run" and not parser.reply.tool_calls
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_model_that_repeats_itself_costs_linear_work(name):
+    tok = replies.tokenizer(name)
+    message, tools = message_with([("run", {"code": "@"})])
+    text = tok.decode(replies.written(tok, message, tools)[1])
+    opening = text[: text.index("@")]
+    for start, unit in [("", opening), ("", "<"), (opening, " "), (opening, "[\\"), (text, "\n")]:
+        # The first run compiles the markers.
+        _, short, long = (
+            lines_run(
+                streamed, parser_for(name), list(start + unit * (500 // len(unit) + 1) * times)
+            )
+            for times in (1, 1, 4)
+        )
+        assert long < 5 * short
 
 
 def test_half_a_marker_is_held_back_until_it_is_decided():

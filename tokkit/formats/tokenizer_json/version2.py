@@ -49,10 +49,10 @@ def _score(literal: str) -> float:
     """
     mantissa, _, power = literal.lower().partition("e")
     whole, _, fraction = mantissa.partition(".")
-    exponent = int(power or 0) - len(fraction)
+    exponent = float(power or 0) - len(fraction)  # `int` refuses thousands of digits.
     if len((whole + fraction).lstrip("-0")) > _MOST_DIGITS or not -308 <= exponent <= 0:
         return float(literal)
-    return float(whole + fraction) / float(10**-exponent)
+    return float(whole + fraction) / float(10 ** -int(exponent))
 
 
 def _metaspace(
