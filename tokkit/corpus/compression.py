@@ -84,7 +84,8 @@ class _Content(io.RawIOBase):
     def __init__(
         self, read: Callable[[int], bytes], errors: tuple[type[Exception], ...], subject: str
     ) -> None:
-        self._read, self._errors, self._subject = read, (EOFError, *errors), subject
+        self._read, self._subject = read, subject
+        self._errors: tuple[type[Exception], ...] = (EOFError, *errors)
 
     def readable(self) -> bool:
         return True
