@@ -1,7 +1,14 @@
 cmake_minimum_required(VERSION 3.21)
 
-if(CMAKE_HOST_WIN32 AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  include(cmake/find-windows-compiler.cmake)
+if(CMAKE_HOST_WIN32)
+  if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+    include(cmake/find-windows-compiler.cmake)
+  endif()
+  if("${CMAKE_CXX_COMPILER} $ENV{CXX}" MATCHES "clang-cl")
+    # A manifest needs mt.exe, which is on PATH only in a developer prompt.
+    set(CMAKE_EXE_LINKER_FLAGS_INIT /MANIFEST:NO)
+    set(CMAKE_MODULE_LINKER_FLAGS_INIT /MANIFEST:NO)
+  endif()
 endif()
 
 project(tokkit LANGUAGES CXX)

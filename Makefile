@@ -15,6 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
 .PHONY: demo test examples docs lint format conformance bench clean
 .PHONY: test-transformers4 test-transformers50 test-ecosystem test-all
+.PHONY: test-windows test-arm test-free-threaded
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -35,6 +36,10 @@ test-transformers4 test-transformers50: test-%:
 # Every tokenizer class of transformers, and the libraries that are too heavy for `make test`.
 test-ecosystem: $(VENV)/.test $(VENV)/.test-ecosystem
 	$(BIN)/pytest -q -s tests/ecosystem
+
+# Under Wine, under QEMU, and on Python without the GIL. Each names the programs that it lacks.
+test-windows test-arm test-free-threaded: test-%: $(VENV)/.test-platforms $(VENV)/.cross
+	$(BIN)/python scripts/platforms.py $*
 
 # The example plugins get an environment of their own, which also sees the packages of the main
 # one. So their entry points and dependencies stay out of the other tests.

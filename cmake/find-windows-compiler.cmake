@@ -13,15 +13,9 @@ if(visual_studio)
     HINTS "${visual_studio}/VC/Tools/Llvm/x64/bin" PATHS "$ENV{ProgramFiles}/LLVM/bin"
   )
 endif()
-
-if(compiler)
-  # A manifest needs mt.exe, which is on PATH only in a developer prompt.
-  set(CMAKE_EXE_LINKER_FLAGS_INIT /MANIFEST:NO)
-  set(CMAKE_MODULE_LINKER_FLAGS_INIT /MANIFEST:NO)
-else()
+if(NOT compiler)
   find_program(compiler g++ NO_CACHE)
 endif()
-
 if(NOT compiler)
   message(FATAL_ERROR
     "tokkit's native engine needs clang-cl or MinGW-w64, and neither was found. Add \"C++ Clang "

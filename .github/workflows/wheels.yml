@@ -1,5 +1,5 @@
 # Builds wheels and keeps them as artifacts. It publishes nothing.
-# Only a Linux x86-64 wheel for Python 3.11 has been built and tried, without cibuildwheel.
+# docs/platforms.md says which of these builds have been tried.
 name: Wheels
 
 on:
@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
