@@ -50,8 +50,26 @@ class Encoding:
     def n_sequences(self) -> int:
         return len(self.texts)
 
-    @cached_property
+    # As in `tokenizers`, each of these gives a new list, which the caller may change.
+
+    @property
+    def offsets(self) -> list[Span]:
+        return self._offsets.copy()
+
+    @property
+    def word_ids(self) -> list[int | None]:
+        return self._word_ids.copy()
+
+    @property
+    def sequence_ids(self) -> list[int | None]:
+        return self._sequence_ids.copy()
+
+    @property
     def overflowing(self) -> list["Encoding"]:
+        return self._overflowing.copy()
+
+    @cached_property
+    def _overflowing(self) -> list["Encoding"]:
         """The rows for what truncation cut off, whether or not the batch has them too."""
         if self._truncation is None:
             return []
@@ -72,17 +90,17 @@ class Encoding:
         return self.spread([text.tokens for text in self.texts], added, blank)
 
     @cached_property
-    def offsets(self) -> list[Span]:
+    def _offsets(self) -> list[Span]:
         added = [(0, 0)] * len(self._template)
         return self.spread([text.offsets for text in self.texts], added, (0, 0))
 
     @cached_property
-    def word_ids(self) -> list[int | None]:
+    def _word_ids(self) -> list[int | None]:
         added = [None] * len(self._template)
         return self.spread([text.word_ids for text in self.texts], added, None)
 
     @cached_property
-    def sequence_ids(self) -> list[int | None]:
+    def _sequence_ids(self) -> list[int | None]:
         return self._by_slot(lambda slot: {"A": 0, "B": 1}.get(str(slot.content)), None)
 
     @property
@@ -99,36 +117,36 @@ class Encoding:
         return self._by_slot(lambda slot: int(isinstance(slot.content, int)), 1)
 
     def token_to_sequence(self, token_index: int) -> int | None:
-        return self.sequence_ids[token_index] if 0 <= token_index < len(self) else None
+        return self._sequence_ids[token_index] if 0 <= token_index < len(self) else None
 
     def token_to_chars(self, token_index: int) -> Span | None:
-        return None if self.token_to_sequence(token_index) is None else self.offsets[token_index]
+        return None if self.token_to_sequence(token_index) is None else self._offsets[token_index]
 
     def token_to_word(self, token_index: int) -> int | None:
-        return None if self.token_to_sequence(token_index) is None else self.word_ids[token_index]
+        return None if self.token_to_sequence(token_index) is None else self._word_ids[token_index]
 
     def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> Span | None:
         places = self._places.get(sequence_index, range(0))
-        words: list[Any] = self.word_ids
+        words: list[Any] = self._word_ids
         start = bisect_left(words, word_index, places.start, places.stop)
         end = bisect_right(words, word_index, start, places.stop)
         return (start, end) if start < end else None
 
     def word_to_chars(self, word_index: int, sequence_index: int = 0) -> Span | None:
         span = self.word_to_tokens(word_index, sequence_index)
-        return span and (self.offsets[span[0]][0], self.offsets[span[1] - 1][1])
+        return span and (self._offsets[span[0]][0], self._offsets[span[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
         if sequence_index not in self._places:
             return None
-        spans, (reach, ordered) = self.offsets, self._indexes[sequence_index]
+        spans, (reach, ordered) = self._offsets, self._indexes[sequence_index]
         rest = self._places[sequence_index][bisect_right(reach, char_pos) :]
         candidates = rest[:1] if ordered else rest
         return next((at for at in candidates if spans[at][0] <= char_pos < spans[at][1]), None)
 
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         token = self.char_to_token(char_pos, sequence_index)
-        return None if token is None else self.word_ids[token]
+        return None if token is None else self._word_ids[token]
 
     def spread(self, texts: Sequence[list[_T]], added: Sequence[_T], blank: _T) -> list[_T]:
         """A row, from values for each whole text's tokens, for each slot, and for padding."""
@@ -157,7 +175,7 @@ class Encoding:
     @cached_property
     def _places(self) -> dict[int, range]:
         """Where the tokens of each text lie in the row."""
-        sequences = self.sequence_ids
+        sequences = self._sequence_ids
         starts = {side: sequences.index(side) for side in (0, 1) if side in sequences}
         return {side: range(at, at + sequences.count(side)) for side, at in starts.items()}
 
@@ -165,7 +183,7 @@ class Encoding:
     def _indexes(self) -> dict[int, _Index]:
         indexes = {}
         for side, places in self._places.items():
-            starts, ends = zip(*self.offsets[places.start : places.stop], strict=True)
+            starts, ends = zip(*self._offsets[places.start : places.stop], strict=True)
             indexes[side] = _Index(list(accumulate(ends, max)), list(starts) == sorted(starts))
         return indexes
 
@@ -194,7 +212,7 @@ def lay_out(plan: Plan, source: Texts) -> list[Encoding]:
         longest = max(longest, len(first))
         rows.append(first)
         if plan.truncation and plan.truncation.overflow:
-            rows += first.overflowing
+            rows += first._overflowing
     if plan.padding:
         for row in rows:
             row._width = plan.padding.width(longest)

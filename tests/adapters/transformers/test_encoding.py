@@ -149,6 +149,14 @@ def test_alignment_methods_equal_auto_tokenizer(both, name, overflow):
             assert found == expected, method
 
 
+def test_changing_a_rows_lists_changes_no_later_answer(ours, stock):
+    batch, expected = (each("bert")("who", "one two") for each in (ours, stock))
+    for name in ("ids", "tokens", "offsets", "word_ids", "sequence_ids", "overflowing"):
+        getattr(batch[0], name)[:] = [-100]
+        assert getattr(batch[0], name) == getattr(expected[0], name), name
+    assert batch.char_to_token(0, 4, 1) == expected.char_to_token(0, 4, 1) == 4
+
+
 @pytest.mark.parametrize("tensors", ["np", "pt"])
 @pytest.mark.parametrize("text", [LONG, "", [SHORT, LONG], ["", ""]], ids=repr)
 def test_tensors_equal_auto_tokenizer(both, tensors, text):
