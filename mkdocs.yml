@@ -29,6 +29,7 @@ nav:
       - transformers rules: reference/transformers-rules.md
       - Plugin rules: reference/plugin-rules.md
       - tokkit.json: reference/tokkit-json.md
+      - Platforms: platforms.md
       - Limits: limits.md
       - Performance: performance.md
       - The benchmark: reference/benchmark.md
