@@ -32,29 +32,28 @@ def test_many_short_calls_each_get_a_worker_and_ints_of_their_own():
     assert encoded == [[[id_] for id_ in range(len(WORDS))]] * THREADS
 
 
-def test_threads_may_be_the_first_to_read_the_same_tokens():
-    tok = tokkit.Tokenizer(SPEC, engine="native")
-    results = [tok.tokenize(" ".join(WORDS[:500])) for _ in range(200)]
-    ids, offsets = list(range(500)), [(7 * id_, 7 * id_ + 6) for id_ in range(500)]
-
-    def read(_):
-        return all((t.ids, t.offsets, t.word_ids) == (ids, offsets, ids) for t in results)
-
-    assert all(in_threads(read))
+def test_threads_that_first_read_a_trace_at_once_get_the_same_list():
+    tok, ids = tokkit.Tokenizer(SPEC, engine="native"), list(range(len(WORDS))) * 20
+    trace = tok._engines.trace(" ".join(WORDS * 20), False)
+    for name, expected in (("ids", ids), ("word_ids", list(range(len(ids))))):
+        first, *others = in_threads(lambda _, name=name: getattr(trace, name))
+        assert first == expected
+        assert all(other is first for other in others)
 
 
 def test_a_list_may_change_while_another_thread_decodes_it():
-    """Emptying the list frees its items. Each decoding sees it either full or empty."""
+    """Each decoding sees one whole state of the list."""
     tok = tokkit.Tokenizer(SPEC, engine="native")
-    ids, whole = [], tok.decode(list(range(len(WORDS))))
+    states = [[id_] * 100_000 for id_ in (1, 2)]
+    ids, texts = states[0].copy(), {WORDS[id_] * 100_000 for id_ in (1, 2)}
 
     def work(index):
-        for _ in range(300):
-            if index:
-                assert tok.decode(ids) in ("", whole)
+        for turn in range(100):
+            if index % 2:
+                is_whole = tok.decode(ids) in texts  # Apart, or pytest would print it all.
+                assert is_whole
             else:
-                ids.clear()
-                ids.extend(list(range(len(WORDS))))
+                ids[:] = states[turn % 2]
 
     in_threads(work)
 
