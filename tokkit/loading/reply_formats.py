@@ -34,6 +34,7 @@ def stored_reply_formats(spec: Spec) -> list[ReplyFormat]:
 def _restored(fields: dict[str, Any]) -> ReplyFormat:
     import msgspec
 
-    calls = None if fields.get("calls") is None else CallFormat(**fields["calls"])
-    format = ReplyFormat(**fields | {"calls": calls})
-    return msgspec.convert(asdict(format), ReplyFormat)  # This checks the types of the fields.
+    if fields.get("calls") is not None:
+        fields = fields | {"calls": CallFormat(**fields["calls"])}
+    # The constructors fill in the defaults, and msgspec checks the types.
+    return msgspec.convert(asdict(ReplyFormat(**fields)), ReplyFormat)
