@@ -19,7 +19,7 @@ FAMILIES = {
     "wordpiece": ["bert-bge"],
 }
 SAMPLE = "bert|deepseek|falcon|gemma|gpt-|llama|mpt|phi-3|qwen2|starcoder"
-"""test_pre_names.py checks how the others split, on a small vocabulary."""
+"""test_pre_names.py checks the pre-tokenizers of the others, on a small vocabulary."""
 LOSSY = ("bert-bge", "nomic-bert-moe")
 """Their normalizers change the text."""
 

@@ -7,11 +7,14 @@ import tokenizers
 
 import tokkit
 from support import assets, comparison, hf_reference, pre_names, references
+from support.sampling import TEST_ALL
 from tokkit_plugins import gpt2_bpe, llama3, qwen2, spm
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tokenizer.ggml.pre:tokkit.TokkitWarning")
 
 TABLES = (gpt2_bpe.NAMES, llama3.NAMES, qwen2.NAMES, spm.NAMES)
+ONE_OF_EACH = sorted({repr(pre): name for table in TABLES for name, pre in table.items()}.values())
+"""One name for each different pre-tokenizer."""
 # One long text, because llama.cpp compiles its patterns anew for each.
 TEXT = "".join(comparison.generated(400)) + " zzyzx\n\n\n!" + " " * 21 + "end \t "
 WITH_ADDED = "\na <mask> b<|user|><think>"
@@ -26,7 +29,7 @@ def test_each_name_of_llama_cpp_belongs_to_exactly_one_plugin():
     assert sorted(name for table in TABLES for name in table) == pre_names.names()
 
 
-@pytest.mark.parametrize("name", pre_names.names())
+@pytest.mark.parametrize("name", pre_names.names() if TEST_ALL else ONE_OF_EACH)
 def test_a_name_means_what_it_means_to_llama_cpp(name, folder):
     path = pre_names.write(name, folder / "named.gguf")
     reference = references.LlamaCpp(path)

@@ -9,6 +9,7 @@ from unittest import mock
 import transformers
 
 from support import assets
+from support.sampling import TEST_ALL
 from tokkit_adapters.transformers import TokkitTokenizer
 
 EXCLUDED = {
@@ -16,6 +17,12 @@ EXCLUDED = {
     "test_chat_template_save_loading": "It reads `.tokenizer`, which only a processor has.",
     "test_local_files_only": "It calls AutoTokenizer alone. test_sources.py has this keyword.",
 }
+SLOW = (
+    "test_internal_consistency",
+    "test_maximum_encoding_length_pair_input",
+    "test_maximum_encoding_length_single_input",
+)
+"""These decode the whole vocabulary token by token, so only `make test-all` runs them."""
 
 
 def _common_tests():
@@ -23,7 +30,7 @@ def _common_tests():
     folder = assets.package("transformers", transformers.__version__, source=True) / "tests"
     package = sys.modules["transformers_tests"] = types.ModuleType("transformers_tests")
     package.__path__ = [str(folder)]
-    # Those that it calls slow are quick here, so they run too.
+    # The tests that it marks as slow are quick here, so they run too.
     with mock.patch("transformers.testing_utils.slow", lambda test: test):
         return importlib.import_module("transformers_tests.test_tokenization_common")
 
@@ -47,6 +54,6 @@ class TestTokenizerTesterMixin(COMMON.TokenizerTesterMixin, unittest.TestCase):
         cls.integration_expected_decoded_text = stock.decode(ids)
 
 
-for _name in EXCLUDED:
+for _name in EXCLUDED if TEST_ALL else (*EXCLUDED, *SLOW):
     assert hasattr(TestTokenizerTesterMixin, _name), f"{_name} needs no exclusion any more"
     setattr(TestTokenizerTesterMixin, _name, None)

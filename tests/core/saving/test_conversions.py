@@ -114,7 +114,7 @@ def test_a_tokenizer_json_as_gguf_gives_tokenizers_ids_in_llama_cpp(repository, 
     assert written.id("eos") == tok.eos_id
 
 
-@pytest.mark.parametrize("name", ["phi-3", "bert-bge", "falcon"])
+@pytest.mark.parametrize("name", sample(["phi-3", "bert-bge", "falcon"], "phi|bert"))
 def test_a_gguf_written_again_is_the_same_to_llama_cpp_and_warns_of_nothing(name, tmp_path):
     tok, source = tokkit.load(assets.gguf(name)), references.llama_cpp_vocabulary(name)
     with warnings.catch_warnings(action="error"):
