@@ -3,6 +3,7 @@
 import re
 from typing import BinaryIO
 
+from tokkit.errors import TokkitError
 from tokkit.formats.text import head
 from tokkit.formats.tokkit_json import is_marked
 from tokkit.hookspecs import Format
@@ -21,7 +22,10 @@ def _read(file: BinaryIO) -> Source:
     # Imported here, so that loading another format does not pay for the JSON library.
     from tokkit.formats.tokenizer_json.reader import read
 
-    return read(file)
+    try:
+        return read(file)
+    except UnicodeDecodeError:  # What msgspec 0.19 raises. Later versions raise DecodeError.
+        raise TokkitError("not valid UTF-8. Save it as UTF-8, or download it again.") from None
 
 
 def _write(spec: Spec) -> bytes:
