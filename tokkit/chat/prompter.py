@@ -110,8 +110,10 @@ class Prompter:
         chat_format = self.format(choice, request.tools is not None)
         wanted = [index for index, message in enumerate(request.messages) if is_reply(message)]
         if not wanted and not chat_format.marks_generation:
+            roles = [f"{message.get('role')!r:.40}" for message in request.messages]
             raise TokkitError(
-                "Cannot make an assistant mask without an assistant's message. Add one."
+                "Cannot make an assistant mask without an assistant's message. Add one with the "
+                f"role 'assistant'. The roles in this chat are {_abridged(roles)}."
             )
         prompt = _render_checked(chat_format, request, marking=True)
         spans = chat_format.replies(prompt)

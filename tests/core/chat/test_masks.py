@@ -216,3 +216,9 @@ def test_the_renderings_for_a_mask_do_not_grow_with_the_chat(monkeypatch):
     monkeypatch.setattr(Template, "render", counted)
     assert len(chats.masked(tok, AGENT * 20, tools=TOOLS)) == 60
     assert sum(lengths) <= len(AGENT) * 20 + 2
+
+
+def test_a_chat_without_a_reply_is_refused_with_the_roles_that_it_has():
+    chat = [{"from": "human", "value": "Hi"}, {"role": "Assistant", "content": "Hello"}]
+    with pytest.raises(TokkitError, match="roles in this chat are None, 'Assistant'"):
+        chats.byte_tokenizer().encode_chat_with_mask(chat, template="{{ messages }}")
