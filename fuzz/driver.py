@@ -1,6 +1,9 @@
 """Run a target under libFuzzer, and keep one input for each distinct way in which it fails."""
 
 import gc
+import json
+import random
+import re
 import sys
 import traceback
 import warnings
@@ -10,6 +13,8 @@ from types import FunctionType
 import atheris
 
 ROOT = Path(__file__).resolve().parent.parent
+SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*"|-?\d[\d.]*|true|false|null|\[[^][]*\]|\{[^{}]*\}')
+ODD = [None, True, 0, -1, 1.5, 70_000, 2**32, 2**64, 1e999, "", " ", "\0", "\ud800", [], {}, [[]]]
 
 
 def instrument(*packages):
@@ -54,6 +59,17 @@ def run(name, check, seeds, *, max_length, covered=(), mutate=None):
     mutator = {"custom_mutator": mutate} if mutate else {}
     atheris.Setup([sys.argv[0], *flags, *sys.argv[1:], str(corpus)], keep_going, **mutator)
     atheris.Fuzz()
+
+
+def mutate_json(data, max_size, seed):
+    """Changing bytes nearly always breaks JSON, so most of the time change a whole value."""
+    choose = random.Random(seed)
+    values = list(SCALAR.finditer(data)) if data[:1] == b"{" and seed % 4 else []
+    if not values:
+        return atheris.Mutate(data, max_size)
+    old = choose.choice(values)
+    new = choose.choice([json.dumps(choose.choice(ODD)).encode(), choose.choice(values)[0]])
+    return (data[: old.start()] + new + data[old.end() :])[:max_size]
 
 
 def outcome(function, *arguments, **options):

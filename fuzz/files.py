@@ -1,24 +1,24 @@
 """Any bytes either are refused with a TokkitError, or load, encode and decode."""
 
 import contextlib
-import json
-import random
-import re
+import os
+import tempfile
+from pathlib import Path
 
-import atheris
 import driver
 import seeds
 
 import tokkit
 
 TEXT = "ab a  Ab\n<s>é▁e\u0301 中<|im_end|>[B]12😀"
-SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*"|-?\d[\d.]*|true|false|null|\[[^][]*\]|\{[^{}]*\}')
-ODD = [None, True, 0, -1, 1.5, 70_000, 2**32, 2**64, 1e999, "", " ", "\0", "\ud800", [], {}, [[]]]
+STORE = tempfile.TemporaryDirectory()
+os.environ["OLLAMA_MODELS"] = STORE.name
 
 
 def check(data):
     options = {"pattern": r"\w+|."} if data[2:4] == b"==" else {}
-    tokenizer = driver.outcome(tokkit.load, data, cache_size=4096, **options)
+    source = pulled(data) if b"schemaVersion" in data else data
+    tokenizer = driver.outcome(tokkit.load, source, cache_size=4096, **options)
     if tokenizer is tokkit.TokkitError:
         return
     for parse_special in (False, True):
@@ -34,17 +34,24 @@ def check(data):
             tokenizer.encode_chat([{"role": "user", "content": TEXT}])
 
 
-def mutate(data, max_size, seed):
-    """Changing bytes nearly always breaks JSON, so most of the time change a whole value."""
-    choose = random.Random(seed)
-    values = list(SCALAR.finditer(data)) if data[:1] == b"{" and seed % 4 else []
-    if not values:
-        return atheris.Mutate(data, max_size)
-    old = choose.choice(values)
-    new = choose.choice([json.dumps(choose.choice(ODD)).encode(), choose.choice(values)[0]])
-    return (data[: old.start()] + new + data[old.end() :])[:max_size]
+def pulled(manifest):
+    """The name of an Ollama model with this manifest."""
+    path = Path(STORE.name, "manifests/registry.ollama.ai/library/model/latest")
+    if not path.exists():
+        path.parent.mkdir(parents=True)
+        Path(STORE.name, "blobs").mkdir()
+        Path(STORE.name, "blobs", seeds.DIGEST.replace(":", "-")).write_bytes(next(seeds.ggufs()))
+    path.write_bytes(manifest)
+    return "ollama:model"
 
 
 if __name__ == "__main__":
     covered = ["tokkit.formats", "tokkit.loading", "tokkit.spec.validation", "tokkit_plugins"]
-    driver.run("files", check, seeds.files, max_length=6000, covered=covered, mutate=mutate)
+    driver.run(
+        "files",
+        check,
+        lambda: [*seeds.files(), seeds.OLLAMA_MANIFEST],
+        max_length=6000,
+        covered=covered,
+        mutate=driver.mutate_json,
+    )

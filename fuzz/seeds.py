@@ -21,10 +21,16 @@ from support.references import gguf_bytes
 
 PIECES = ["<unk>", "<s>", "</s>", "<0x0A>", "▁", "Ġ", "a", "b", "ab", "▁a", "<|im_end|>", "[CLS]"]
 TEMPLATE = "{% for m in messages %}{{ bos_token + m.role }}: {{ m['content'] | trim }}{% endfor %}"
+DIGEST = "sha256:" + "0" * 64
+_LAYERS = [
+    {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": DIGEST, "size": 1}
+    for kind in ("template", "model")
+]
+OLLAMA_MANIFEST = json.dumps({"schemaVersion": 2, "layers": _LAYERS}).encode()
 
 
 def files():
-    found = [*_tokenizer_jsons(), *_ggufs(), *_sentencepiece_models()]
+    found = [*_tokenizer_jsons(), *ggufs(), *_sentencepiece_models()]
     found += [tokkit.load(data).export("tokkit") for data in found[:8] + found[-2:]]
     found.append(struct.pack("<II80xQQ408x", 0x4D515454, 1, 512, len(found[0])) + found[0])
     found.append("\n".join(["[PAD]", "[UNK]", "[SEP]", "##b", *PIECES]).encode())
@@ -78,7 +84,7 @@ def _rarer_ggufs(tokens):
         yield gguf_bytes({f"tokenizer.ggml.{key}": value for key, value in keys.items()})
 
 
-def _ggufs():
+def ggufs():
     for model, pre in [
         *(("gpt2", pre) for pre in ("gpt-2", "llama-bpe", "qwen2")),
         *((model, None) for model in ("llama", "t5", "bert", "gemma4")),

@@ -77,6 +77,52 @@ def spec(choose):
     )
 
 
+def spec_with_markers(choose):
+    """A BPE that writes spaces as `▁`, as SentencePiece's does, and may lack some characters.
+
+    The kernel keeps the spaces of such a tokenizer, and finds offsets from the sizes of the pieces.
+    """
+    parts = [*"▁ab▁", *choose.some(lambda: choose.word().replace(" ", "▁"), 4)]
+    pieces = ["<unk>", "<s>", "</s>"]
+    pieces += [f"<0x{byte:02X}>" for byte in range(choose.of(256, 256, 0, 200))]
+    pieces += dict.fromkeys([*"".join(parts), *parts])
+    merges = []
+    for _ in range(choose.below(12)):
+        left, right = choose.of(*parts), choose.of(*parts)
+        if len(left + right) < 20 and left + right not in pieces:
+            merges.append((left, right))
+            parts.insert(0, left + right)
+            pieces.append(left + right)
+    # The kernel keeps a piece's size in one byte, which the longest run overflows.
+    for length in (2**power for power in range(choose.of(0, 0, 0, 8))):
+        if "▁" * 2 * length not in pieces:
+            merges.append(("▁" * length, "▁" * length))
+            pieces.append("▁" * 2 * length)
+    options = choose.flags("byte_fallback", "fuse_unk", "ignore_merges")
+    options |= {"pieces": pieces, "unk_id": choose.of(0, 0, 0, None)}
+    if choose.flag():
+        model = stages.BPE(**options, merges=merges)
+    else:
+        model = stages.ScoredBPE(**options, scores=[-float(id_) for id_ in range(len(pieces))])
+    prefix = stages.Prepend(text=choose.of(*"▁ "), **choose.flags("unless_present", "first_only"))
+    marking = stages.Replace(pattern=" ", content="▁")
+    metaspace = dataclasses.replace(_metaspace(choose), replacement="▁")
+    normalizers, splitters = choose.of(
+        ([prefix, marking], []), ([marking, prefix], []), ([marking], []), ([], [metaspace])
+    )
+    return stages.Spec(
+        model=model,
+        normalizers=choose.some(lambda: _normalizer(choose), 1) + normalizers,
+        splitters=splitters,
+        decoders=[stages.ByteFallback(), metaspace],
+        added_tokens=[
+            stages.AddedToken(id=1, text="<s>", **choose.flags("special", "lstrip", "rstrip"))
+        ],
+        trim_offsets=choose.of("never", "never", "always"),
+        invalid_utf8=choose.of("replace", "bytes"),
+    )
+
+
 def spoilt(value, choose):
     """The value with something that does not belong in one of its fields, at any depth."""
     if dataclasses.is_dataclass(value) and (fields := dataclasses.fields(value)):
