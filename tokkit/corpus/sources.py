@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -28,6 +29,7 @@ _ENDINGS = {
 }
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _LONG_TEXT = 1 << 17
+_JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -66,12 +68,17 @@ def _format_by_ending(path: Path) -> str | None:
 
 
 def _check_content(path: Path, format: str | None) -> None:
-    """Refuse a binary file. Read as text, it would only give bad records."""
+    """Refuse a file that would only give bad records, which `skip_bad` would then drop."""
     with path.open("rb") as raw:
         content = compression.decompressed(raw, str(path))
         start = content.read(compression.SIGNATURE_SIZE)
     if start.startswith(_LFS_POINTER):
         raise TokkitError(f"{path}: a Git LFS pointer, not the data. Run `git lfs pull`.")
+    if format == "jsonl" and _JSON_ARRAY.match(start.decode(charset.codec_for(start), "replace")):
+        raise TokkitError(
+            f"{path}: it starts with a JSON array, but JSON Lines has one object on each line. "
+            "If the array holds the records, convert it: jq -c '.[]' old.json > new.jsonl"
+        )
     # Brotli has no signature.
     kind = "Brotli" if path.suffix.lower() == ".br" else compression.kind_of(start)
     if kind == "Parquet" and content is raw:

@@ -23,8 +23,9 @@ BOS, EOS = 256, 257
 
 
 def tool(argument):
-    parameters = {"type": "object", "properties": {argument: {"type": "string"}}}
-    return {"type": "function", "function": {"name": "f", "parameters": parameters}}
+    """The keys are sorted, because pyarrow 17 sorts them when it makes a table."""
+    parameters = {"properties": {argument: {"type": "string"}}, "type": "object"}
+    return {"function": {"name": "f", "parameters": parameters}, "type": "function"}
 
 
 RECORDS = [

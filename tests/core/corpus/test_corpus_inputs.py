@@ -152,6 +152,18 @@ def test_a_wrong_file_is_named_with_the_cause(name, content, message, read):
         read(name, content)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "array",
+    [json.dumps([{"text": "a"}], indent=indent) for indent in (None, 2)]
+    + ["[\n" + ",\n".join(LINES) + "\n]"],
+    ids=["one line", "indented", "a record on each line"],
+)
+def test_a_json_array_is_refused_by_name_even_with_skip_bad(array, encoding, read):
+    with pytest.raises(TokkitError, match=r"a\.json: it starts with a JSON array.*jq"):
+        read("a.json", array.encode(encoding), skip_bad=True)
+
+
 def prose(size):
     words = ["the", "Tokenizer's", "naïve", "12345", "東京", "end.\n\n", "  ", "x_y", "(a)", "\r\n"]
     return " ".join(random.Random(0).choices(words, k=size // 6))
