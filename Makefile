@@ -12,10 +12,10 @@ export TOKKIT_REQUIRE_NATIVE := 1
 # The tests start hundreds of interpreters, and without bytecode each would compile tokkit again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
+.PHONY: sanitizers test-asan test-tsan fuzz fuzz-files fuzz-patterns fuzz-replies fuzz-corpus fuzz-kernel
 .PHONY: demo test examples docs lint format conformance bench clean
-.PHONY: test-transformers4 test-transformers50 test-ecosystem test-all
 .PHONY: test-windows test-arm test-free-threaded
+.PHONY: test-transformers4 test-transformers50 test-lowest test-ecosystem test-all
 
 demo: $(VENV)/.tokkit
 	@$(BIN)/tokkit show HuggingFaceTB/SmolLM2-135M-Instruct "Hello, wörld! Tokenizers count 123 🪁"
@@ -32,6 +32,18 @@ test-transformers4 test-transformers50: test-%:
 	$(MAKE) VENV=.venv-$* .venv-$*/.test-$*
 	.venv-$*/bin/pytest -q tests/adapters/transformers -m "not transformers5" \
 		--ignore tests/adapters/transformers/test_tester_mixin.py
+
+# The core on the lowest versions that pyproject.toml allows. Needs Python 3.11 or 3.12, as NumPy
+# 1.26 does. It leaves out the tests that need transformers or llama.cpp, and the slowest.
+LOWEST_TESTS := chat/test_functions.py chat/test_masks.py cli corpus engine/test_native_decoding.py \
+	formats loading patterns replies/test_reply_parser.py saving/test_save.py \
+	saving/test_tokkit_json.py test_display.py test_registry.py test_streaming.py test_tokenizer.py
+LOWEST_LEFT_OUT := test_new_plugin.py or test_tokenizer_json_hub.py or mecab \
+	or pretrained or prints_the_references_ids or warning_is_one_line or nfc_that_a_gguf_lacks
+
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest -q $(addprefix tests/core/,$(LOWEST_TESTS)) tests/released/test_files.py \
+		--ignore tests/core/loading/test_names.py -k 'not ($(LOWEST_LEFT_OUT))'
 
 # Every tokenizer class of transformers, and the libraries that are too heavy for `make test`.
 test-ecosystem: $(VENV)/.test $(VENV)/.test-ecosystem
@@ -69,10 +81,10 @@ test-tsan: $(VENV)/.test $(VENV)/.sanitize
 		tests/core/test_concurrency.py -k 'threads and not python'
 
 # Needs Linux and clang 16 or newer: make -j3 fuzz CLANG=clang++-19 FUZZ_SECONDS=60
-fuzz: fuzz-files fuzz-patterns fuzz-replies fuzz-kernel
+fuzz: fuzz-files fuzz-patterns fuzz-replies fuzz-corpus fuzz-kernel
 	@! ls build/fuzz/findings/* 2>/dev/null
 
-fuzz-files fuzz-patterns fuzz-replies: fuzz-%: $(VENV)/.test $(VENV)/.fuzz
+fuzz-files fuzz-patterns fuzz-replies fuzz-corpus: fuzz-%: $(VENV)/.test $(VENV)/.fuzz
 	$(BIN)/python fuzz/$*.py -max_total_time=$(FUZZ_SECONDS)
 
 fuzz-kernel: $(VENV)/.test $(VENV)/.sanitize $(VENV)/.fuzz
@@ -111,6 +123,13 @@ $(VENV)/.tokkit: pyproject.toml CMakeLists.txt $(KERNEL) | $(BIN)/python
 $(VENV)-peers/.installed: benchmarks/peers.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -r $<
+	@touch $@
+
+# The extra test-platforms has the test tools and the references that need no compiler or torch.
+.venv-lowest/.installed: pyproject.toml CMakeLists.txt $(KERNEL)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python scripts/lowest_versions.py dask parquet zstd > $(@D)/lowest.txt
+	$(@D)/bin/pip install -q -r $(@D)/lowest.txt -e '.[test-platforms]'
 	@touch $@
 
 # An extra's packages, without building tokkit again.
