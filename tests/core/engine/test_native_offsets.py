@@ -252,11 +252,11 @@ def test_a_reordered_mark_lies_inside_its_offsets(form, engine):
 def test_a_merge_with_a_space_does_not_pass_for_one_with_the_marker(engine):
     model = BPE(pieces=["a", "▁", "▁a"], merges=[(" ", "a")])
     spec = tokkit.Spec(model=model, splitters=[Metaspace(split=False)])
-    with pytest.raises(tokkit.TokkitError, match="needs the (missing )?piece"):
+    with pytest.raises(tokkit.TokkitError, match=r"needs the (missing )?piece"):
         tokkit.Tokenizer(spec, engine=engine).encode("a")
 
 
-def test_a_finalizer_may_ask_for_offsets_while_others_are_made():
+def test_a_finalizer_may_ask_for_offsets_while_others_are_made(request):
     tok = tokkit.Tokenizer(tokkit.Spec(model=BPE(pieces=["a"], merges=[])), engine="native")
     expected = list(pairwise(range(4001)))
 
@@ -264,6 +264,8 @@ def test_a_finalizer_may_ask_for_offsets_while_others_are_made():
         def __del__(self):
             seen.extend(tok.tokenize("a" * 4000).offsets for _ in range(4))
 
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(700)
     seen, tokens = [], tok.tokenize("a" * 4000)
     gc.collect()
     garbage = Garbage()

@@ -81,6 +81,20 @@ def test_generated_pipelines_give_the_same_ids(file, texts, parse_special, engin
         assert [tokens.ids, tokens.type_ids] == pair
 
 
+def test_the_first_word_gets_its_marker_after_several_spaces(engine):
+    metaspace = {"prepend": "first", "replacement": "▁", "whitespace_match": "any_unicode"}
+    model = {"type": "BPE", "merges": [], "vocab": {"?": 0, "a": 1, "▁": 2}, "unk_token": "?"}
+    file = {
+        "version": "2.0",
+        "normalizer": {"type": "Prepend", "prepend": " "},
+        "piece_normalizer": {"type": "Metaspace", **metaspace},
+        "model": {**model, "byte_level": False},
+    }
+    tokenizer, reference = load_both(json.dumps(file), engine)
+    for text in ("a", " a", "\n\na \t a "):
+        assert tokenizer.encode(text) == reference.encode(text)
+
+
 @pytest.mark.parametrize(
     "repository", ["FacebookAI/roberta-base", "google-bert/bert-base-uncased", "google-t5/t5-small"]
 )

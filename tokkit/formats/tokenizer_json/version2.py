@@ -66,7 +66,7 @@ def _metaspace(
     # After the first stage the text has no newline, so one can stand for the prefix.
     prefix = [] if prepend == "never" else [Prepend(text="\n", first_only=prepend == "first")]
     return [
-        Replace(pattern=r"\s+", content=" "),
+        Replace(pattern=r"\s", content=" "),
         *prefix,
         Strip(left=False),
         Strip(characters=" "),
