@@ -11,12 +11,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from tokkit.engine.added_tokens import normalized_forms
 from tokkit.errors import TokkitWarning
 from tokkit.formats.tokenizer_json import equivalents
 from tokkit.formats.tokenizer_json.components import Section, typed
 from tokkit.formats.tokenizer_json.stages import Character
 from tokkit.patterns import escape
 from tokkit.spec import (
+    AddedToken,
     BertNormalizer,
     ByteLevel,
     Metaspace,
@@ -26,6 +28,7 @@ from tokkit.spec import (
     Split,
     Strip,
     UnicodeForm,
+    bytes_to_piece,
     piece_to_bytes,
 )
 
@@ -146,19 +149,33 @@ def warn_of_differences(spec: Spec) -> None:
 
 
 def _differences(spec: Spec) -> Iterator[str]:
+    if any(token.single_word or token.rstrip for token in spec.added_tokens):
+        yield from _overlaps(
+            [(each, each.text) for each in spec.added_tokens if not each.normalized]
+        )
+        yield from _overlaps(normalized_forms(spec))
     texts = {token.text for token in spec.added_tokens}
-    beginnings = {text[:length] for text in texts for length in (1, 2)}
-    spaced = {token.normalized for token in spec.added_tokens if token.text[0].isspace()}
-    for token in spec.added_tokens:
+    ordinary = [piece for piece in spec.model.pieces if piece not in texts]
+    if spec.is_byte_level and piece_to_bytes("".join(ordinary)) is None:
+        # It reads such a piece as its UTF-8 bytes. A byte, a merge or a whole word can match those.
+        known, takes_words = set(ordinary), getattr(spec.model, "ignore_merges", False)
+        for piece in ordinary:
+            if piece_to_bytes(piece) is None:
+                spelt = bytes_to_piece(piece.encode())
+                if takes_words or len(spelt) == 1 or spelt in known:
+                    yield f"the piece {piece!r:.80} is outside the byte-level alphabet"
+
+
+def _overlaps(tokens: list[tuple[AddedToken, str]]) -> Iterator[str]:
+    """Takes the tokens that are looked for in one pass, each with the text that is sought."""
+    beginnings = {text[:length] for _, text in tokens for length in (1, 2)}
+    texts = {text for _, text in tokens}
+    one_begins_with_space = any(text[:1].isspace() for text in texts)
+    for token, text in tokens:
         # Where such a token is part of a longer word, `tokenizers` looks for others inside it.
-        inner = (token.text[at : at + 2] for at in range(1, len(token.text)))
+        inner = (text[at : at + 2] for at in range(1, len(text)))
         if token.single_word and any(pair in beginnings or pair[0] in texts for pair in inner):
             yield f"another added token may begin inside the single_word token {token.text!r:.80}"
         # It finds no token in the white space that `rstrip` has taken.
-        if token.rstrip and token.normalized in spaced:
+        if token.rstrip and one_begins_with_space:
             yield f"another added token may begin in the space that {token.text!r:.80} strips"
-    # It takes such a piece for its UTF-8 bytes, which a whole word can match.
-    if spec.is_byte_level and getattr(spec.model, "ignore_merges", False):
-        ordinary = [piece for piece in spec.model.pieces if piece not in texts]
-        if piece_to_bytes("".join(ordinary)) is None:
-            yield "the model has ignore_merges, and a piece outside the byte-level alphabet"
