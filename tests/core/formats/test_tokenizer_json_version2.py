@@ -173,7 +173,7 @@ def test_the_files_roles_count_unless_the_folder_names_others(tmp_path):
         ([added_token(259, "xy", single_word=True), added_token(260, "yz")], {}, "xyz"),
         ([added_token(259, "xy", rstrip=True), added_token(260, "\n")], {}, "xy\n"),
         ([], {"ignore_merges": True, "vocab": {"▁": 0}, "merges": []}, "▁"),
-        ([], {"vocab": {" ": 0, "Ġ": 1}, "merges": []}, " "),
+        ([], {"vocab": {" ": 0}, "merges": []}, " "),
     ],
 )
 def test_a_corner_in_which_the_ids_differ_is_warned_of(tokens, model, text):
