@@ -93,7 +93,9 @@ def test_pipes_carry_bytes_unchanged_in_a_legacy_locale(model):
     ids = output_of("encode", model, stdin=TEXT.encode())
     assert ids == ids_line(TEXT)
     assert output_of("decode", model, stdin=ids.replace(b"\n", b"\r\n")) == TEXT.encode()
-    assert "␣" in output_of("show", model, "a b").decode()
+    drawn = output_of("show", model, "a b", "--color", "always").decode()
+    assert "␣" in drawn
+    assert "\x1b[" in drawn
 
 
 def test_a_file_from_powershell_is_read(model, folder):
