@@ -80,7 +80,8 @@ def tokenizers(seed):
     if kind == 0:
         spec = built = spec_of_damaged_file(choose)
     else:
-        spec = built = specs.spec_with_markers(choose) if kind >= 5 else specs.spec(choose)
+        makers = {5: specs.spec_with_markers, 6: specs.spec_with_markers, 7: specs.byte_level_spec}
+        spec = built = makers.get(kind, specs.spec)(choose)
     if kind == 1:
         built = specs.spoilt(spec, choose)
     if spec is None:

@@ -123,6 +123,28 @@ def spec_with_markers(choose):
     )
 
 
+def byte_level_spec(choose):
+    """A BPE over bytes, as GPT-2's is. The kernel then reads the text's bytes as they are."""
+    pieces = list(stages.bytes_to_piece(bytes(range(256))))
+    parts, merges = list(stages.bytes_to_piece("ab é中".encode())), []
+    for _ in range(choose.below(24)):
+        left, right = choose.of(*parts), choose.of(*parts)
+        if len(left + right) < 20 and left + right not in pieces:
+            merges.append((left, right))
+            parts.insert(0, left + right)
+            pieces.append(left + right)
+    split = stages.Split(pattern=choose.of(REAL["gpt2"], REAL["llama3"], choose.of(*PATTERNS)))
+    flags = choose.flags("special", "lstrip", "rstrip")
+    return stages.Spec(
+        model=stages.BPE(pieces=pieces, merges=merges, ignore_merges=choose.flag()),
+        normalizers=choose.some(lambda: _normalizer(choose), 1),
+        splitters=[stages.ByteLevel(add_prefix_space=choose.flag(), split=split)],
+        decoders=[stages.ByteLevel()],
+        added_tokens=[stages.AddedToken(id=len(pieces), text="<s>", **flags)],
+        trim_offsets=choose.of("never", "always", "except_prefix"),
+    )
+
+
 def spoilt(value, choose):
     """The value with something that does not belong in one of its fields, at any depth."""
     if dataclasses.is_dataclass(value) and (fields := dataclasses.fields(value)):
