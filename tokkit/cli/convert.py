@@ -28,7 +28,9 @@ def command(
     lossy: Annotated[
         bool, typer.Option("--lossy", help="Write it even if ordinary text gets other ids.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace OUT if it exists.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace OUT, unless it is a GGUF with weights.")
+    ] = False,
     add_bos: options.AddBos = None,
     add_eos: options.AddEos = None,
     as_json: options.Json = False,

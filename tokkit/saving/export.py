@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tokkit import atomic
 from tokkit.errors import TokkitError, TokkitWarning, python_or_cli
-from tokkit.formats import FORMATS, tokkit_json
+from tokkit.formats import FORMATS, gguf, tokkit_json
 from tokkit.formats.tokkit_json import codec, digests
 from tokkit.formats.tokkit_json.functions import unlisted_functions
 from tokkit.hookspecs import Format
@@ -51,6 +51,8 @@ def save(
             if target.is_dir():
                 raise TokkitError("this is a folder. Name a file in it, such as tokenizer.json.")
             chosen = _by_ending(registry, given) if format is None else _writable(registry, format)
+            if target.is_file():
+                _refuse_weights(target)
             if target.exists() and not force:
                 raise FileExistsError
             if target.exists() and not target.is_file():
@@ -76,6 +78,15 @@ def save(
                 f"cannot be written ({error.strerror}). Check its folder's rights and free space."
             ) from None
     return chosen.name
+
+
+def _refuse_weights(path: Path) -> None:
+    with path.open("rb") as file:
+        if gguf.has_weights(file):
+            raise TokkitError(
+                "this GGUF holds a model's weights. tokkit writes only a tokenizer, so replacing "
+                "the file would lose them. Choose another name."
+            )
 
 
 def _written_and_checked(tok: Tokenizer, format: Format, registry: Registry, lossy: bool) -> bytes:

@@ -1,12 +1,14 @@
 """Choosing the format, writing a file whole or not at all, and plugins' writers."""
 
 import json
+import shutil
 import stat
 from dataclasses import replace
 
 import pytest
 
 import tokkit
+from support import models
 from support.hf_reference import dumped, tiny
 from tokkit import Format, Source, Spec, Tokenizer, TokkitError, atomic
 from tokkit.spec import WordLevel
@@ -59,6 +61,22 @@ def test_a_file_is_replaced_only_by_force_and_through_its_link(tmp_path):
     TOK.save(link, force=True)
     assert link.is_symlink()
     assert json.loads(real.read_text())["model"]["type"] == "BPE"
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize("format", ["gguf", "tokenizer.json"])
+def test_a_models_weights_are_never_replaced(format, force, tmp_path):
+    original = models.tiny_gguf("llama-spm")
+    path = shutil.copyfile(original, tmp_path / "model.gguf")
+    with pytest.raises(TokkitError, match="holds a model's weights"):
+        TOK.save(path, format, force=force)
+    assert path.read_bytes() == original.read_bytes()
+
+
+def test_a_gguf_without_weights_can_be_replaced(tmp_path):
+    TOK.save(path := tmp_path / "vocabulary.gguf")
+    TOK.save(path, "tokenizer.json", force=True)
+    assert tokkit.load(path).spec.format == "tokenizer.json"
 
 
 def test_a_saved_file_has_the_rights_of_any_new_file(tmp_path):

@@ -156,6 +156,12 @@ def _entries(file: BinaryIO) -> Iterator[tuple[str, Any]]:
         yield key, reader.merges(kind) if key == _MERGES else reader.value(kind, errors)
 
 
+def has_weights(file: BinaryIO) -> bool:
+    """Whether a file is a GGUF that declares at least one tensor."""
+    magic, _version, tensor_count = file.read(4), file.read(4), file.read(8)
+    return magic == _MAGIC and any(tensor_count)
+
+
 def _check_version(field: bytes) -> None:
     if int.from_bytes(field, "big") in (1, *_VERSIONS):
         raise TokkitError(
