@@ -35,7 +35,8 @@ def resume(folder: Path, plan: Manifest, force: bool) -> Manifest:
     earlier = None
     if (folder / manifest.FILENAME).exists():
         earlier = manifest.read_with_journal(folder)
-        if not force:
+        # A run that failed before its first shard left nothing to keep.
+        if not force and (earlier.shards or earlier.complete):
             _check_same_job(folder, earlier, plan)
             plan.shards = _valid_shards(folder, earlier, plan)
             if earlier.complete and plan.shards == earlier.shards:

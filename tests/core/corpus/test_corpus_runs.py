@@ -194,6 +194,13 @@ def test_another_jobs_corpus_is_replaced_only_by_force(tok, small, files_in, tmp
     assert (out / "notes.txt").read_text() == "mine"
 
 
+def test_a_run_that_failed_before_its_first_shard_needs_no_force(tok, small, tmp_path):
+    with pytest.raises(TokkitError, match="no field 'body'"):
+        tokenize_corpus(tok, small, tmp_path / "out", field="body")
+    corpus = tokenize_corpus(tok, small, tmp_path / "out")
+    assert [tok.decode(ids) for ids in corpus] == TEXTS
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
