@@ -1,4 +1,4 @@
-"""Open any LLM tokenizer file and get exactly its reference's ids."""
+"""Open any LLM tokenizer file, and get the same ids as the file's own tool."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -37,6 +37,11 @@ def decode(data: bytes, encoding: str | None = None, *, advice: str) -> str:
         raise TokkitError(f"not valid {label(codec)}{place}. {advice}") from None
 
 
+def without_mark(text: str) -> str:
+    """The text without the byte-order mark that `read_text(encoding="utf-8")` leaves in it."""
+    return text.removeprefix("\ufeff")
+
+
 def label(codec: str) -> str:
     """The encoding's name for an error message."""
     return codec.removesuffix("-sig").upper()

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import lru_cache, partial
 
+from tokkit.charset import without_mark
 from tokkit.chat import losses, masks
 from tokkit.chat.formats import ChatFormat, JinjaFormat
 from tokkit.chat.functions import FunctionFormat
@@ -55,7 +56,7 @@ class Prompter:
             if self._function:
                 return self._function
         elif choice in templates or "{" in choice:
-            return self._jinja(templates.get(choice, choice))
+            return self._jinja(templates.get(choice, without_mark(choice)))
         names = f"The tokenizer's templates are: {', '.join(sorted(templates)) or 'none'}."
         if choice is not None:
             raise TokkitError(
@@ -111,9 +112,14 @@ class Prompter:
         wanted = [index for index, message in enumerate(request.messages) if is_reply(message)]
         if not wanted and not chat_format.marks_generation:
             roles = [f"{message.get('role')!r:.40}" for message in request.messages]
+            found = (
+                f"The roles in this chat are {_abridged(roles)}."
+                if any("role" in message for message in request.messages)
+                else "No message has the key 'role'. Give each one a 'role' and a 'content'."
+            )
             raise TokkitError(
                 "Cannot make an assistant mask without an assistant's message. Add one with the "
-                f"role 'assistant'. The roles in this chat are {_abridged(roles)}."
+                f"role 'assistant'. {found}"
             )
         prompt = _render_checked(chat_format, request, marking=True)
         spans = chat_format.replies(prompt)

@@ -41,7 +41,7 @@ def _tokkit(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Open any LLM tokenizer file and get exactly its reference's ids."""
+    """Open any LLM tokenizer file, and get the same ids as the file's own tool."""
     if version:
         from importlib import metadata
 

@@ -46,6 +46,12 @@ class Candidates:
                 )
             if names:
                 return names[0]
+        found = _abridged(list(folder.names)) or "no files"
+        remedy = "Name the model's own folder, or the file."
+        if format:
+            raise TokkitError(
+                f"{folder.label()}: no {format.name} file here. Found {found}. {remedy}"
+            )
         patterns = (
             tokkit_json.FILENAME,
             *_FIRST,
@@ -55,12 +61,11 @@ class Candidates:
         )
         named = None
         with suppress(TokkitError):  # A broken config must not hide the missing file.
-            named = None if format else self._config().get("tokenizer_class")
+            named = self._config().get("tokenizer_class")
         plugin = f" If its {named!r:.60} reads no such file, it needs a plugin." if named else ""
         raise TokkitError(
-            f"{folder.label()}: no {format.name if format else 'tokenizer'} file here. Looked for "
-            f"{', '.join(patterns)}, and found {_abridged(list(folder.names)) or 'no files'}. "
-            f"Name the model's own folder, or the file.{plugin}"
+            f"{folder.label()}: no tokenizer file here. Looked for {', '.join(patterns)}, "
+            f"and found {found}. {remedy}{plugin}"
         )
 
     def recognise(self, name: str, file: BinaryIO) -> list[Format]:

@@ -102,7 +102,8 @@ def load(
 def _check_options(dialect: str, template: object, pattern: object, tokens: object) -> None:
     if dialect not in ("file", "original"):
         raise TokkitError(f"unknown dialect {dialect!r}. Choose 'file' or 'original'.")
-    if not isinstance(template, str | Mapping | None):
+    sources = template.values() if isinstance(template, Mapping) else [template]
+    if template is not None and not all(isinstance(source, str) for source in sources):
         raise TokkitError("chat_template must be Jinja source. For a file, pass its text.")
     if not isinstance(pattern, str | None) or pattern == "":
         raise TokkitError("pattern must be a regular expression, as a string that is not empty.")

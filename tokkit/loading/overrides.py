@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tokkit.charset import without_mark
 from tokkit.errors import TokkitError, python_or_cli
 from tokkit.loading.configure import with_origin
 from tokkit.loading.tokens import TokenIndex
@@ -45,7 +46,7 @@ def with_special_tokens(spec: Spec, special_tokens: Mapping[str, int]) -> Spec:
 def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:
     """A template's source, the name of one of the model's, or several sources by name."""
     if not isinstance(template, str):
-        return with_origin(spec, ARGUMENT, chat_templates=dict(template))
+        return _with_templates(spec, template)
     if template in spec.chat_templates:
         template = spec.chat_templates[template]
     elif "{" not in template:
@@ -55,4 +56,9 @@ def with_chat_template(spec: Spec, template: str | Mapping[str, str]) -> Spec:
             "For a file, pass its text."
         )
     # Drop the other templates, or a chat with tools would use the model's `tool_use` one.
-    return with_origin(spec, ARGUMENT, chat_templates={"default": template})
+    return _with_templates(spec, {"default": template})
+
+
+def _with_templates(spec: Spec, sources: Mapping[str, str]) -> Spec:
+    templates = {name: without_mark(source) for name, source in sources.items()}
+    return with_origin(spec, ARGUMENT, chat_templates=templates)

@@ -10,6 +10,7 @@ from tokkit.decoding.decoder import checked_id
 from tokkit.engine.engines import Engines, uses_kernel
 from tokkit.engine.growth import check_growth
 from tokkit.engine.interface import RawText
+from tokkit.errors import TokkitError
 from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Slot, Spec, framing
 from tokkit.spec.validation import validate
@@ -26,10 +27,10 @@ _STRAY_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
 
 
 class Tokenizer:
-    """Turns text into ids and back. It never changes, so share, fork and pickle it freely.
+    """Turns text into ids and back. It is immutable, so you can share, fork and pickle it.
 
     Args:
-        spec: What to run. `tokkit.load` reads one from a file.
+        spec: The tokenizer's description. To open a file, call `tokkit.load` instead.
         engine: `native` is the C++ kernel, and `auto` takes it if it is installed.
         cache_size: The most bytes to spend on remembering words: 64 MiB unless given, 0 for none.
     """
@@ -45,6 +46,8 @@ class Tokenizer:
             raise ValueError(f"engine must be 'auto', 'native' or 'python', not {engine!r}")
         if cache_size is not None:
             cache_size = whole_number("cache_size", cache_size, least=0)
+        if isinstance(spec, str | os.PathLike):
+            raise TokkitError("Tokenizer takes a Spec. For a path or a Hub id, call tokkit.load.")
         validate(spec)
         check_growth(spec)
         self._spec = spec
@@ -211,7 +214,7 @@ class Tokenizer:
         add_eos: bool | None = None,
         parse_special: bool = False,
     ) -> str:
-        """The text's start, or its end, with at most `max_tokens` ids and no room for more text.
+        """As much of the text's start, or of its end, as fits in `max_tokens` ids.
 
         The time that it takes depends on the result's length, not on the text's.
         """
@@ -259,7 +262,7 @@ class Tokenizer:
         """A decoder for ids that arrive one at a time. Its chunks join to `decode(ids)`.
 
         Args:
-            prompt_ids: What came before. It decides the first space, and is not given again.
+            prompt_ids: The prompt, so that the first word keeps its space. It is not repeated.
             stop: Strings and ids, such as `stop_ids`, before which the text ends.
         """
         return Stream(self._decoder, prompt_ids, stop, skip_special)
@@ -278,7 +281,7 @@ class Tokenizer:
     ) -> str:
         """The prompt for a conversation. It warns of whatever the template drops.
 
-        For its ids use `encode_chat`, which still knows what was the users' text.
+        For its ids use `encode_chat`, which keeps a control token that a user typed as text.
 
         Args:
             messages: Dicts, dataclasses or pydantic models, in OpenAI's or transformers' format.
@@ -379,10 +382,11 @@ class Tokenizer:
         force: bool = False,
         plugins: Iterable[object] = (),
     ) -> None:
-        """Write `export`'s bytes, whole or not at all. The path's ending can choose the format.
+        """Write the tokenizer to a file. Without `format`, the path's ending chooses one.
 
         Args:
-            force: Replace a file that exists.
+            lossy: As for `export`, and so is `plugins`.
+            force: Replace a file that exists. A GGUF with weights is never replaced.
         """
         from tokkit.saving.export import save
 

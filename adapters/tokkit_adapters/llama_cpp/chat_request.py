@@ -90,11 +90,15 @@ def _forced(choice: Any, schemas: dict[str, Any]) -> dict[str, Any]:
     if choice == "required" and schemas:
         return schemas
     name = choice.get("function", choice).get("name") if isinstance(choice, Mapping) else None
-    if name is None or name not in schemas:
+    if name is None and choice != "required":
         raise TokkitError(
             f"tool_choice is {choice!r}. It must be 'auto', 'none', 'required' or "
-            "{'type': 'function', 'function': {'name': ...}}, and the last two need that tool's "
-            f"schema in tools, which has: {', '.join(map(repr, schemas)) or 'none'}."
+            "{'type': 'function', 'function': {'name': ...}}."
+        )
+    if name is None or name not in schemas:
+        raise TokkitError(
+            f"tool_choice is {choice!r}, so tools must hold the tool's JSON schema, as a dict. "
+            f"It holds schemas for: {', '.join(map(repr, schemas)) or 'no tool'}."
         )
     return {name: schemas[name]}
 

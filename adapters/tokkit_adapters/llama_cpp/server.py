@@ -5,9 +5,10 @@ file, and `TokkitLlama`'s options as further settings.
 """
 
 import argparse
+import json
 import sys
 from collections.abc import Callable
-from typing import Any, Optional
+from typing import Any, Optional, Self
 from unittest.mock import patch
 
 import llama_cpp
@@ -67,6 +68,13 @@ class _Settings(settings.ServerSettings, _ModelSettings):
 
 class _ConfigFileSettings(settings.ConfigFileSettings):
     models: list[_ModelSettings] = Field(default=[])  # type: ignore[assignment]
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        # pydantic refuses a byte-order mark and UTF-16, which editors on Windows write.
+        if not isinstance(json_data, str):
+            json_data = json_data.decode(json.detect_encoding(json_data))
+        return super().model_validate_json(json_data, **options)
 
 
 def _loader(flags: dict[str, Any]) -> Callable[[_ModelSettings], llama_cpp.Llama]:

@@ -210,7 +210,8 @@ def test_a_config_file_names_a_tokenizer_and_template_variables_for_each_model(t
         {"model_alias": "bin", "tokenizer": str(references.tokenizer_bin())},
     ]
     config = tmp_path / "config.json"
-    config.write_text(json.dumps({"models": [{"model": path} | SMALL | one for one in served]}))
+    settings = {"models": [{"model": path} | SMALL | one for one in served]}
+    config.write_text(json.dumps(settings), encoding="utf-8-sig")  # As Windows editors save it.
     with serving(tmp_path, "--config_file", config) as client:
         messages = [{"role": "user", "content": "world"}]
         response = client.chat.completions.create(model="own", messages=messages, max_tokens=1)

@@ -226,9 +226,12 @@ def test_the_older_functions_api_gets_a_function_call():
     assert b"a city's weather" in llama.detokenize(steered.prompt)
 
 
-@pytest.mark.parametrize("choice", ["any", "required", {"function": {"name": "fly"}}])
-def test_a_tool_choice_that_cannot_be_met_is_explained(choice):
-    with pytest.raises(tokkit.TokkitError, match="tool_choice is"):
+@pytest.mark.parametrize(
+    ("choice", "cause"),
+    [("any", "must be 'auto'"), ("required", "schema"), ({"function": {"name": "fly"}}, "schema")],
+)
+def test_a_tool_choice_that_cannot_be_met_is_explained(choice, cause):
+    with pytest.raises(tokkit.TokkitError, match=f"tool_choice is.*{cause}"):
         model().create_chat_completion(HELLO, tool_choice=choice)
 
 

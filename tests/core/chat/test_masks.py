@@ -222,3 +222,5 @@ def test_a_chat_without_a_reply_is_refused_with_the_roles_that_it_has():
     chat = [{"from": "human", "value": "Hi"}, {"role": "Assistant", "content": "Hello"}]
     with pytest.raises(TokkitError, match="roles in this chat are None, 'Assistant'"):
         chats.byte_tokenizer().encode_chat_with_mask(chat, template="{{ messages }}")
+    with pytest.raises(TokkitError, match="No message has the key 'role'"):
+        chats.byte_tokenizer().encode_chat_with_mask(chat[:1], template="{{ messages }}")

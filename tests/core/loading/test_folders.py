@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -187,6 +188,25 @@ def test_the_caller_picks_or_replaces_the_chat_template(load):
     assert load({}, chat_template="{{ 5 }}").spec.chat_templates == {"default": "{{ 5 }}"}
     with pytest.raises(tokkit.TokkitError, match=r"neither Jinja source nor .*default, rag"):
         load({}, chat_template="chatml.jinja")
+    with pytest.raises(tokkit.TokkitError, match="For a file, pass its text"):
+        load({}, chat_template={"default": Path("chatml.jinja")})
+
+
+def test_a_byte_order_mark_before_the_callers_template_stays_out_of_the_prompt(load):
+    source, chat = "\ufeff{{ messages[0].content }}", [{"role": "user", "content": "ab"}]
+    assert load({"tokenizer.json": tiny()}).render_chat(chat, template=source) == "ab"
+    assert load({}, chat_template=source).render_chat(chat) == "ab"
+    assert load({}, chat_template={"default": source}).render_chat(chat) == "ab"
+
+
+def test_a_folder_without_the_named_format_says_what_it_holds(load):
+    with pytest.raises(tokkit.TokkitError, match=r"no gguf file here\. Found tokenizer\.json\."):
+        load({"tokenizer.json": tiny()}, format="gguf")
+
+
+def test_a_folder_given_to_the_class_is_sent_to_load(tmp_path):
+    with pytest.raises(tokkit.TokkitError, match=r"call tokkit\.load"):
+        tokkit.Tokenizer(tmp_path)
 
 
 @pytest.mark.parametrize(
