@@ -101,7 +101,7 @@ def test_a_tie_of_formats_names_both_and_the_way_to_choose():
 
 
 def test_a_source_that_no_family_claims_is_an_error():
-    with pytest.raises(TokkitError, match="no family claims this words"):
+    with pytest.raises(TokkitError, match=r"no family claims this words\. Install"):
         tokkit.load(WORDS, plugins=[words_format()])
 
 

@@ -139,8 +139,9 @@ def _build_spec(source: Source, registry: Registry, name: str | None) -> Spec:
         return replace(source.spec, family=None, format=source.format or None, origins=origins)
     else:
         known = ", ".join(each.name for each in registry.families) or "none is enabled"
+        model = f" with the model {source.model!r}" if source.model else ""
         raise TokkitError(
-            f"no family claims this {source.format or 'Source'} with the model {source.model!r}. "
+            f"no family claims this {source.format or 'Source'}{model}. "
             f"Install a plugin for it, pass {python_or_cli('family=', '--family')} ({known}), "
             "or load the model's tokenizer.json."
         )
