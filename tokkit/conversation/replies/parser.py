@@ -27,7 +27,7 @@ class ReplyParser:
     Args:
         tokenizer: The model's tokenizer. Its chat template shows what a reply looks like.
         prompt: The ids or text that the reply continues. It may have opened the reasoning.
-        tools: As for `render_chat`. Their schemas give the arguments their types.
+        tools: As for `render_chat`. Their schemas give types to arguments that are not JSON.
         template: As for `render_chat`.
         variables: As for `render_chat`.
         split_reasoning: With False, all but the calls is content, markers included.
