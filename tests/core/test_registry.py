@@ -101,7 +101,9 @@ def test_a_tie_of_formats_names_both_and_the_way_to_choose():
 
 
 def test_a_source_that_no_family_claims_is_an_error():
-    with pytest.raises(TokkitError, match=r"no family claims this words\. Install"):
+    with pytest.raises(TokkitError, match=r"no family claims this nameless\. Install"):
+        tokkit.load(tokkit.Source(format="nameless", pieces=["a"]))
+    with pytest.raises(TokkitError, match="no family claims this words"):
         tokkit.load(WORDS, plugins=[words_format()])
 
 
