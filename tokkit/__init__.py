@@ -18,6 +18,7 @@ from tokkit.tokenizer.results import Batch, Tokens
 from tokkit.tokenizer.streaming import Stream
 
 if TYPE_CHECKING:
+    from tokkit.chat.tools import tool_schema
     from tokkit.conversation.conversation import Conversation
     from tokkit.conversation.fit import fit_chat
     from tokkit.conversation.replies import (
@@ -39,6 +40,7 @@ else:
         "Conversation": "tokkit.conversation.conversation",
         "encode_fragment": "tokkit.text.fragments",
         "fit_chat": "tokkit.conversation.fit",
+        "tool_schema": "tokkit.chat.tools",
         **dict.fromkeys(
             ("Delta", "Reply", "ReplyParser", "ToolCall", "ToolCallDelta", "parse_reply"),
             "tokkit.conversation.replies",
@@ -105,4 +107,5 @@ __all__ = [
     "python_or_cli",
     "read_source",
     "tokenize_corpus",
+    "tool_schema",
 ]

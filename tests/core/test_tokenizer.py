@@ -42,6 +42,14 @@ def test_batches_counts_and_tokens_agree_with_encode(engine, batch, options):
     assert [tok.tokenize(text, **options).ids for text in batch] == expected
 
 
+@pytest.mark.parametrize("method", ["encode", "count", "tokenize", "encode_batch"])
+def test_naming_tokens_in_parse_special_warns_that_all_are_read(method):
+    text = ["<|endoftext|>"] if method == "encode_batch" else "<|endoftext|>"
+    call = getattr(gpt2("native"), method)
+    with pytest.warns(tokkit.TokkitWarning, match="reads every control token"):
+        assert call(text, parse_special={"<a>"}) == call(text, parse_special=True)
+
+
 def test_a_batch_is_a_sequence_of_lists_over_one_flat_array(engine):
     batch = gpt2(engine).encode_batch(iter(["Hello world", "", b"Hello"]))
     assert (batch.ids.dtype, batch.ids.tolist()) == (np.uint32, [15496, 995, 15496])

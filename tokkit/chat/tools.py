@@ -19,7 +19,11 @@ _CHOICES = re.compile(r"\(choices:(.*)\)$", re.IGNORECASE)
 
 
 def tool_schema(tool: Any) -> Any:
-    """A schema as it is, or the schema of a function."""
+    """The JSON schema that a chat template gets for a tool.
+
+    Args:
+        tool: A function with type hints and a Google-style docstring. A dict is returned as it is.
+    """
     if isinstance(tool, Mapping):
         return tool
     if not (inspect.isfunction(tool) or inspect.ismethod(tool)):

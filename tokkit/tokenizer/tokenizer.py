@@ -1,6 +1,7 @@
 """The Tokenizer: a Spec, an engine that runs it, and the BOS/EOS policy."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -10,7 +11,7 @@ from tokkit.decoding.decoder import checked_id
 from tokkit.engine.engines import Engines, uses_kernel
 from tokkit.engine.growth import check_growth
 from tokkit.engine.interface import RawText
-from tokkit.errors import TokkitError
+from tokkit.errors import TokkitError, TokkitWarning
 from tokkit.lazy import cached_property
 from tokkit.spec import AddedToken, Slot, Spec, framing
 from tokkit.spec.validation import validate
@@ -158,7 +159,7 @@ class Tokenizer:
         is_default = add_bos is None and add_eos is None
         return self._engine.encode(
             text if type(text) is str else self._str(text),
-            bool(parse_special),
+            parse_special is not False and _parses_special(parse_special),
             self._default_frame if is_default else self._frame(add_bos, add_eos),
         )
 
@@ -184,7 +185,7 @@ class Tokenizer:
             raise TypeError("encode_batch takes a list of texts; for one text, use encode")
         threads = usable_cores() if threads is None else whole_number("threads", threads, least=1)
         strings = [text if type(text) is str else self._str(text) for text in texts]
-        arguments = strings, bool(parse_special), self._frame(add_bos, add_eos), threads
+        arguments = strings, _parses_special(parse_special), self._frame(add_bos, add_eos), threads
         if spans:
             ids, offsets, places, word_ids = self._engine.trace_batch(*arguments)
             return Batch(ids=ids, offsets=offsets, spans=places, word_ids=word_ids)
@@ -201,7 +202,7 @@ class Tokenizer:
     ) -> int:
         """`len(encode(text))`, for which the kernel builds no list."""
         frame = self._frame(add_bos, add_eos)
-        count, first_id = self._engine.count(self._str(text), bool(parse_special))
+        count, first_id = self._engine.count(self._str(text), _parses_special(parse_special))
         return len(frame.opening_before(first_id)) + count + len(frame.closing)
 
     def truncate(
@@ -238,7 +239,7 @@ class Tokenizer:
                 text. Where it returns False, those characters are ordinary text.
         """
         traces = [
-            self._engines.trace(self._str(part), parse_special, accept)
+            self._engines.trace(self._str(part), _parses_special(parse_special), accept)
             for part in ([text] if pair is None else [text, pair])
         ]
         template = self._template(add_bos, add_eos, traces[0].first_id, pair is not None)
@@ -436,6 +437,18 @@ class Tokenizer:
     def _ids(self) -> dict[str, int]:
         ids = {piece: id_ for id_, piece in enumerate(self._spec.model.pieces) if piece}
         return ids | {token.text: token.id for token in self._spec.added_tokens}
+
+
+def _parses_special(option: object) -> bool:
+    """Someone who knows tiktoken's `allowed_special` may pass the names of a few tokens."""
+    if option and isinstance(option, set | frozenset | list | tuple):
+        warnings.warn(
+            "parse_special takes True or False, so this reads every control token, and not only "
+            "those named. To choose among them, pass accept= to tokenize.",
+            TokkitWarning,
+            stacklevel=3,
+        )
+    return bool(option)
 
 
 def usable_cores() -> int:

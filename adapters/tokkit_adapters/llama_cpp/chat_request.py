@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from llama_cpp import Llama
 
-from tokkit import TokkitError
+from tokkit import TokkitError, tool_schema
 
 _ARGUMENTS = frozenset(inspect.signature(Llama.create_chat_completion).parameters)
 _ENCODE_OPTIONS = ("documents", "add_generation_prompt", "continue_final_message")
@@ -79,7 +79,8 @@ class ChatRequest:
 
 
 def _schemas(tools: list[Any]) -> dict[str, Any]:
-    functions = [tool.get("function", tool) for tool in tools if isinstance(tool, Mapping)]
+    described = (tool_schema(tool) if inspect.isroutine(tool) else tool for tool in tools)
+    functions = [tool.get("function", tool) for tool in described if isinstance(tool, Mapping)]
     named = [one for one in functions if isinstance(one, Mapping) and "name" in one]
     return {one["name"]: one.get("parameters") or {"properties": {}} for one in named}
 
@@ -97,8 +98,8 @@ def _forced(choice: Any, schemas: dict[str, Any]) -> dict[str, Any]:
         )
     if name is None or name not in schemas:
         raise TokkitError(
-            f"tool_choice is {choice!r}, so tools must hold the tool's JSON schema, as a dict. "
-            f"It holds schemas for: {', '.join(map(repr, schemas)) or 'no tool'}."
+            f"tool_choice is {choice!r}, but tools has no schema for it. "
+            f"The tools are: {', '.join(map(repr, schemas)) or 'none'}."
         )
     return {name: schemas[name]}
 

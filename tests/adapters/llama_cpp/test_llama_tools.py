@@ -217,6 +217,19 @@ def test_a_template_without_calls_is_forced_to_write_json(tools, ours):
     assert reason == "tool_calls"
 
 
+@pytest.mark.parametrize("choice", ["required", {"function": {"name": "get_weather"}}])
+def test_a_python_function_can_be_the_forced_tool(choice):
+    def get_weather(city: str):
+        """Give a city's weather.
+
+        Args:
+            city: Its name.
+        """
+
+    found = answer(model(), QWEN.calls("Oslo"), tools=[SWITCH, get_weather], tool_choice=choice)
+    assert found[2] == weather("Oslo")
+
+
 def test_the_older_functions_api_gets_a_function_call():
     llama = model()
     steered = script(llama, QWEN.calls("Oslo"))
