@@ -116,6 +116,12 @@ def test_arguments_of_the_wrong_type_are_refused(engine, call):
         call(gpt2(engine))
 
 
+@pytest.mark.parametrize("batch", [[[1, 2], [3]], np.array([[1, 2]])], ids=["lists", "array"])
+def test_decoding_a_batch_says_to_take_its_rows(engine, batch):
+    with pytest.raises(TypeError, match=r"not a batch\. Decode each row"):
+        gpt2(engine).decode(batch)
+
+
 def test_any_true_value_turns_an_option_on(engine):
     tok = llama2(engine)
     assert tok.encode("</s>", add_bos=0, parse_special=1) == [2]

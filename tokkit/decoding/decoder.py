@@ -66,6 +66,8 @@ class Detokenizer:
 
     def _in_python(self, ids: list[int], skip_special: bool) -> bytes:
         """Also takes what the kernel declines: ids that are no plain `int`, or out of range."""
+        if ids and isinstance(ids[0], list | tuple):
+            raise TypeError("expected one text's ids, not a batch. Decode each row, as in ids[0].")
         decoder = self.incremental(skip_special)
         return b"".join(map(decoder.push, ids)) + decoder.flush()
 

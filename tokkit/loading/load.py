@@ -56,7 +56,7 @@ def load(
         cache_size: As for `Tokenizer`.
         plugins: Plugins that are not installed: objects with hooks, or what hooks return. They
             apply to this call alone, but the tokenizer keeps their reply formats.
-        disable: Installed plugins to leave out, by their own name or their distribution's.
+        disable: Installed plugins to leave out of this call, by their name or their distribution's.
 
     Raises:
         TokkitError: With the file's name, the cause and the remedy.
