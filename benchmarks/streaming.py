@@ -24,34 +24,29 @@ TEXT = (
 )
 
 
-class Timed:
-    """A tokenizer that adds up the processor time of its calls."""
+def timed(method, seconds):
+    """The method, with the processor time of each call appended to `seconds`."""
 
-    def __init__(self, tokenizer):
-        self._tokenizer = tokenizer
-        self.seconds = 0.0
+    def call(*arguments, **options):
+        start = time.thread_time()
+        result = method(*arguments, **options)
+        seconds.append(time.thread_time() - start)
+        return result
 
-    def __getattr__(self, name):
-        member = getattr(self._tokenizer, name)
-        if not callable(member):
-            return member
-
-        def timed(*arguments, **options):
-            start = time.thread_time()
-            result = member(*arguments, **options)
-            self.seconds += time.thread_time() - start
-            return result
-
-        return timed
+    return call
 
 
 def stream(llama, prompt, ids):
     """The streamed text, and the processor time in the tokenizer and in all."""
-    llama.tokenizer_ = timed = Timed(llama.tokenizer_)
+    seconds = []
+    for name in ("tokenize", "detokenize"):
+        setattr(llama.tokenizer_, name, timed(getattr(llama.tokenizer_, name), seconds))
     start = time.thread_time()
     chunks = llama(prompt, stream=True, **models.Script(ids).options)
     text = "".join(chunk["choices"][0]["text"] for chunk in chunks)
-    return text, timed.seconds, time.thread_time() - start
+    if len(seconds) < len(ids):
+        sys.exit(f"Only {len(seconds)} calls were timed, so some decoding took another path.")
+    return text, sum(seconds), time.thread_time() - start
 
 
 def main():
