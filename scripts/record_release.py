@@ -122,14 +122,18 @@ def write_tokenizers(files):
         tokenizer.save_pretrained(files / f"pretrained-{name}")
 
 
-def write_corpus(files):
+def write_corpora(files):
     tok = tokkit.load(files / "bpe.tokkit.json")
+    chats = [{"messages": releases.CHAT * turns} for turns in (1, 2)]
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         Path("texts.jsonl").write_text("".join(map(releases.json_line, releases.TEXTS)))
+        Path("chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
         tokkit.tokenize_corpus(tok, ["texts.jsonl"], "corpus", **releases.CORPUS_OPTIONS)
-        manifest = Path("corpus/manifest.json")
-        manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
-        shutil.copytree("corpus", files / "corpus", ignore=shutil.ignore_patterns(".*"))
+        tokkit.tokenize_corpus(tok, ["chats.jsonl"], "corpus-chats", chat=True)
+        for name in ("corpus", "corpus-chats"):
+            manifest = Path(name, "manifest.json")
+            manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
+            shutil.copytree(name, files / name, ignore=shutil.ignore_patterns(".*"))
 
 
 def write_plugins(release, files):
@@ -168,7 +172,7 @@ def main():
     (files := release / "files").mkdir(parents=True)
     warnings.simplefilter("ignore", tokkit.TokkitWarning)
     write_tokenizers(files)
-    write_corpus(files)
+    write_corpora(files)
     write_plugins(release, files)
     names = sorted(path.name for path in files.iterdir())
     write_json(release / "results.json", {name: releases.results(release, name) for name in names})

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+__all__ = ["TokkitError", "TokkitWarning", "python_or_cli"]
+
 _is_command_line = False
 """Not a context variable, because the threads that a command starts must see it too."""
 

@@ -49,7 +49,8 @@ def test_an_interrupted_corpus_is_taken_up_again(release, tmp_path):
 def test_a_released_plugin_keeps_the_contract(release, name, monkeypatch):
     modules = plugins(release)
     # A Python stage is pickled by its module's name.
-    monkeypatch.setitem(sys.modules, "tokkit_mecab", modules["tokkit_mecab"])
+    for module in modules.values():
+        monkeypatch.setitem(sys.modules, module.__name__, module)
     tok = tokkit.load(release / "files" / name, plugins=modules.values())
     assert tok.family == name.removesuffix(".json")
     check_contract(tok, texts=TEXTS, round_trip=None)

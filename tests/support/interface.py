@@ -93,6 +93,7 @@ def _spelt(parameters):
     bare = [
         Parameter(p.name, p.kind, default=Parameter.empty if p.default is Parameter.empty else ...)
         for p in parameters
+        if not p.name.startswith("_")
     ]
     return str(Signature(bare))[1:-1].replace("Ellipsis", "...")
 
@@ -145,6 +146,8 @@ def _class(path, cls, inherited):
             member = getattr(cls, name, None)
             yield f"{path}.{name}", _signature(member) if inspect.isroutine(member) else None
     for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        if field.name.startswith("_"):
+            continue
         yield f"{path}.{field.name}", None
         # The parts of a report have no public name, but callers read their fields.
         for part in filter(dataclasses.is_dataclass, typing.get_args(field.type)):

@@ -41,9 +41,11 @@ def plugins(release):
 def results(release, name, engine="auto"):
     """What a stored file or folder gives, as JSON holds it."""
     path = release / "files" / name
-    if name == "corpus":
+    if name.startswith("corpus"):
         corpus = tokkit.Corpus(path)
         found = {"documents": [ids.tolist() for ids in corpus], "dtype": corpus.dtype}
+        if name == "corpus-chats":
+            found["masks"] = [corpus.mask(index).tolist() for index in range(len(corpus))]
     elif name.startswith("pretrained"):
         found = _of_adapter(path, engine) | _of_tokenizer(tokkit.load(path, engine=engine))
     else:
